@@ -1,0 +1,37 @@
+# Each target sets up what it needs, in a virtual environment beside this file.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*)
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/built $(VENV)/has-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/built $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint src/_core.pyx src/kernels/*.pxi
+	$(BIN)/mypy
+
+bench: $(VENV)/built
+	$(BIN)/python -m bench
+
+clean:
+	rm -rf .venv .venv-* build dist
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+
+$(VENV)/built: $(NATIVE) | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable . $(BUILD_FLAGS)
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,21 @@
+"""The native half of batcher. Kernels take pointers and counts, and run without the GIL."""
+
+# What the operating system, the CPU and numpy provide.
+include "kernels/platform.pxi"
+include "kernels/memory.pxi"
+
+# Which rows come next: orders map positions to row numbers, and never touch data.
+include "kernels/random.pxi"
+include "kernels/order.pxi"
+include "kernels/permutation.pxi"
+include "kernels/shuffle_buffer.pxi"
+
+# How rows become batches: one collator for each kind of column.
+include "kernels/collator.pxi"
+include "kernels/dense.pxi"
+
+# Who does the work: threads fill batches ahead of the cursor that hands them out.
+include "kernels/tree.pxi"
+include "kernels/workers.pxi"
+include "kernels/gather.pxi"
+include "kernels/cursor.pxi"

@@ -1,0 +1,16 @@
+"""Fast, exact and resumable batches for training loops."""
+
+from batcher.dataset import Dataset
+from batcher.errors import OutOfRangeError
+from batcher.indexing import Permutation, gather
+from batcher.loader import Batcher
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Batcher",
+    "Dataset",
+    "OutOfRangeError",
+    "Permutation",
+    "gather",
+]

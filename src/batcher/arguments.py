@@ -1,0 +1,56 @@
+"""Checks of the arguments that many calls share."""
+
+from __future__ import annotations
+
+import operator
+import os
+import reprlib
+from typing import Any
+
+import numpy as np
+
+LARGEST = 2**63 - 1
+# Beyond this many, threads compete for memory bandwidth and with the model.
+MOST_DEFAULT_THREADS = 4
+
+
+def describe(value: object) -> str:
+    """A short account of a wrong value, for an error."""
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape} and dtype {value.dtype}"
+    return "None" if value is None else f"{type(value).__name__} {reprlib.repr(value)}"
+
+
+def integer(name: str, value: Any, lowest: int = 0, highest: int = LARGEST) -> int:
+    try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {describe(value)}") from None
+    if number < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, got {number}")
+    if number > highest:
+        raise ValueError(f"{name} must be at most {highest}, got {number}")
+    return number
+
+
+def optional_integer(name: str, value: Any, lowest: int = 0, highest: int = LARGEST) -> int | None:
+    return None if value is None else integer(name, value, lowest, highest)
+
+
+def flag(name: str, value: Any) -> bool:
+    if isinstance(value, int | np.bool_ | np.integer) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, got {describe(value)}")
+
+
+def usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def background_threads(num_threads: int | None) -> int:
+    """`None` leaves one CPU to the loop itself."""
+    return min(usable_cpus() - 1, MOST_DEFAULT_THREADS) if num_threads is None else num_threads

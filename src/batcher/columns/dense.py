@@ -1,0 +1,79 @@
+"""Columns whose batches are numpy arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import DenseCollator, RangeCollator, aligned_empty
+from batcher.columns.base import Column, Plan, Spec
+
+
+class ArrayColumn(Column):
+    def concatenate(self, batches: list[Any]) -> NDArray[Any]:
+        return np.concatenate(batches, dtype=self.spec.dtype)
+
+
+class RangeColumn(ArrayColumn):
+    """The values of a `range`, computed and not stored."""
+
+    def __init__(self, values: range) -> None:
+        self.values = values
+        self.spec, self.length = Spec((), np.dtype(np.int64)), len(values)
+
+    def plan(self) -> Plan:
+        return Plan.of(RangeCollator(self.values))
+
+
+class DenseColumn(ArrayColumn):
+    """An array whose rows are plain bytes."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array.view()  # stays as it is if the user reshapes theirs
+        self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
+
+    def plan(self) -> Plan:
+        return Plan.of(DenseCollator(self.array))
+
+
+class ObjectColumn(ArrayColumn):
+    """An array that holds references, which only numpy may copy and only under the GIL."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self.array = array.view()
+        self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
+
+    def plan(self) -> Plan:
+        return Plan.call(self._copy_rows, row_numbers(self.length))
+
+    def _copy_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
+        rows = real_rows(numbers)
+        batch = aligned_empty((len(numbers), *self.array.shape[1:]), self.array.dtype)
+        batch[: len(rows)] = self.array[rows]
+        if len(rows) < len(numbers):
+            batch[len(rows) :] = blank_of(self.array)
+        return batch
+
+
+def array_column(array: NDArray[Any]) -> DenseColumn | ObjectColumn:
+    plain = array.dtype.itemsize and not array.dtype.hasobject
+    return DenseColumn(array) if plain else ObjectColumn(array)
+
+
+def row_numbers(length: int) -> Plan:
+    """For a column that Python collates: row numbers counted from 1, so that padding is 0."""
+    return Plan.of(RangeCollator(range(1, length + 1)))
+
+
+def real_rows(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The rows, counted from 0 and without padding, in a batch of `row_numbers`."""
+    return numbers[: np.count_nonzero(numbers)] - 1
+
+
+def blank_of(array: NDArray[Any]) -> Any:
+    """What pads `array`: zero, or empty text."""
+    if array.dtype == object and array.size and isinstance(first := array.flat[0], str | bytes):
+        return "" if isinstance(first, str) else b""
+    return np.zeros((), array.dtype)

@@ -1,0 +1,101 @@
+"""The permutation and the gather, for loops written by hand."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from batcher._core import Listed, permutation
+from batcher.arguments import background_threads, describe, integer
+from batcher.columns.convert import as_array
+from batcher.columns.dense import array_column
+from batcher.seeds import LARGEST_SEED, check_seed, derive_key
+
+
+class Permutation:
+    """The order in which `shuffle(seed=seed)` gives `n` rows in `epoch`.
+
+    Any part of it is computed on demand, so `n` may be anything below 2**63.
+
+    >>> order = Permutation(10**12, seed=0)
+    >>> len(order[10**11 : 10**11 + 4])
+    4
+    """
+
+    def __init__(self, n: int, seed: int, epoch: int = 0) -> None:
+        n, seed, epoch = integer("n", n), check_seed(seed), integer("epoch", epoch, 0, LARGEST_SEED)
+        self._arguments = n, seed, epoch
+        self._order = permutation(n, derive_key("shuffle", 0, seed, epoch))
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | NDArray[Any]) -> NDArray[np.int64]: ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._order.slice(index.start, index.stop, index.step).to_array()
+        positions = _positions(index, len(self))
+        rows = self._order.pick(Listed(positions)).to_array().reshape(positions.shape)
+        return rows if rows.ndim else int(rows)
+
+    def __iter__(self) -> Iterator[int]:
+        for start in range(0, len(self), 4096):
+            yield from self[start : start + 4096].tolist()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Permutation holds no array, so it cannot avoid making one")
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Permutation, self._arguments
+
+    def __repr__(self) -> str:
+        return "Permutation({}, seed={}, epoch={})".format(*self._arguments)
+
+
+def gather(array: ArrayLike, indices: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
+    """`array[indices]` along the first axis, without the GIL, and on threads if it is large.
+
+    Negative indices wrap, and others out of range are an `IndexError`. `out`, if given, must have
+    the result's shape and dtype, and is returned.
+
+    >>> gather(np.array([10, 20, 30]), [2, 0, -1])
+    array([30, 10, 30])
+    """
+    source = as_array(array, "array")
+    positions = _positions(indices, len(source))
+    shape = positions.shape + source.shape[1:]
+    if out is not None:
+        if not isinstance(out, np.ndarray):
+            raise TypeError(f"out must be an array, got {describe(out)}")
+        if out.shape != shape or out.dtype != source.dtype or not out.flags.writeable:
+            raise ValueError(
+                f"out must be a writable array of shape {shape} and dtype {source.dtype}, "
+                f"got {describe(out)}"
+            )
+    rows: NDArray[Any] = array_column(source).take(Listed(positions), background_threads(None))
+    if out is None:
+        return rows.reshape(shape)
+    out[...] = rows.reshape(shape)
+    return out
+
+
+def _positions(indices: Any, length: int) -> NDArray[np.int64]:
+    """A private copy of `indices`, each in range(length)."""
+    array = np.asarray(indices)
+    if np.ma.is_masked(indices) or (array.size and array.dtype.kind not in "iuO"):
+        raise TypeError(f"indices must be integers, got {describe(indices)}")
+    for index in map(operator.index, (array.min(), array.max()) if array.size else ()):
+        if not -length <= index < length:
+            raise IndexError(f"index {index} is out of range for {length} rows")
+    positions = array.astype(np.int64, order="C")
+    positions[positions < 0] += length
+    return positions

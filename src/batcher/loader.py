@@ -1,0 +1,66 @@
+"""`Batcher`: the usual chain, in DataLoader's words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from batcher.arguments import flag, integer, optional_integer
+from batcher.dataset import Dataset
+from batcher.seeds import check_seed
+
+
+class Batcher(Dataset):
+    """Batches of `data`, in which every row comes exactly once an epoch.
+
+    Parameters
+    ----------
+    data
+        A column, tuples and dicts of columns, or a `Dataset` of rows.
+    batch_size
+        The rows in a batch. No batch spans two epochs.
+    shuffle, seed, buffer_size
+        Whether each epoch has a new order, from which seed, and through how large a buffer.
+        Without `buffer_size` all the rows are permuted.
+    epochs
+        The epochs in one loop. `None` never ends.
+    drop_last, pad_last
+        Drop a short last batch, or fill it up. With `pad_last`, elements are `(batch, mask)`.
+    num_threads
+        Background threads. 0 does all the work in the caller; `None` picks from the usable CPUs.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X, y = np.zeros((10, 3)), np.arange(10)
+    >>> [x.shape for x, _ in Batcher((X, y), 4, shuffle=True, seed=0)]
+    [(4, 3), (4, 3), (2, 3)]
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        epochs: int | None = 1,
+        drop_last: bool = False,
+        pad_last: bool = False,
+        buffer_size: int | None = None,
+        num_threads: int | None = None,
+    ) -> None:
+        batch_size = integer("batch_size", batch_size, 1)
+        epochs = optional_integer("epochs", epochs)
+        drop_last, pad_last = flag("drop_last", drop_last), flag("pad_last", pad_last)
+        if drop_last and pad_last:
+            raise ValueError("drop_last and pad_last exclude each other; pass only one")
+        if seed is not None:
+            check_seed(seed)
+        rows = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
+        if flag("shuffle", shuffle):
+            rows = rows.shuffle(buffer_size, seed)
+        elif buffer_size is not None:
+            raise ValueError("buffer_size has no effect without shuffle=True")
+        batches = rows.batch(batch_size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
+        chain = batches.repeat(epochs)
+        self._stage, self._tracker = chain._stage, chain._tracker

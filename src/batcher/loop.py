@@ -1,0 +1,51 @@
+"""One run over a dataset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from batcher._core import Progress
+from batcher.seeds import Seed
+
+
+class Mark(NamedTuple):
+    """The place just after an element: `offset` elements into the pass that began at `epoch`."""
+
+    epoch: int
+    offset: int
+
+
+class Marks(NamedTuple):
+    """The marks of a block's elements: after `i` of them, the offset is `start + i * step`."""
+
+    epoch: int
+    start: int
+    step: int = 1
+
+    def after(self, count: int) -> Mark:
+        return Mark(self.epoch, self.start + count * self.step)
+
+    def skip(self, count: int) -> Marks:
+        return Marks(self.epoch, self.start + count * self.step, self.step)
+
+
+class Stats(NamedTuple):
+    """What a loop handed out, how long it waited for data, and how long it has run."""
+
+    elements: int = 0
+    wait_seconds: float = 0.0
+    total_seconds: float = 0.0
+
+
+class Loop(Progress):
+    """Where a loop started, and the seeds it keeps whatever is loaded while it runs."""
+
+    marks: Marks | None
+    epoch: int
+    start: Mark | None
+    seeds: dict[Seed, int]
+
+    def begin(self, epoch: int, start: Mark | None, seeds: Iterable[Seed]) -> None:
+        self.epoch, self.start = epoch, start
+        self.seeds = {seed: seed.value for seed in seeds}

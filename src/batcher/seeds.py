@@ -1,0 +1,32 @@
+"""From a user's seed to the key of one stage in one epoch."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+
+from batcher.arguments import integer
+
+LARGEST_SEED = 2**128 - 1
+
+
+def derive_key(*parts: object, size: int = 8) -> int:
+    """Hash `parts`, so that no two lists of them give related keys. This may never change."""
+    text = " ".join(map(str, parts))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=size).digest(), "little")
+
+
+class Seed:
+    """The seed of one stage. A drawn one is replaced when a state that has another is loaded."""
+
+    def __init__(self, seed: int | None) -> None:
+        self.drawn = seed is None
+        # 48 bits survive a JSON reader that keeps numbers as doubles.
+        self.value = int.from_bytes(os.urandom(6), "little") if seed is None else check_seed(seed)
+
+    def __repr__(self) -> str:
+        return repr(None if self.drawn else self.value)
+
+
+def check_seed(seed: int) -> int:
+    return integer("seed", seed, 0, LARGEST_SEED)

@@ -1,0 +1,1 @@
+"""Stages: each is immutable, and turns its parent's lazy blocks into its own."""

@@ -1,0 +1,93 @@
+"""Rows into batches. This only draws their bounds; the rows are copied when a batch is due."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Tree
+from batcher.arguments import background_threads, flag, integer, optional_integer
+from batcher.columns.base import Spec
+from batcher.loop import Loop, Mark, Marks
+from batcher.stages.base import Form, Stage
+from batcher.structure import LEAF
+from batcher.tables.base import Block
+from batcher.tables.batches import Batches, Collation
+from batcher.tables.objects import join
+from batcher.tables.schema import Schema
+
+
+class Batch(Stage):
+    name = "batch"
+    parent: Stage
+
+    def __init__(
+        self, parent: Stage, size: int, drop: bool, pad: bool, num_threads: int | None
+    ) -> None:
+        super().__init__(parent)
+        self.size = integer("batch_size", size, 1)
+        self.drop, self.pad = flag("drop_remainder", drop), flag("pad_remainder", pad)
+        if self.drop and self.pad:
+            raise ValueError("pass drop_remainder or pad_remainder, not both")
+        self.num_threads = optional_integer("num_threads", num_threads)
+        self.batch_axes += 1
+        if parent.length is not None:
+            self.length = self.count(parent.length)
+        if parent.form is not None:
+            self.form = self._batched(parent.form)
+
+    def settings(self) -> dict[str, Any]:
+        rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}
+        return {"batch_size": self.size, **{rule: True for rule, on in rules.items() if on}}
+
+    def count(self, rows: int) -> int:
+        return rows // self.size if self.drop else -(-rows // self.size)
+
+    def _batched(self, form: Form) -> Form:
+        rows = self.parent.length
+        even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
+        size = self.size if even else None
+        specs = [spec._replace(shape=(size, *spec.shape)) for spec in form.specs]
+        if self.pad:
+            return Form(Tree((form.tree, LEAF)), [*specs, Spec((size,), np.dtype(bool))])
+        return Form(form.tree, specs)
+
+    def collation(self) -> Collation:
+        schema = Schema("batch" if self.parent.batch_axes else "pass")
+        return Collation(schema, self.pad, background_threads(self.num_threads))
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        collation, made = self.collation(), 0
+        for rows, count, marks in self._cut(self.parent.blocks(loop, epoch, start)):
+            size = self.size if self.pad else len(rows) // count
+            yield Batches(rows, range(made, made + count), size, collation).whole(marks)
+            made += count
+
+    def _cut(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, int, Marks]]:
+        """Rows that make some equal batches, their count, and the marks of their last rows."""
+        size = self.size
+        partial: list[Block] = []
+        missing = 0
+        for block in blocks:
+            if partial:
+                partial.append(block.slice(0, missing))
+                block, missing = block.slice(missing), missing - len(partial[-1])
+                if missing:
+                    continue
+                yield _one_batch(partial)
+                partial = []
+            count, rest = divmod(len(block), size)
+            if count:
+                marks = block.marks
+                yield block.slice(0, count * size), count, marks._replace(step=marks.step * size)
+            if rest:
+                partial, missing = [block.slice(count * size)], size - rest
+        if partial and not self.drop:
+            yield _one_batch(partial)
+
+
+def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:
+    end = blocks[-1].marks.after(len(blocks[-1]))
+    return join(blocks), 1, Marks(end.epoch, end.offset - 1)

@@ -1,0 +1,49 @@
+"""Passes over the parent, one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count as count_from
+from typing import Any
+
+from batcher.arguments import optional_integer
+from batcher.loop import Loop, Mark
+from batcher.stages.base import Stage
+from batcher.tables.base import Block
+
+# The passes that an endless repeat claims, so that the next loop has epochs of its own.
+ENDLESS_PASSES = 2**32
+
+
+class Repeat(Stage):
+    name = "repeat"
+    parent: Stage
+
+    def __init__(self, parent: Stage, count: int | None) -> None:
+        super().__init__(parent)
+        count = optional_integer("count", count, -1)
+        self.count = None if count == -1 else count
+        self.span *= ENDLESS_PASSES if self.count is None else self.count
+        if self.count == 0 or parent.length == 0:
+            self.length, self.endless = 0, False
+        elif self.count is None:
+            self.length, self.endless = None, True
+        elif parent.length is not None:
+            self.length = parent.length * self.count
+
+    def settings(self) -> dict[str, Any]:
+        return {"count": self.count}
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        if self.length == 0 or not self.span:
+            return
+        span = self.parent.span
+        first = (start.epoch - epoch) // span if start else 0
+        for i in count_from(first) if self.count is None else range(first, self.count):
+            empty = start is None
+            for block in self.parent.blocks(loop, epoch + i * span, start):
+                empty = False
+                yield block
+            if empty and self.count is None:
+                return
+            start = None

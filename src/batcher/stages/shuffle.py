@@ -1,0 +1,101 @@
+"""The full shuffle and the shuffle buffer. Both move row numbers, and no rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Listed, ShuffleBuffer, permutation
+from batcher.arguments import flag, integer
+from batcher.loop import Loop
+from batcher.stages.base import Counting, Keys, Stage, require_indexed
+from batcher.tables.base import Block
+from batcher.tables.objects import join
+
+# The buffer takes in at least half its size at a time, so that carrying its rows over is cheap.
+# While it can move numbers alone it takes STEP_ROWS, and when it must copy, STEP_BYTES.
+STEP_ROWS = 1 << 18
+STEP_BYTES = 1 << 22
+
+
+class Shuffling(Counting):
+    name = "shuffle"
+    parent: Stage
+
+    def __init__(self, parent: Stage, seed: int | None, reshuffle: bool) -> None:
+        super().__init__(parent)
+        self.keys = Keys(self, seed)
+        self.reshuffle = flag("reshuffle_each_iteration", reshuffle)
+        self.varies |= self.reshuffle
+
+    def settings(self) -> dict[str, Any]:
+        fixed = {} if self.reshuffle else {"reshuffle_each_iteration": False}
+        return {"seed": self.keys.seed, **fixed}
+
+    def key(self, loop: Loop, epoch: int) -> int:
+        return self.keys.key(loop, epoch if self.reshuffle else 0)
+
+
+class FullShuffle(Shuffling):
+    def __init__(self, parent: Stage, seed: int | None, reshuffle: bool) -> None:
+        super().__init__(parent, seed, reshuffle)
+        require_indexed(parent, "a full shuffle", ", or give shuffle a buffer_size")
+        self.indexed = True
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        for block in self.parent.blocks(loop, epoch, None):
+            yield block.pick(permutation(len(block), self.key(loop, epoch)))
+
+
+class BufferedShuffle(Shuffling):
+    def __init__(self, parent: Stage, size: int, seed: int | None, reshuffle: bool) -> None:
+        super().__init__(parent, seed, reshuffle)
+        self.size = integer("buffer_size", size, 1)
+
+    def settings(self) -> dict[str, Any]:
+        return {"buffer_size": self.size, **super().settings()}
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        buffer = ShuffleBuffer(self.key(loop, epoch))
+        held: list[Block] = []
+        for arrivals in self._steps(self.parent.blocks(loop, epoch, None)):
+            window = join(held + arrivals)
+            rows = window.rows.to_array()
+            slots, drawn = rows[: self.size], rows[self.size :]
+            buffer.exchange(slots, drawn)
+            held = [Block(window.table, Listed(slots))]
+            yield Block(window.table, Listed(drawn))
+        for block in held:
+            slots = block.rows.to_array()
+            while len(slots):
+                buffer.drain(slots, STEP_ROWS)
+                yield Block(block.table, Listed(np.flip(slots[-STEP_ROWS:])))
+                slots = slots[:-STEP_ROWS]
+
+    def _steps(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
+        """Regroup the input. An error comes after the elements before it."""
+        arrivals: list[Block] = []
+        count, fewest = 0, self.size // 2 + 1
+        previous, one_table = None, True
+        try:
+            for block in blocks:
+                one_table = one_table and previous in (None, block.table)
+                previous = block.table
+                most = STEP_ROWS
+                if not one_table:
+                    most = min(most, STEP_BYTES // (block.table.typical_bytes or STEP_BYTES))
+                step = max(fewest, most)
+                for start in range(0, len(block), step):
+                    arrivals.append(block.slice(start, start + step))
+                    count += len(arrivals[-1])
+                    if count >= fewest:
+                        yield arrivals
+                        arrivals, count = [], 0
+        except Exception:
+            if arrivals:
+                yield arrivals
+            raise
+        if arrivals:
+            yield arrivals

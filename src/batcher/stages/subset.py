@@ -1,0 +1,74 @@
+"""Stages that keep elements by their position: take, skip and shard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from batcher.arguments import integer
+from batcher.loop import Loop
+from batcher.stages.base import Counting, Stage
+from batcher.tables.base import Block
+
+
+class Subset(Counting):
+    """The parent's elements `[start:stop:step]`."""
+
+    parent: Stage
+
+    def __init__(self, parent: Stage, start: int, stop: int | None, step: int = 1) -> None:
+        super().__init__(parent)
+        self.start, self.stop, self.step = start, stop, step
+        self.indexed = parent.indexed
+        if parent.length is not None:
+            kept = parent.length if stop is None else min(stop, parent.length)
+            self.length = max(0, -((start - kept) // step))
+        elif stop is not None:
+            self.endless = False
+            self.length = stop if parent.counted else None
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        if self.stop == 0:
+            return
+        wanted, seen = self.start, 0
+        for block in self.parent.blocks(loop, epoch, None):
+            stop = None if self.stop is None else self.stop - seen
+            rows = block.rows.slice(wanted - seen, stop, self.step)
+            yield Block(block.table, rows)
+            wanted += len(rows) * self.step
+            seen += len(block)
+            if self.stop is not None and seen >= self.stop:
+                return
+
+
+class Take(Subset):
+    name = "take"
+
+    def __init__(self, parent: Stage, count: int) -> None:
+        self.count = integer("count", count, -1)
+        super().__init__(parent, 0, None if self.count == -1 else self.count)
+
+    def settings(self) -> dict[str, Any]:
+        return {"count": self.count}
+
+
+class Skip(Subset):
+    name = "skip"
+
+    def __init__(self, parent: Stage, count: int) -> None:
+        self.count = integer("count", count, -1)
+        super().__init__(parent, max(0, self.count), 0 if self.count == -1 else None)
+
+    def settings(self) -> dict[str, Any]:
+        return {"count": self.count}
+
+
+class Shard(Subset):
+    name = "shard"
+
+    def __init__(self, parent: Stage, num_shards: int, index: int) -> None:
+        num_shards = integer("num_shards", num_shards, 1)
+        super().__init__(parent, integer("index", index, 0, num_shards - 1), None, num_shards)
+
+    def settings(self) -> dict[str, Any]:
+        return {"num_shards": self.step, "index": self.start}

@@ -1,0 +1,73 @@
+"""Tuples, namedtuples and dicts around columns: taking them apart and naming their leaves."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any
+
+from batcher._core import Tree
+
+Path = tuple[Hashable, ...]
+
+NESTED = (tuple, dict, Mapping)
+DEEPEST = 32
+LEAF = Tree()
+
+
+def flatten(data: Any) -> tuple[Tree, list[Any]]:
+    """The nesting of `data`, and its leaves from left to right."""
+    leaves: list[Any] = []
+    return _walk(data, leaves, 0), leaves
+
+
+def _walk(node: Any, leaves: list[Any], depth: int) -> Tree:
+    if not isinstance(node, NESTED):
+        leaves.append(node)
+        return LEAF
+    check_depth(depth)
+    if isinstance(node, tuple):
+        children = tuple([_walk(child, leaves, depth + 1) for child in node])
+        return Tree(children, None, type(node) if hasattr(node, "_fields") else None)
+    keys = tuple(node)
+    children = tuple([_walk(node[key], leaves, depth + 1) for key in keys])
+    return Tree(children, keys, OrderedDict if isinstance(node, OrderedDict) else None)
+
+
+def check_depth(depth: int) -> None:
+    if depth >= DEEPEST:
+        raise ValueError(f"the data contains itself, or is nested more than {DEEPEST} levels deep")
+
+
+def graft(tree: Tree, branches: Iterable[Tree]) -> Tree:
+    """`tree` with each leaf replaced by the next of `branches`."""
+    remaining = iter(branches)
+    if tree.children is None:
+        return next(remaining)
+    return Tree(tuple([graft(child, remaining) for child in tree.children]), tree.keys, tree.maker)
+
+
+def paths(tree: Tree) -> Iterator[Path]:
+    """The keys and positions that lead to each leaf."""
+    if tree.children is None:
+        yield ()
+        return
+    for key, child in zip(tree.keys or range(len(tree.children)), tree.children, strict=True):
+        for rest in paths(child):
+            yield (key, *rest)
+
+
+def names(tree: Tree) -> list[str]:
+    """What errors call each leaf, such as `data['x'][0]`."""
+    return ["data" + "".join(f"[{key!r}]" for key in path) for path in paths(tree)]
+
+
+class _Verbatim(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def render(tree: Tree, leaves: Iterable[object] | None = None) -> str:
+    """The nesting as Python would print it, with the text of `leaves` in it."""
+    texts = ["..."] * tree.leaf_count if leaves is None else leaves
+    return repr(tree.build(map(_Verbatim, texts)))

@@ -1,0 +1,1 @@
+"""Tables: where the elements that row numbers stand for come from."""

@@ -1,0 +1,75 @@
+"""Tables, and the lazy blocks of them that flow between stages."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from batcher._core import Listed, Order, Span
+from batcher.loop import Marks
+
+if TYPE_CHECKING:
+    from batcher.tables.columnar import Columns
+    from batcher.tables.schema import Schema
+
+UNMARKED = Marks(0, 0)
+
+
+class Table(ABC):
+    """Elements that can be reached by number. Nothing is read until it is asked for."""
+
+    numbers: Order  # for each element, the row number that errors give it
+    typical_bytes: int | None = None  # of an element, if known
+
+    @abstractmethod
+    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
+        """The elements at `rows`, from one iterator after another."""
+
+    @abstractmethod
+    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+        """The same as rows of columns, in runs of whole batches of `size`."""
+
+    def merge(self, blocks: Sequence[Block]) -> Block | None:
+        """One block of `blocks`, whose tables are of this class. None if there is no short cut."""
+        return None
+
+    def unbatch(self, rows: Order) -> Block | None:
+        """The rows of the elements at `rows`. None if there is no short cut."""
+        return None
+
+    def whole(self, marks: Marks = UNMARKED) -> Block:
+        return Block(self, Span(range(len(self.numbers))), marks)
+
+
+class Block:
+    """The elements of `table` at `rows`. Stages pass on no empty ones."""
+
+    __slots__ = ("marks", "rows", "table")
+
+    def __init__(self, table: Table, rows: Order, marks: Marks = UNMARKED) -> None:
+        self.table, self.rows, self.marks = table, rows, marks
+
+    def __len__(self) -> int:
+        return self.rows.length
+
+    def __iter__(self) -> Iterator[Any]:
+        return chain.from_iterable(self.table.pieces(self.rows))
+
+    @property
+    def numbers(self) -> Order:
+        return self.table.numbers.pick(self.rows)
+
+    def slice(self, start: int, stop: int | None = None) -> Block:
+        return Block(self.table, self.rows.slice(start, stop), self.marks.skip(start))
+
+    def pick(self, positions: Order) -> Block:
+        """The elements at `positions`, which have no marks yet."""
+        return Block(self.table, self.rows.pick(positions))
+
+
+def chain_orders(orders: Sequence[Order]) -> Order:
+    return Listed(np.concatenate([order.to_array() for order in orders]))

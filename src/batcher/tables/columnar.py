@@ -1,0 +1,74 @@
+"""The table that the core reads directly: columns side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from batcher._core import Gather, Order, Span, Tree
+from batcher.columns.base import Column, Plan
+from batcher.columns.convert import as_column
+from batcher.structure import flatten, names, paths
+from batcher.tables.base import Block, Table, chain_orders
+from batcher.tables.schema import Schema
+
+# Single rows are cut from batches of about this size.
+ROW_BATCH_BYTES = 1 << 16
+
+
+class Columns(Table):
+    typical_bytes: int
+
+    def __init__(self, tree: Tree, columns: Sequence[Column], numbers: Order | None = None) -> None:
+        self.tree, self.columns = tree, columns
+        self.numbers = Span(range(columns[0].length)) if numbers is None else numbers
+        self.specs = [column.spec for column in columns]
+        self.plans = [column.plan() for column in columns]
+        self.plan = Plan.nest(tree, self.plans)
+        self.typical_bytes = max(1, sum(each.typical_bytes for each in self.plan.collators))
+
+    @staticmethod
+    def of(data: Any) -> Columns:
+        tree, leaves = flatten(data)
+        if not leaves:
+            raise ValueError(f"data must have at least one column, got {data!r}")
+        labels = names(tree)
+        columns = list(map(as_column, leaves, labels))
+        for label, column in zip(labels, columns, strict=True):
+            if column.length != columns[0].length:
+                raise ValueError(
+                    f"columns differ in length: {labels[0]} has {columns[0].length} rows, "
+                    f"{label} has {column.length}"
+                )
+        return Columns(tree, columns)
+
+    @cached_property
+    def _flat_plan(self) -> Plan:
+        return Plan.call(None, *self.plans)
+
+    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
+        size = max(1, ROW_BATCH_BYTES // self.typical_bytes)
+        for batches in Gather(*self._flat_plan, rows, size):
+            split = [
+                column.split(batch) for column, batch in zip(self.columns, batches, strict=True)
+            ]
+            yield map(self.tree.build, zip(*split, strict=True))
+
+    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+        schema.admit(self.tree, self.specs, self.numbers[rows[0]])
+        yield self, rows
+
+    def merge(self, blocks: Sequence[Block]) -> Block | None:
+        parts = []
+        for block in blocks:
+            table = block.table
+            assert isinstance(table, Columns)
+            if table.specs != self.specs or list(paths(table.tree)) != list(paths(self.tree)):
+                return None
+            parts.append(next(Gather(*table._flat_plan, block.rows, len(block))))
+        columns = [
+            as_column(column.concatenate([part[i] for part in parts]), "data")
+            for i, column in enumerate(self.columns)
+        ]
+        return Columns(self.tree, columns, chain_orders([b.numbers for b in blocks])).whole()

@@ -1,0 +1,97 @@
+"""Tables whose elements are Python objects, and the joining of blocks that may need them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from time import monotonic
+from typing import Any, TypeVar
+
+from batcher._core import Order, Span
+from batcher.columns.convert import object_array
+from batcher.tables.base import Block, Table, chain_orders
+from batcher.tables.columnar import Columns
+from batcher.tables.schema import Schema
+from batcher.tables.stacking import stack
+
+T = TypeVar("T")
+
+# Cheap elements are handled in runs, to share the cost of a block. Dear ones are not held back.
+RUN_SECONDS = 0.001
+RUN_ELEMENTS = 2048
+
+
+def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
+    """Cut `elements` into lists of whole groups of `size`, but for the last.
+
+    An error comes after the whole groups before it.
+    """
+    remaining, longest = iter(elements), size
+    while True:
+        run: list[T] = []
+        deadline = monotonic() + RUN_SECONDS
+        try:
+            for element in islice(remaining, longest):
+                run.append(element)
+                if not len(run) % size and monotonic() > deadline:
+                    break
+        except Exception:
+            if whole := len(run) - len(run) % size:
+                yield run[:whole]
+            raise
+        if not run:
+            return
+        if len(run) == longest < RUN_ELEMENTS:
+            longest *= 2
+        yield run
+
+
+class ElementTable(Table):
+    """A table that makes its elements one by one, so that batching has to stack them."""
+
+    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+        block = Block(self, rows)
+        numbers, done = block.numbers, 0
+        for run in in_runs(block, size):
+            try:
+                tables: Iterable[Columns] = [
+                    stack(run, numbers.slice(done, done + len(run)), schema)
+                ]
+            except (TypeError, ValueError):
+                # The batches before the row at fault still have to arrive.
+                tables = _stack_each(run, numbers.slice(done, None), size, schema)
+            for table in tables:
+                yield table, Span(range(len(table.numbers)))
+            done += len(run)
+
+
+def _stack_each(run: list[Any], numbers: Order, size: int, schema: Schema) -> Iterator[Columns]:
+    for start in range(0, len(run), size):
+        batch = run[start : start + size]
+        yield stack(batch, numbers.slice(start, start + len(batch)), schema)
+
+
+class Objects(ElementTable):
+    """Elements that have been made already."""
+
+    def __init__(self, elements: list[Any], numbers: Order) -> None:
+        self.elements, self.numbers = object_array(elements), numbers
+
+    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
+        for start in range(0, len(rows), RUN_ELEMENTS):
+            yield iter(self.elements[rows.slice(start, start + RUN_ELEMENTS).to_array()])
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """One block, with no marks yet, of the elements of `blocks`. It copies only if it must."""
+    table = blocks[0].table
+    if len(blocks) == 1:
+        return blocks[0]
+    if all(block.table is table for block in blocks):
+        return Block(table, chain_orders([block.rows for block in blocks]))
+    if all(type(block.table) is type(table) for block in blocks) and (
+        merged := table.merge(blocks)
+    ):
+        return merged
+    numbers = chain_orders([block.numbers for block in blocks])
+    return Objects(list(chain.from_iterable(blocks)), numbers).whole()

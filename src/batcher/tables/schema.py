@@ -1,0 +1,61 @@
+"""The check that every row of a pass is of the same type as the first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from batcher._core import Tree
+from batcher.columns.base import Spec
+from batcher.structure import names, paths, render
+
+
+class Schema:
+    """The nesting, dtypes and shapes of the rows seen so far.
+
+    `shapes` says which rows must be of one shape: those of a "pass", of a "batch", or "none".
+    """
+
+    def __init__(self, shapes: str) -> None:
+        self.shapes = shapes
+        self.tree: Tree | None = None
+        self.specs: dict[str, Spec] = {}
+        self.latest: Sequence[Spec] = ()
+
+    def admit(self, tree: Tree, specs: Sequence[Spec], row: int) -> None:
+        if tree is self.tree and specs == self.latest:
+            return
+        if self.tree is None:
+            self.tree = tree
+        if set(paths(tree)) != set(paths(self.tree)):
+            raise nesting_error(self.tree, tree, row)
+        for name, spec in zip(names(tree), specs, strict=True):
+            self.admit_column(name, spec, row)
+        self.latest = specs if tree is self.tree else ()
+
+    def admit_column(self, name: str, spec: Spec, row: int) -> None:
+        first = self.specs.setdefault(name, spec)
+        same_text = first.dtype.kind == spec.dtype.kind and spec.dtype.kind in "SU"
+        if first.dtype != spec.dtype and not same_text:
+            raise ValueError(
+                f"{name} has dtype {spec.dtype} in row {row}, but {first.dtype} in the rows "
+                "before; give every row the same dtype"
+            )
+        if len(first.shape) != len(spec.shape):
+            raise shape_error(name, first, spec, row, "give every row the same number of axes")
+        if self.shapes == "pass" and first.shape != spec.shape:
+            raise shape_error(name, first, spec, row)
+
+
+def nesting_error(expected: Tree, found: Tree, row: int) -> ValueError:
+    return ValueError(
+        f"row {row} is {render(found)}, but the rows before are {render(expected)}; "
+        "give every row the same keys and nesting"
+    )
+
+
+def shape_error(
+    name: str, first: Spec, spec: Spec, row: int, remedy: str = "use padded_batch to pad them"
+) -> ValueError:
+    return ValueError(
+        f"{name} has shape {spec.shape} in row {row}, but {first.shape} in the rows before; {remedy}"
+    )

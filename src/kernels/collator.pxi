@@ -1,0 +1,84 @@
+cdef enum:
+    LOOKAHEAD = 32  # row numbers that may be read past the end of a stretch, for prefetching
+
+
+cdef struct Stretch:
+    # Consecutive rows of one batch of one column: `count` real ones, then `blank` of padding.
+    char* batch
+    Spill* spills
+    int64_t at
+    const int64_t* rows
+    int64_t count
+    int64_t blank
+
+
+cdef class Collator:
+    """Turns row numbers into one column of a batch. Immutable, so threads can share it.
+
+    `fill` writes the bytes on any thread, without the GIL. `wrap` then makes the object.
+    """
+
+    cdef readonly int64_t length  # rows in the source
+    cdef readonly int64_t typical_bytes  # what a row adds to a batch, spills included
+    cdef int64_t row_bytes, header_bytes  # a batch of n rows gets header_bytes + n * row_bytes
+    cdef int spill_count  # a collator that spills is given each batch in one stretch
+
+    cdef void fill(self, const Stretch* stretch) noexcept nogil:
+        pass
+
+    cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
+        return None
+
+
+cdef class FixedWidth(Collator):
+    """A collator whose rows are all of one type, and whose padding is zero."""
+
+    cdef RowType row
+
+    cdef set_row(self, RowType row):
+        self.row = row
+        self.row_bytes = self.typical_bytes = row.nbytes
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        pass
+
+    cdef void fill(self, const Stretch* stretch) noexcept nogil:
+        cdef char* out = stretch.batch + stretch.at * self.row_bytes
+        self.write(out, stretch.rows, stretch.count)
+        if stretch.blank:
+            memset(out + stretch.count * self.row_bytes, 0, stretch.blank * self.row_bytes)
+
+    cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
+        return self.row.view(memory, batch, size)
+
+
+@cython.final
+cdef class RangeCollator(FixedWidth):
+    """The values of a `range`."""
+
+    cdef uint64_t start, step
+
+    def __cinit__(self, values):
+        self.set_row(RowType(np.int64))
+        self.length = len(values)
+        # Every value fits int64 but the step need not, so the arithmetic is modulo 2**64.
+        self.start = values.start & 0xFFFFFFFFFFFFFFFF
+        self.step = values.step & 0xFFFFFFFFFFFFFFFF
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t i
+        cdef uint64_t start = self.start, step = self.step
+        for i in range(count):
+            (<uint64_t*>out)[i] = start + step * <uint64_t>rows[i]
+
+
+@cython.final
+cdef class MaskCollator(FixedWidth):
+    """True for each real row."""
+
+    def __cinit__(self, int64_t length):
+        self.set_row(RowType(np.bool_))
+        self.length = length
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        memset(out, 1, count)

@@ -1,0 +1,119 @@
+cdef object NOTHING = object()
+
+
+cdef class Progress:
+    """How far a loop has got. It outlives the loop's cursor, and does not keep it alive."""
+
+    # The last element handed out was number `taken`, from 1, of the block that has `marks`.
+    cdef readonly object marks
+    cdef readonly int64_t taken, elements
+    cdef readonly bint ended, closed
+    cdef readonly double wait_seconds
+    cdef double began, stopped
+
+    @property
+    def total_seconds(self):
+        return (self.stopped or seconds_now()) - self.began if self.began else 0.0
+
+
+cdef class Cursor:
+    """Hands out the elements of `feed`, a generator of (marks, iterator), and counts them.
+
+    Consecutive iterators of one block come with the same `marks` object.
+    """
+
+    cdef Progress progress
+    cdef object feed, marks, piece
+    cdef int64_t taken
+    cdef int forks
+    cdef bint busy
+
+    def __cinit__(self, Progress progress not None, feed):
+        self.progress, self.feed, self.forks = progress, feed, fork_count
+
+    def __del__(self):
+        self.shut()
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        cdef Progress progress = self.progress
+        if self.forks != fork_count:
+            raise RuntimeError(
+                "this iterator was made before the process forked; start a new loop in the child"
+            )
+        if self.busy:
+            raise RuntimeError(
+                "this iterator is already in use; give each thread its own, or take turns"
+            )
+        if progress.closed:
+            raise StopIteration
+        self.busy = True
+        try:
+            if type(self.piece) is Gather and (<Gather>self.piece).ready:
+                element = (<Gather>self.piece).next_ready()
+            else:
+                element = self.wait_for_element()
+        except BaseException as error:
+            self.busy = False
+            self.shut()
+            release_frames(error)
+            raise
+        self.busy = False
+        if element is NOTHING or progress.closed:
+            progress.ended = not progress.closed
+            self.shut()
+            raise StopIteration
+        # No Python code runs between here and the caller, so Ctrl-C cannot split the two.
+        self.taken += 1
+        progress.marks = self.marks
+        progress.taken = self.taken
+        progress.elements += 1
+        return element
+
+    cdef object wait_for_element(self):
+        cdef double start = seconds_now()
+        if not self.progress.began:
+            self.progress.began = start
+        element = NOTHING if self.piece is None else next(self.piece, NOTHING)
+        while element is NOTHING:
+            self.piece = None
+            marks, self.piece = next(self.feed, (None, None))
+            if self.piece is None:
+                break
+            if marks is not self.marks:
+                self.marks, self.taken = marks, 0
+            element = next(self.piece, NOTHING)
+        self.progress.wait_seconds += seconds_now() - start
+        return element
+
+    cdef shut(self):
+        if self.progress is None:
+            return
+        if not self.progress.closed:
+            self.progress.closed = True
+            self.progress.stopped = seconds_now()
+        if self.busy:  # the thread inside __next__ comes back here
+            return
+        work = self.piece, self.feed
+        self.piece = self.feed = None
+        if self.forks != fork_count:
+            Py_INCREF(work)  # its clean-up could wait for locks that no thread here will release
+
+    def close(self):
+        """End the loop now, and release its threads, files and memory."""
+        self.shut()
+
+
+cdef release_frames(error):
+    """Keep a traceback that the user holds from holding our threads and files."""
+    traceback = error.__traceback__
+    while traceback is not None:
+        frame = traceback.tb_frame
+        if frame.f_globals.get("__name__", "").startswith("batcher."):
+            try:
+                frame.clear()
+            except RuntimeError:  # still running, on another thread
+                pass
+        traceback = traceback.tb_next

@@ -1,0 +1,191 @@
+cdef enum:
+    JOB_BYTES = 1 << 19  # batches are made about this many bytes at a time: the size of an L2
+    CHUNK_BYTES = 1 << 17  # and shared out between threads in chunks of this many,
+    CHUNK_ROWS = 2048  # or of this many rows
+    JOBS_AHEAD = 3
+    THREADED_BYTES = 1 << 22  # below this, starting a thread costs more than it saves
+
+
+@cython.final
+@cython.no_gc_clear  # threads read the attributes until __dealloc__ has stopped them
+cdef class Gather(Leaves):
+    """Iterates over `rows` in batches of `size`, which `threads` fill ahead of the caller.
+
+    Each batch is `tree` with a leaf from each of `collators`. The last batch is short, or with
+    `pad` filled up with blank rows. There is always one, even of no rows.
+    """
+
+    cdef Tree tree
+    cdef tuple collators
+    cdef Order rows
+    cdef int64_t size, last_size, batch_count, job_batches, job_count, chunk_rows
+    cdef int column_count, threads, ring_size
+    cdef int64_t* strides  # bytes from one batch of a job to the next, by column
+    cdef int64_t* scratch  # row numbers, by thread
+    cdef list ring  # the Memory of job j and column c, at (j % ring_size) * column_count + c
+    cdef Workers workers
+
+    # The finished job that is being handed out, and the leaf that is being made.
+    cdef list current
+    cdef int64_t jobs_taken, batch, batch_in_job, ready
+    cdef int column
+
+    def __cinit__(
+        self, Tree tree not None, tuple collators not None, Order rows not None, size,
+        bint pad=False, threads=0,
+    ):
+        cdef Collator collator
+        cdef bint spills = False
+        if size < 1 or tree.leaf_count != len(collators):
+            raise ValueError("a gather needs a positive size and a collator for each leaf")
+        self.tree, self.collators, self.rows = tree, collators, rows
+        self.column_count = len(collators)
+        size = size if pad else max(1, min(size, rows.length))
+        self.size = size
+        self.batch_count = (rows.length - 1) // self.size + 1 if rows.length else 1
+        self.last_size = self.size if pad else rows.length - (self.batch_count - 1) * self.size
+
+        self.strides = <int64_t*>calloc(self.column_count + 1, sizeof(int64_t))
+        if not self.strides:
+            raise MemoryError
+        row_bytes = 0
+        for column, collator in enumerate(collators):
+            if collator is None or rows.limit > collator.length:
+                raise IndexError(f"column {column} has no row {rows.limit - 1}")
+            row_bytes += collator.typical_bytes
+            batch_bytes = collator.header_bytes + size * collator.row_bytes
+            if max(batch_bytes, size * row_bytes) >> 56:
+                raise MemoryError(f"cannot allocate a batch of {size:,} rows; lower the batch size")
+            self.strides[column] = round_to_line(batch_bytes)
+            spills |= collator.spill_count > 0
+        self.divide(max(1, row_bytes), spills, min(threads, MOST_THREADS))
+
+    cdef divide(self, int64_t row_bytes, bint whole_batches, int threads):
+        cdef int64_t lines = CACHE_LINE * self.column_count
+        self.job_batches = max(1, JOB_BYTES // (self.size * row_bytes + lines))
+        self.job_count = (self.batch_count - 1) // self.job_batches + 1
+        self.chunk_rows = max(1, min(CHUNK_BYTES // row_bytes, <int64_t>CHUNK_ROWS))
+        if whole_batches:
+            self.chunk_rows = max(1, self.chunk_rows // self.size) * self.size
+        # However narrow a row is, reading it costs a cache line.
+        if <double>self.rows.length * (row_bytes + lines) >= THREADED_BYTES:
+            self.threads = max(0, min(threads, (self.rows.length - 1) // self.chunk_rows))
+        self.ring_size = 1
+        if self.threads:
+            self.ring_size = max(JOBS_AHEAD, self.threads + 1 if whole_batches else 0)
+        self.ring = [None] * (self.ring_size * self.column_count)
+        self.scratch = <int64_t*>allocate_aligned(
+            (self.threads + 1) * (self.chunk_rows + LOOKAHEAD) * sizeof(int64_t)
+        )
+        if not self.scratch:
+            raise MemoryError(f"cannot allocate a batch of {self.size:,} rows")
+        workers_start(&self.workers, run_gather_chunk, <void*>self, self.threads)
+
+    def __dealloc__(self):
+        workers_stop(&self.workers)
+        free(self.strides)
+        free(self.scratch)
+
+    cdef inline int64_t batches_in(self, int64_t job) noexcept nogil:
+        return min(self.job_batches, self.batch_count - job * self.job_batches)
+
+    cdef inline int64_t rows_in(self, int64_t job) noexcept nogil:
+        cdef int64_t last = self.last_size if job + 1 == self.job_count else self.size
+        return (self.batches_in(job) - 1) * self.size + last
+
+    cdef void fill_chunk(self, int64_t job, int64_t chunk, int thread) noexcept nogil:
+        cdef int64_t* rows = self.scratch + thread * (self.chunk_rows + LOOKAHEAD)
+        cdef int64_t start = chunk * self.chunk_rows, first = job * self.job_batches * self.size
+        cdef int64_t total = min(self.chunk_rows, self.rows_in(job) - start)
+        cdef int64_t real = max(0, min(total, self.rows.length - first - start))
+        cdef int64_t done, batch, length
+        cdef int column, slot = (job % self.ring_size) * self.column_count
+        cdef PyObject* collator
+        cdef PyObject* memory
+        cdef Stretch stretch
+        if real:
+            self.rows.read(first + start, rows, real)
+        memset(rows + real, 0, LOOKAHEAD * sizeof(int64_t))
+
+        for column in range(self.column_count):
+            collator = tuple_item(<PyObject*>self.collators, column)
+            memory = list_item(<PyObject*>self.ring, slot + column)
+            batch, stretch.at, done = start // self.size, start % self.size, 0
+            while True:
+                length = min(self.size - stretch.at, total - done)
+                stretch.batch = (<Memory>memory).data + batch * self.strides[column]
+                stretch.spills = (<Memory>memory).spills + batch * (<Collator>collator).spill_count
+                stretch.rows = rows + done
+                stretch.count = max(0, min(length, real - done))
+                stretch.blank = length - stretch.count
+                (<Collator>collator).fill(&stretch)
+                batch, stretch.at, done = batch + 1, 0, done + length
+                if done == total:
+                    break
+
+    cdef submit_up_to(self, int64_t job_count):
+        cdef Collator collator
+        cdef int64_t job, batches
+        cdef int column
+        for job in range(self.workers.submitted, min(job_count, self.job_count)):
+            batches = self.batches_in(job)
+            for column in range(self.column_count):
+                collator = <Collator>self.collators[column]
+                self.ring[(job % self.ring_size) * self.column_count + column] = reserve(
+                    batches * self.strides[column], batches * collator.spill_count
+                )
+            workers_submit(&self.workers, max(0, self.rows_in(job) - 1) // self.chunk_rows + 1)
+
+    cdef take_job(self):
+        cdef int64_t job = self.jobs_taken
+        cdef int column, slot = (job % self.ring_size) * self.column_count
+        if self.workers.forks != fork_count:
+            raise RuntimeError("a gather cannot go on in a forked process")
+        self.current = None
+        self.submit_up_to(job + self.ring_size)
+        while not workers_done(&self.workers, job):
+            with nogil:
+                workers_finish(&self.workers, job)
+            PyErr_CheckSignals()
+        self.current = self.ring[slot:slot + self.column_count]
+        for column in range(self.column_count):
+            self.ring[slot + column] = None
+        self.jobs_taken += 1
+        self.batch_in_job, self.ready = 0, self.batches_in(job)
+
+    cdef object next_leaf(self):
+        cdef Collator collator = <Collator>self.collators[self.column]
+        cdef Memory memory = <Memory>self.current[self.column]
+        cdef char* batch = memory.data + self.batch_in_job * self.strides[self.column]
+        self.column += 1
+        return collator.wrap(
+            memory, batch, memory.spills + self.batch_in_job * collator.spill_count,
+            self.last_size if self.batch + 1 == self.batch_count else self.size,
+        )
+
+    cdef object next_ready(self):
+        self.column = 0
+        element = self.tree.assemble(self)
+        self.batch += 1
+        self.batch_in_job += 1
+        self.ready -= 1
+        return element
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.batch == self.batch_count:
+            raise StopIteration
+        if not self.ready:
+            self.take_job()
+        return self.next_ready()
+
+
+cdef extern from "Python.h" nogil:
+    PyObject* tuple_item "PyTuple_GET_ITEM" (PyObject* items, Py_ssize_t i)
+    PyObject* list_item "PyList_GET_ITEM" (PyObject* items, Py_ssize_t i)
+
+
+cdef void run_gather_chunk(void* gather, int64_t job, int64_t chunk, int thread) noexcept nogil:
+    (<Gather>gather).fill_chunk(job, chunk, thread)

@@ -1,0 +1,140 @@
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_INCREF
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    enum: NPY_MAXDIMS
+    PyTypeObject PyArray_Type
+    object PyArray_NewFromDescr(
+        PyTypeObject* subtype, cnp.dtype descr, int ndim, const cnp.npy_intp* shape,
+        const cnp.npy_intp* strides, void* data, int flags, PyObject* parent,
+    )
+
+    ctypedef struct PyDataMemAllocator:
+        void* (*malloc)(void* context, size_t size) noexcept nogil
+        void* (*calloc)(void* context, size_t count, size_t size) noexcept nogil
+        void* (*realloc)(void* context, void* data, size_t size) noexcept nogil
+        void (*free)(void* context, void* data, size_t size) noexcept nogil
+
+    ctypedef struct PyDataMem_Handler:
+        char name[127]
+        uint8_t version
+        PyDataMemAllocator allocator
+
+    object PyDataMem_SetHandler(object handler)
+
+
+cdef inline int64_t round_to_line(int64_t size) noexcept nogil:
+    return (size + CACHE_LINE - 1) & -<int64_t>CACHE_LINE
+
+
+cdef struct Spill:
+    # Output whose size only the worker finds out, such as the values of ragged rows.
+    char* data
+    int64_t size
+
+
+@cython.final
+cdef class Memory:
+    """The bytes under some batches of one column. It lives as long as any of them does."""
+
+    cdef char* data
+    cdef Spill* spills
+    cdef int64_t spill_count
+
+    def __dealloc__(self):
+        cdef int64_t i
+        for i in range(self.spill_count):
+            free(self.spills[i].data)
+        free(self.spills)
+        free(self.data)
+
+
+cdef Memory reserve(int64_t size, int64_t spill_count):
+    cdef Memory memory = Memory.__new__(Memory)
+    memory.data = <char*>allocate_aligned(size)
+    if spill_count:
+        memory.spills = <Spill*>calloc(spill_count, sizeof(Spill))
+    if not memory.data or (spill_count and not memory.spills):
+        raise MemoryError(f"cannot allocate {size:,} bytes for a batch; lower the batch size")
+    memory.spill_count = spill_count
+    return memory
+
+
+@cython.final
+cdef class RowType:
+    """The dtype and shape of one row, ready to make views with."""
+
+    cdef cnp.dtype dtype
+    cdef int ndim
+    cdef cnp.npy_intp shape[NPY_MAXDIMS]
+    cdef int64_t nbytes
+
+    def __cinit__(self, dtype, tuple shape=()):
+        self.dtype = np.dtype(dtype)
+        if self.dtype.hasobject or not self.dtype.itemsize or len(shape) > NPY_MAXDIMS:
+            raise TypeError(f"rows of {self.dtype} cannot be copied as bytes")
+        nbytes = <object>self.dtype.itemsize
+        for length in shape:
+            self.shape[self.ndim] = length
+            self.ndim += 1
+            nbytes *= length
+        self.nbytes = nbytes
+
+    cdef object view(self, Memory memory, char* data, int64_t count, int64_t width=-1):
+        """`count` rows at `data`, or `count` by `width` rows."""
+        cdef cnp.npy_intp shape[NPY_MAXDIMS + 2]
+        cdef int axis, leading = 1 if width < 0 else 2
+        shape[0] = count
+        shape[1] = width
+        for axis in range(self.ndim):
+            shape[leading + axis] = self.shape[axis]
+        Py_INCREF(self.dtype)  # numpy steals this reference
+        array = PyArray_NewFromDescr(
+            &PyArray_Type, self.dtype, leading + self.ndim, shape, NULL, data,
+            cnp.NPY_ARRAY_CARRAY, NULL,
+        )
+        cnp.set_array_base(<cnp.ndarray>array, memory)
+        return array
+
+
+cdef void* handler_malloc(void* _context, size_t size) noexcept nogil:
+    return allocate_aligned(size)
+
+
+cdef void* handler_calloc(void* _context, size_t count, size_t size) noexcept nogil:
+    cdef void* data = allocate_aligned(count * size)
+    return memset(data, 0, count * size) if data else NULL
+
+
+cdef void* handler_realloc(void* _context, void* data, size_t size) noexcept nogil:
+    return realloc(data, size)
+
+
+cdef void handler_free(void* _context, void* data, size_t _size) noexcept nogil:
+    free(data)
+
+
+cdef PyDataMem_Handler aligned_handler
+memcpy(aligned_handler.name, b"batcher", 8)
+aligned_handler.version = 1
+aligned_handler.allocator.malloc = handler_malloc
+aligned_handler.allocator.calloc = handler_calloc
+aligned_handler.allocator.realloc = handler_realloc
+aligned_handler.allocator.free = handler_free
+cdef object aligned_capsule = PyCapsule_New(&aligned_handler, "mem_handler", NULL)
+
+
+def aligned_empty(shape, dtype):
+    """`np.empty` on a cache line, for the batches that numpy has to fill."""
+    previous = PyDataMem_SetHandler(aligned_capsule)
+    try:
+        return np.empty(shape, dtype)
+    finally:
+        PyDataMem_SetHandler(previous)

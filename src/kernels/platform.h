@@ -1,0 +1,93 @@
+/* Every call that belongs to an operating system, a CPU or a compiler. POSIX is required;
+   whatever is x86's alone is optional, and has a portable twin that gives the same bytes. */
+#ifndef BATCHER_PLATFORM_H
+#define BATCHER_PLATFORM_H
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+/* CPU */
+
+#define prefetch(address) __builtin_prefetch(address)
+
+#if defined(__x86_64__)
+/* `flatten` inlines a portable body into its caller, which recompiles it for the target. */
+#define AVX2_TARGET __attribute__((target("avx2"), flatten))
+#define cpu_has_avx2() __builtin_cpu_supports("avx2")
+#else
+#define AVX2_TARGET
+#define cpu_has_avx2() 0
+#endif
+
+static inline uint64_t multiply_high(uint64_t a, uint64_t b) {
+    return (uint64_t)(((unsigned __int128)a * b) >> 64);
+}
+
+/* Time */
+
+static inline double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* Memory */
+
+enum { CACHE_LINE = 64 };
+
+/* The result, NULL on failure, is released with free(). */
+static inline void *allocate_aligned(size_t size) {
+    void *data;
+    return posix_memalign(&data, CACHE_LINE, size ? size : 1) ? NULL : data;
+}
+
+/* Threads */
+
+typedef pthread_t Thread;
+typedef pthread_mutex_t Mutex;
+typedef pthread_cond_t Condition;
+
+#define mutex_init(mutex) pthread_mutex_init(mutex, NULL)
+#define mutex_destroy pthread_mutex_destroy
+#define mutex_lock pthread_mutex_lock
+#define mutex_unlock pthread_mutex_unlock
+#define condition_init(condition) pthread_cond_init(condition, NULL)
+#define condition_destroy pthread_cond_destroy
+#define condition_wait pthread_cond_wait
+#define condition_wake_all pthread_cond_broadcast
+#define thread_join(thread) pthread_join(thread, NULL)
+
+static inline void condition_wait_for(Condition *condition, Mutex *mutex, double seconds) {
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    long long nanoseconds = until.tv_nsec + (long long)(seconds * 1e9);
+    until.tv_sec += nanoseconds / 1000000000;
+    until.tv_nsec = nanoseconds % 1000000000;
+    pthread_cond_timedwait(condition, mutex, &until);
+}
+
+/* Returns whether the thread started. It leaves signals such as Ctrl-C to Python's threads. */
+static inline int thread_start(Thread *thread, void *(*run)(void *), void *argument) {
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGSEGV);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    int failed = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return !failed;
+}
+
+/* Processes: an object made under another `fork_count` has lost its threads and locks. */
+
+static int fork_count;
+
+static void count_fork(void) { fork_count++; }
+
+#define watch_forks() pthread_atfork(NULL, NULL, count_fork)
+
+#endif

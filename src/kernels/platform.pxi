@@ -1,0 +1,48 @@
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcpy, memset
+
+import os
+
+
+cdef extern from "platform.h" nogil:
+    # A function declared to return this is compiled for AVX2, with all that it calls.
+    ctypedef void avx2_void "AVX2_TARGET void"
+    bint cpu_has_avx2()
+    void prefetch(const void* address)
+    uint64_t multiply_high(uint64_t a, uint64_t b)
+
+    double seconds_now()
+
+    enum: CACHE_LINE
+    void* allocate_aligned(size_t size)
+
+    ctypedef struct Thread:
+        pass
+    ctypedef struct Mutex:
+        pass
+    ctypedef struct Condition:
+        pass
+    void mutex_init(Mutex* mutex)
+    void mutex_destroy(Mutex* mutex)
+    void mutex_lock(Mutex* mutex)
+    void mutex_unlock(Mutex* mutex)
+    void condition_init(Condition* condition)
+    void condition_destroy(Condition* condition)
+    void condition_wait(Condition* condition, Mutex* mutex)
+    void condition_wait_for(Condition* condition, Mutex* mutex, double seconds)
+    void condition_wake_all(Condition* condition)
+    bint thread_start(Thread* thread, void* (*run)(void*) noexcept nogil, void* argument)
+    void thread_join(Thread thread)
+
+    int fork_count
+    void watch_forks()
+
+
+watch_forks()
+
+cdef bint portable = os.environ.get("BATCHER_PORTABLE") == "1"
+cdef bint use_avx2 = cpu_has_avx2() and not portable
+
+USES_AVX2 = use_avx2
