@@ -58,9 +58,9 @@ class Column(ABC):
     def concatenate(self, batches: list[Any]) -> Any:
         """One batch of the rows of `batches`, which come from columns of this spec."""
 
-    def split(self, batch: Any) -> Iterable[Any]:
+    def split(self, batch: Iterable[Any]) -> Iterable[Any]:
         """The rows of one of this column's batches."""
-        return iter(batch)
+        return batch
 
     def take(self, rows: Order, threads: int = 0) -> Any:
         """`rows` as one batch."""

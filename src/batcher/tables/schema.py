@@ -57,5 +57,6 @@ def shape_error(
     name: str, first: Spec, spec: Spec, row: int, remedy: str = "use padded_batch to pad them"
 ) -> ValueError:
     return ValueError(
-        f"{name} has shape {spec.shape} in row {row}, but {first.shape} in the rows before; {remedy}"
+        f"{name} has shape {spec.shape} in row {row}, but {first.shape} in the rows "
+        f"before; {remedy}"
     )

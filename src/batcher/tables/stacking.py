@@ -59,7 +59,7 @@ def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
         return None
     if issubclass(kind, str | bytes):
         return object_array(values)
-    if issubclass(kind, _SCALARS) and kind is not np.timedelta64:
+    if issubclass(kind, _SCALARS):
         array = np.array(values)
         return array if array.dtype == np.dtype(kind) else None
     if kind is np.ndarray and len(set(map(_type_of, values))) == 1 and values[0].dtype != object:
