@@ -1,0 +1,6 @@
+"""Settings for the whole test run."""
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")

@@ -1,0 +1,77 @@
+"""What a chain of stages means, in plain Python. Rows are ints and batches are lists.
+
+A model has the same methods as a Dataset, so one chain can be applied to both.
+To model another stage, add a method that says what one pass of it yields.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from reference_order import derive_key, permutation, shuffle_buffer
+
+ENDLESS_PASSES = 2**32
+
+
+@dataclass(frozen=True)
+class Model:
+    elements: Callable[[int], Iterator]  # one pass, from the epoch that it starts at
+    span: int = 1  # how many epochs one pass claims
+    kinds: tuple[str, ...] = ()  # the random stages so far, which go into the next one's key
+
+    @classmethod
+    def range(cls, count):
+        return cls(lambda epoch: iter(range(count)))
+
+    def loop(self, number=0):
+        return list(self.elements(number * self.span))
+
+    def then(self, transform):
+        return replace(self, elements=lambda epoch: transform(self.elements(epoch)))
+
+    def take(self, count):
+        return self.then(lambda items: itertools.islice(items, None if count == -1 else count))
+
+    def skip(self, count):
+        if count == -1:
+            return self.take(0)
+        return self.then(lambda items: itertools.islice(items, count, None))
+
+    def shard(self, num_shards, index):
+        return self.then(lambda items: itertools.islice(items, index, None, num_shards))
+
+    def batch(self, batch_size, drop_remainder=False, *, num_threads=None):
+        def batches(items):
+            while batch := list(itertools.islice(items, batch_size)):
+                if len(batch) == batch_size or not drop_remainder:
+                    yield batch
+
+        return self.then(batches)
+
+    def unbatch(self):
+        return self.then(itertools.chain.from_iterable)
+
+    def repeat(self, count=None):
+        def passes(epoch):
+            for number in itertools.count() if count is None else range(count):
+                empty = True
+                for item in self.elements(epoch + number * self.span):
+                    empty = False
+                    yield item
+                if empty and count is None:
+                    return
+
+        span = self.span * (ENDLESS_PASSES if count is None else count)
+        return replace(self, elements=passes, span=span)
+
+    def shuffle(self, buffer_size, seed, reshuffle_each_iteration=True):
+        def shuffled(epoch):
+            ordinal = self.kinds.count("shuffle")
+            key = derive_key("shuffle", ordinal, seed, epoch if reshuffle_each_iteration else 0)
+            if buffer_size is not None:
+                return shuffle_buffer(self.elements(epoch), buffer_size, key)
+            items = list(self.elements(epoch))
+            row_at = permutation(len(items), key)
+            return (items[row_at(position)] for position in range(len(items)))
+
+        return replace(self, elements=shuffled, kinds=(*self.kinds, "shuffle"))

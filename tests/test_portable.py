@@ -1,0 +1,31 @@
+"""The portable kernels give the same bytes as those chosen for this CPU."""
+
+import hashlib
+
+import numpy as np
+from helpers import run_python
+
+from batcher import Batcher, Permutation
+
+
+def outputs():
+    """Named arrays that between them pass through every kernel with a vector twin."""
+    for n in [5, 1000, 4097, 65_537, 2**31 + 1, 2**32 + 1, 10**12, 2**63 - 1]:
+        yield f"permutation of {n}", Permutation(n, seed=1, epoch=2)[3:5000]
+    rng = np.random.default_rng(0)
+    for count, width in [(9001, 1), (9001, 4), (9001, 8), (9001, 48), (6001, 784), (70, 150_529)]:
+        array = rng.integers(256, size=(count, width), dtype="uint8")
+        loader = Batcher(array, 64, shuffle=True, seed=0, num_threads=1)
+        yield f"rows of {width} bytes", np.concatenate(list(loader))
+
+
+def digests():
+    return [f"{name}: {hashlib.sha256(array).hexdigest()}" for name, array in outputs()]
+
+
+def test_portable_kernels_give_the_same_bytes():
+    assert run_python(__file__, BATCHER_PORTABLE="1").splitlines() == digests()
+
+
+if __name__ == "__main__":
+    print(*digests(), sep="\n")
