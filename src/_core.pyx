@@ -9,6 +9,7 @@ include "kernels/random.pxi"
 include "kernels/order.pxi"
 include "kernels/permutation.pxi"
 include "kernels/shuffle_buffer.pxi"
+include "kernels/sample.pxi"
 
 # How rows become batches: one collator for each kind of column.
 include "kernels/collator.pxi"

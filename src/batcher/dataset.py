@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import builtins
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any
 
-from batcher import collect
+from batcher import collect, pickling
 from batcher.arguments import LARGEST, integer
 from batcher.epochs import Counter, Tracker
 from batcher.iterator import DatasetIterator, iterate
 from batcher.loop import Loop, Stats
-from batcher.seeds import LARGEST_SEED
+from batcher.seeds import LARGEST_SEED, Seed
 from batcher.stages.base import Stage
 from batcher.stages.batch import Batch
+from batcher.stages.distribute import Distribute
 from batcher.stages.repeat import Repeat
+from batcher.stages.sample import Sample
 from batcher.stages.shuffle import BufferedShuffle, FullShuffle
-from batcher.stages.slices import Slices
+from batcher.stages.slices import Range, Slices
+from batcher.stages.split import split
 from batcher.stages.subset import Shard, Skip, Take
 from batcher.stages.unbatch import Unbatch
+from batcher.state import load_state, save_state
+
+
+class Sampler:
+    """The part of a PyTorch sampler that training frameworks call."""
+
+    def __init__(self, set_epoch: Callable[[int], None]) -> None:
+        self.set_epoch = set_epoch
 
 
 class Dataset:
@@ -39,9 +53,9 @@ class Dataset:
     @staticmethod
     def _of(stage: Stage, parent: Dataset | None = None) -> Dataset:
         dataset = object.__new__(Dataset)
-        shared = parent is not None and parent._stage.varies
-        dataset._stage = stage
-        dataset._tracker = Tracker(parent._tracker.counter if parent and shared else Counter())
+        tracker = None if parent is None else parent._tracker
+        counter = parent._tracker.counter if parent and parent._stage.varies else Counter()
+        dataset._stage, dataset._tracker = stage, Tracker(counter, tracker)
         return dataset
 
     # Sources
@@ -57,7 +71,7 @@ class Dataset:
     @staticmethod
     def range(*args: int) -> Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
-        return Dataset._of(Slices(builtins.range(*args)))
+        return Dataset._of(Range(builtins.range(*args)))
 
     # Stages
 
@@ -73,8 +87,8 @@ class Dataset:
         `seed=None` draws a seed once, now.
         """
         if buffer_size is None:
-            return self._of(FullShuffle(self._stage, seed, reshuffle_each_iteration), self)
-        stage = BufferedShuffle(self._stage, buffer_size, seed, reshuffle_each_iteration)
+            return self._of(FullShuffle(self._stage, Seed(seed), reshuffle_each_iteration), self)
+        stage = BufferedShuffle(self._stage, buffer_size, Seed(seed), reshuffle_each_iteration)
         return self._of(stage, self)
 
     def repeat(self, count: int | None = None) -> Dataset:
@@ -108,11 +122,58 @@ class Dataset:
 
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` elements, or all with -1."""
-        return self._of(Skip(self._stage, count), self)
+        stage = Skip(self._stage, count)
+        if stage.reshuffled:
+            warnings.warn(
+                "skip after shuffle leaves out other rows in every epoch, so a split made with "
+                "take and skip leaks; use split, or reshuffle_each_iteration=False",
+                stacklevel=2,
+            )
+        return self._of(stage, self)
 
     def shard(self, num_shards: int, index: int) -> Dataset:
-        """Keep every `num_shards`-th element, from `index` on."""
+        """Keep every `num_shards`-th element, from `index` on.
+
+        Shards may differ in length. To give ranks equal numbers of steps, use `distribute`.
+        """
         return self._of(Shard(self._stage, num_shards, index), self)
+
+    def split(
+        self,
+        sizes: Iterable[float],
+        *,
+        shuffle: bool = True,
+        seed: int | None = 0,
+        stratify: Any = None,
+    ) -> tuple[Dataset, ...]:
+        """Disjoint parts that cover the rows, keep their order and never change.
+
+        `sizes` are counts, or fractions that add up to 1. With `shuffle=False` the parts are
+        contiguous. `stratify` has a label for each row, and gives each part its share of every
+        label, to within a row.
+
+        >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
+        [8, 2]
+        """
+        parts = split(self._stage, sizes, shuffle, seed, stratify)
+        return tuple(self._of(part, self) for part in parts)
+
+    def sample(
+        self, num_samples: int | None = None, *, weights: Any = None, seed: int | None = None
+    ) -> Dataset:
+        """Draw rows with replacement, anew in each epoch: by default as many as there are.
+
+        `weights` has a number for each row, to which its chance is proportional.
+        """
+        return self._of(Sample(self._stage, num_samples, weights, Seed(seed)), self)
+
+    def distribute(self, rank: int, world_size: int) -> Dataset:
+        """This rank's part of every batch, cut as `np.array_split` cuts.
+
+        It comes straight after `batch` or `padded_batch`. Every rank takes the same number of
+        steps and no row is doubled, so a last batch too small to share must be dropped or padded.
+        """
+        return self._of(Distribute(self._stage, rank, world_size), self)
 
     # Loops
 
@@ -145,8 +206,43 @@ class Dataset:
         self._tracker.preview(loop, self._stage.seeds)
 
     def set_epoch(self, epoch: int) -> None:
-        """Start the next loop at `epoch`. Loops count epochs by themselves without this."""
+        """Start the next loop at `epoch`. Loops count epochs by themselves without this.
+
+        A position that was just loaded for that epoch is kept.
+        """
         self._tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
+
+    @property
+    def sampler(self) -> Sampler:
+        """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
+        return Sampler(self.set_epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest loop on this object stands, as a small dict of plain JSON.
+
+        >>> dataset = Dataset.range(6).batch(2)
+        >>> first = next(iter(dataset))
+        >>> restarted = Dataset.range(6).batch(3)
+        >>> restarted.load_state_dict(dataset.state_dict())
+        >>> [batch.tolist() for batch in restarted]
+        [[2, 3, 4], [5]]
+        """
+        return save_state(self._stage, self._tracker)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next loop give exactly the rest of the one that `state` describes.
+
+        A state that is damaged or from another chain is a `ValueError`, and changes nothing.
+        """
+        load_state(self._stage, self._tracker, state)
+
+    def __copy__(self) -> Dataset:
+        twin = object.__new__(type(self))
+        twin._stage, twin._tracker = self._stage, copy(self._tracker)
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduce(type(self), self._stage, self._tracker)
 
     @property
     def stats(self) -> Stats:

@@ -1,12 +1,13 @@
-"""Which epoch comes next: the only state that datasets change."""
+"""Which epoch comes next, and where a loop stands: the only state that datasets change."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-from batcher.loop import Loop
+from batcher.loop import Loop, Mark
 from batcher.seeds import Seed
 
 _claiming = threading.Lock()
@@ -27,23 +28,76 @@ class Counter:
         self.epoch = epoch
 
 
+class Position(NamedTuple):
+    """Inside the loop that began at `epoch`, just after `mark`. With no epoch, between loops."""
+
+    epoch: int | None = None
+    mark: Mark | None = None
+
+
 class Tracker:
     """The loops of one dataset. It holds no data, so a chain of trackers keeps none alive."""
 
-    def __init__(self, counter: Counter) -> None:
-        self.counter = counter
+    def __init__(self, counter: Counter, parent: Tracker | None = None) -> None:
+        self.counter, self.parent = counter, parent
         self.latest: Loop | None = None
+        self.loaded: Position | None = None  # where the next loop resumes
+        self.copied: Position | None = None  # where the latest loop stood, in an unpickled copy
+        self.ran_downstream = False
+
+    def _ancestors(self) -> Iterator[Tracker]:
+        tracker = self.parent
+        while tracker is not None:
+            yield tracker
+            tracker = tracker.parent
 
     def preview(self, loop: Loop, seeds: Iterable[Seed]) -> None:
         """Begin `loop` where the next one will, and claim nothing."""
-        loop.begin(self.counter.epoch, None, seeds)
+        for tracker in self._ancestors():
+            if tracker.loaded is not None:
+                raise RuntimeError(
+                    "this dataset was made from one that holds a loaded state, which this loop "
+                    "would ignore; call load_state_dict on the dataset that you loop over"
+                )
+        epoch, mark = self.loaded or Position()
+        loop.begin(self.counter.epoch if epoch is None else epoch, mark, seeds)
 
     def claim(self, loop: Loop, seeds: Iterable[Seed], span: int) -> None:
         """Begin `loop` as the next one, with `span` epochs of its own."""
         with _claiming:
             self.preview(loop, seeds)
-            self.counter.epoch += span
-            self.latest = loop
+            if self.loaded is None or self.loaded.epoch is None:  # else claimed before the save
+                self.counter.epoch += span
+            self.latest, self.loaded = loop, None
+        for tracker in self._ancestors():
+            tracker.ran_downstream = True
 
     def set_epoch(self, epoch: int) -> None:
+        if self.loaded is not None:
+            began, mark = self.loaded
+            if epoch in (self.counter.epoch if began is None else began, mark and mark.epoch):
+                return
+            self.load(None, epoch)
         self.counter.epoch = epoch
+
+    def load(self, position: Position | None, next_epoch: int) -> None:
+        self.loaded, self.counter.epoch = position, next_epoch
+        self.latest, self.copied, self.ran_downstream = None, None, False
+
+    def position(self) -> Position:
+        position = self._known_position()
+        if position is None and self.ran_downstream:
+            raise RuntimeError(
+                "this dataset has run no loop, but one made from it has; "
+                "call state_dict on the dataset that you loop over"
+            )
+        return position or Position()
+
+    def _known_position(self) -> Position | None:
+        loop = self.latest
+        if loop is None:
+            return self.loaded or self.copied
+        return Position() if loop.ended else Position(loop.epoch, loop.mark)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "latest": None, "copied": self._known_position()}

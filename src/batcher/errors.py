@@ -3,3 +3,7 @@
 
 class OutOfRangeError(Exception):
     """`get_next()` was called at the end of a loop."""
+
+
+class DataError(ValueError):
+    """A file's content is bad. The message names the file, the place and the cause."""

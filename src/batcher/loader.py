@@ -17,7 +17,7 @@ class Batcher(Dataset):
     data
         A column, tuples and dicts of columns, or a `Dataset` of rows.
     batch_size
-        The rows in a batch. No batch spans two epochs.
+        The rows in a batch, on each rank. No batch spans two epochs.
     shuffle, seed, buffer_size
         Whether each epoch has a new order, from which seed, and through how large a buffer.
         Without `buffer_size` all the rows are permuted.
@@ -25,6 +25,8 @@ class Batcher(Dataset):
         The epochs in one loop. `None` never ends.
     drop_last, pad_last
         Drop a short last batch, or fill it up. With `pad_last`, elements are `(batch, mask)`.
+    rank, world_size
+        Which of how many processes this is. Each gets its own part of every global batch.
     num_threads
         Background threads. 0 does all the work in the caller; `None` picks from the usable CPUs.
 
@@ -47,9 +49,11 @@ class Batcher(Dataset):
         drop_last: bool = False,
         pad_last: bool = False,
         buffer_size: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
         num_threads: int | None = None,
     ) -> None:
-        batch_size = integer("batch_size", batch_size, 1)
+        size = integer("batch_size", batch_size, 1) * integer("world_size", world_size, 1)
         epochs = optional_integer("epochs", epochs)
         drop_last, pad_last = flag("drop_last", drop_last), flag("pad_last", pad_last)
         if drop_last and pad_last:
@@ -61,6 +65,6 @@ class Batcher(Dataset):
             rows = rows.shuffle(buffer_size, seed)
         elif buffer_size is not None:
             raise ValueError("buffer_size has no effect without shuffle=True")
-        batches = rows.batch(batch_size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
-        chain = batches.repeat(epochs)
+        batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
+        chain = batches.distribute(rank, world_size).repeat(epochs)
         self._stage, self._tracker = chain._stage, chain._tracker

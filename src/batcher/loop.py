@@ -49,3 +49,9 @@ class Loop(Progress):
     def begin(self, epoch: int, start: Mark | None, seeds: Iterable[Seed]) -> None:
         self.epoch, self.start = epoch, start
         self.seeds = {seed: seed.value for seed in seeds}
+
+    @property
+    def mark(self) -> Mark | None:
+        """The place just after the last element handed out."""
+        marks, taken = self.marks, self.taken
+        return self.start if marks is None else marks.after(taken)

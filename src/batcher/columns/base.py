@@ -50,6 +50,7 @@ class Column(ABC):
 
     spec: Spec
     length: int
+    source: Any  # what a pickle holds, to make the column from
 
     @abstractmethod
     def plan(self) -> Plan: ...

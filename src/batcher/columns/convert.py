@@ -33,6 +33,15 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     return array
 
 
+def one_per_row(value: Any, name: str, rows: int) -> NDArray[Any]:
+    array = as_array(list(value) if isinstance(value, tuple | range) else value, name)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"{name} must have one value for each of the {rows} rows, got shape {array.shape}"
+        )
+    return array.reshape(rows)
+
+
 def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
     """`value` as an array, without a copy where it can be. None if it is not array-like."""
     if type(value) is np.ndarray:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from batcher._core import DenseCollator, RangeCollator, aligned_empty
 from batcher.columns.base import Column, Plan, Spec
+from batcher.columns.memmap import ByPath
 
 
 class ArrayColumn(Column):
@@ -20,7 +21,7 @@ class RangeColumn(ArrayColumn):
     """The values of a `range`, computed and not stored."""
 
     def __init__(self, values: range) -> None:
-        self.values = values
+        self.values = self.source = values
         self.spec, self.length = Spec((), np.dtype(np.int64)), len(values)
 
     def plan(self) -> Plan:
@@ -32,6 +33,7 @@ class DenseColumn(ArrayColumn):
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array.view()  # stays as it is if the user reshapes theirs
+        self.source = ByPath(array)
         self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
 
     def plan(self) -> Plan:
@@ -42,7 +44,7 @@ class ObjectColumn(ArrayColumn):
     """An array that holds references, which only numpy may copy and only under the GIL."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array = array.view()
+        self.array, self.source = array.view(), array
         self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
 
     def plan(self) -> Plan:

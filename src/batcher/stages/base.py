@@ -7,7 +7,7 @@ has no state of its own to save: it either passes its parent's marks on, or coun
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from batcher._core import Tree
@@ -28,31 +28,51 @@ class Form(NamedTuple):
         return render(self.tree, self.specs)
 
 
+KINDS: dict[str, Callable[..., Stage]] = {}
+
+
 class Stage(ABC):
-    """A step of a chain. Each fact below is its parent's, until the stage sets another."""
+    """A step of a chain."""
 
     name: str
+    arguments: tuple[Any, ...] = ()  # with the parent, what makes the stage again from a pickle
+    seed: Seed | None = None
+    indexed = False  # whether a pass is at most one block, whose length is known
 
+    # Each of these facts is the parent's, until the stage sets another.
     length: int | None = None  # elements in a pass, if finite and known
     counted = True  # whether that follows from the chain, without reading anything
     endless = False  # whether a pass that has any elements goes on for ever
     span = 1  # epochs in a pass
-    indexed = False  # whether a pass is at most one block, whose length is known
     varies = False  # whether passes differ by epoch
+    reorders = False  # and do so in which row comes where
+    reshuffled = False  # by a shuffle, with no repeat since
+    unseeded: str | None = None  # a stage whose choice of rows another process would not repeat
+    branch: tuple[Any, ...] = ()  # which rank, shard and part of the data this is
     batch_axes = 0  # leading axes that batching added
     form: Form | None = None
     seeds: tuple[Seed, ...] = ()
 
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.__name__] = cls
+
     def __init__(self, parent: Stage | None) -> None:
         self.parent = parent
         if parent is not None:
-            self.length, self.endless, self.span = parent.length, parent.endless, parent.span
-            self.counted, self.varies, self.seeds = parent.counted, parent.varies, parent.seeds
+            self.length, self.counted, self.endless = parent.length, parent.counted, parent.endless
+            self.span, self.seeds, self.unseeded = parent.span, parent.seeds, parent.unseeded
+            self.varies, self.reorders = parent.varies, parent.reorders
+            self.reshuffled, self.branch = parent.reshuffled, parent.branch
             self.batch_axes, self.form = parent.batch_axes, parent.form
 
     @abstractmethod
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         """The pass that begins at `epoch`, from just after `start`."""
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        """The elements of that pass after `mark`, if known. Raises if it cannot go on there."""
+        assert self.parent is not None
+        return self.parent.remaining(epoch, mark)
 
     def settings(self) -> dict[str, Any]:
         """The arguments that decide which elements come."""
@@ -63,7 +83,7 @@ class Stage(ABC):
         return [self] if self.parent is None else [*self.parent.chain(), self]
 
     def __repr__(self) -> str:
-        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.settings().items())})"
+        return spell(self.name, self.settings() | ({"seed": self.seed} if self.seed else {}))
 
 
 class Counting(Stage):
@@ -84,16 +104,28 @@ class Counting(Stage):
             if rows.length:
                 yield Block(block.table, rows, Marks(epoch, first))
             count += block.rows.length
+        if count < skipped:
+            raise ValueError(
+                f"the state is {skipped} elements into {self.name}(), which now gives only "
+                f"{count}; resume on the data that the state was saved with"
+            )
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        if mark.epoch != epoch or (self.length is not None and mark.offset > self.length):
+            raise ValueError(f"the state is damaged: {self!r} has no position {list(mark)}")
+        return None if self.length is None else self.length - mark.offset
 
 
 class Keys:
     """The random keys of one stage, unrelated to those of any other stage, seed or epoch."""
 
-    def __init__(self, stage: Stage, seed: int | None) -> None:
-        self.seed = Seed(seed)
+    def __init__(self, stage: Stage, seed: Seed, chooses_rows: bool = True) -> None:
+        self.seed = stage.seed = seed
         self.name = stage.name
         self.ordinal = sum(earlier.name == stage.name for earlier in stage.chain()[:-1])
-        stage.seeds += (self.seed,)
+        stage.seeds += (seed,)
+        if seed.drawn and chooses_rows:
+            stage.unseeded = stage.name
 
     def key(self, loop: Loop, epoch: int) -> int:
         return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
@@ -109,3 +141,15 @@ def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:
         f"{action} needs rows that can be reached by number, but they are streamed from "
         f"{cause.name}() on; do it before that stage, or call cache() first{remedy}"
     )
+
+
+def require_seeded(stage: Stage, action: str) -> None:
+    if stage.unseeded:
+        raise ValueError(
+            f"{stage.unseeded} with seed=None comes before {action}, so ranks would disagree on "
+            "the order, and rows be doubled and lost; pass the same seed on every rank"
+        )
+
+
+def spell(name: str, settings: dict[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"

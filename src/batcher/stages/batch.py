@@ -32,6 +32,7 @@ class Batch(Stage):
         if self.drop and self.pad:
             raise ValueError("pass drop_remainder or pad_remainder, not both")
         self.num_threads = optional_integer("num_threads", num_threads)
+        self.arguments = self.size, self.drop, self.pad, self.num_threads
         self.batch_axes += 1
         if parent.length is not None:
             self.length = self.count(parent.length)
@@ -44,6 +45,10 @@ class Batch(Stage):
 
     def count(self, rows: int) -> int:
         return rows // self.size if self.drop else -(-rows // self.size)
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        rows = self.parent.remaining(epoch, mark)
+        return None if rows is None else self.count(rows)
 
     def _batched(self, form: Form) -> Form:
         rows = self.parent.length

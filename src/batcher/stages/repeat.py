@@ -23,6 +23,7 @@ class Repeat(Stage):
         super().__init__(parent)
         count = optional_integer("count", count, -1)
         self.count = None if count == -1 else count
+        self.arguments, self.reshuffled = (self.count,), False
         self.span *= ENDLESS_PASSES if self.count is None else self.count
         if self.count == 0 or parent.length == 0:
             self.length, self.endless = 0, False
@@ -33,6 +34,16 @@ class Repeat(Stage):
 
     def settings(self) -> dict[str, Any]:
         return {"count": self.count}
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        parent = self.parent
+        if mark.epoch < epoch or not parent.span:
+            raise ValueError(f"the state is damaged: {self!r} has no position {list(mark)}")
+        done = (mark.epoch - epoch) // parent.span
+        rest = parent.remaining(epoch + done * parent.span, mark)
+        if self.count is None or rest is None or parent.length is None:
+            return None
+        return rest + (self.count - done - 1) * parent.length if done < self.count else 0
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         if self.length == 0 or not self.span:

@@ -10,6 +10,7 @@ import numpy as np
 from batcher._core import Listed, ShuffleBuffer, permutation
 from batcher.arguments import flag, integer
 from batcher.loop import Loop
+from batcher.seeds import Seed
 from batcher.stages.base import Counting, Keys, Stage, require_indexed
 from batcher.tables.base import Block
 from batcher.tables.objects import join
@@ -24,25 +25,25 @@ class Shuffling(Counting):
     name = "shuffle"
     parent: Stage
 
-    def __init__(self, parent: Stage, seed: int | None, reshuffle: bool) -> None:
+    def __init__(self, parent: Stage, seed: Seed, reshuffle: bool) -> None:
         super().__init__(parent)
         self.keys = Keys(self, seed)
         self.reshuffle = flag("reshuffle_each_iteration", reshuffle)
-        self.varies |= self.reshuffle
+        if self.reshuffle:
+            self.varies = self.reorders = self.reshuffled = True
 
     def settings(self) -> dict[str, Any]:
-        fixed = {} if self.reshuffle else {"reshuffle_each_iteration": False}
-        return {"seed": self.keys.seed, **fixed}
+        return {} if self.reshuffle else {"reshuffle_each_iteration": False}
 
     def key(self, loop: Loop, epoch: int) -> int:
         return self.keys.key(loop, epoch if self.reshuffle else 0)
 
 
 class FullShuffle(Shuffling):
-    def __init__(self, parent: Stage, seed: int | None, reshuffle: bool) -> None:
+    def __init__(self, parent: Stage, seed: Seed, reshuffle: bool) -> None:
         super().__init__(parent, seed, reshuffle)
         require_indexed(parent, "a full shuffle", ", or give shuffle a buffer_size")
-        self.indexed = True
+        self.indexed, self.arguments = True, (seed, self.reshuffle)
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         for block in self.parent.blocks(loop, epoch, None):
@@ -50,9 +51,10 @@ class FullShuffle(Shuffling):
 
 
 class BufferedShuffle(Shuffling):
-    def __init__(self, parent: Stage, size: int, seed: int | None, reshuffle: bool) -> None:
+    def __init__(self, parent: Stage, size: int, seed: Seed, reshuffle: bool) -> None:
         super().__init__(parent, seed, reshuffle)
         self.size = integer("buffer_size", size, 1)
+        self.arguments = self.size, seed, self.reshuffle
 
     def settings(self) -> dict[str, Any]:
         return {"buffer_size": self.size, **super().settings()}

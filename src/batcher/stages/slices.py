@@ -18,9 +18,18 @@ class Slices(Counting):
         table = Columns.of(data)
         self.block = table.whole()
         self.length, self.indexed, self.form = len(self.block), True, Form(table.tree, table.specs)
+        self.arguments = (table.tree.build(column.source for column in table.columns),)
 
     def settings(self) -> dict[str, Any]:
         return {"rows": self.length}
 
     def select(self, loop: Loop, epoch: int) -> list[Block]:
         return [self.block]
+
+
+class Range(Slices):
+    name = "range"
+
+    def settings(self) -> dict[str, Any]:
+        (values,) = self.arguments
+        return {"start": values.start, "stop": values.stop, "step": values.step}

@@ -7,7 +7,7 @@ from typing import Any
 
 from batcher.arguments import integer
 from batcher.loop import Loop
-from batcher.stages.base import Counting, Stage
+from batcher.stages.base import Counting, Stage, require_seeded
 from batcher.tables.base import Block
 
 
@@ -46,6 +46,7 @@ class Take(Subset):
 
     def __init__(self, parent: Stage, count: int) -> None:
         self.count = integer("count", count, -1)
+        self.arguments = (self.count,)
         super().__init__(parent, 0, None if self.count == -1 else self.count)
 
     def settings(self) -> dict[str, Any]:
@@ -57,6 +58,7 @@ class Skip(Subset):
 
     def __init__(self, parent: Stage, count: int) -> None:
         self.count = integer("count", count, -1)
+        self.arguments = (self.count,)
         super().__init__(parent, max(0, self.count), 0 if self.count == -1 else None)
 
     def settings(self) -> dict[str, Any]:
@@ -69,6 +71,10 @@ class Shard(Subset):
     def __init__(self, parent: Stage, num_shards: int, index: int) -> None:
         num_shards = integer("num_shards", num_shards, 1)
         super().__init__(parent, integer("index", index, 0, num_shards - 1), None, num_shards)
+        self.arguments = self.step, self.start
+        if num_shards > 1:
+            require_seeded(parent, self.name)
+            self.branch += (self.name, self.start)
 
     def settings(self) -> dict[str, Any]:
         return {"num_shards": self.step, "index": self.start}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 from batcher._core import Gather, Groups, MaskCollator, Order, Span
@@ -35,13 +36,26 @@ class Batches(ElementTable):
             size,
             collation,
         )
-        self.real = len(source) // len(numbers)
+        self.stride = len(source) // len(numbers)
+        self.real = range(self.stride)  # the rows of each batch that this rank gets
         if source.table.typical_bytes is not None:
             self.typical_bytes = source.table.typical_bytes * size
 
+    def narrow(self, part: range) -> Batches:
+        """Only rows `part` of each batch."""
+        if len(part) == self.size:
+            return self
+        narrowed = copy(self)
+        narrowed.size, narrowed.real = len(part), self.real[part.start : part.stop]
+        return narrowed
+
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
-        collation, source = self.collation, self.source
-        if not rows.is_range(len(self.numbers)):
-            source = source.pick(Groups(rows, self.real, self.real, 0))
-        for table, run in source.table.runs(source.rows, self.real, collation.schema):
+        collation, source, real = self.collation, self.source, len(self.real)
+        if not real:  # all padding, which takes its types from a row of another rank
+            table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
+            yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
+            return
+        if real < self.stride or not rows.is_range(len(self.numbers)):
+            source = source.pick(Groups(rows, real, self.stride, self.real.start))
+        for table, run in source.table.runs(source.rows, real, collation.schema):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)

@@ -1,0 +1,62 @@
+"""Draws with replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import AliasTable, Draws
+from batcher.arguments import describe, optional_integer
+from batcher.columns.convert import one_per_row
+from batcher.loop import Loop
+from batcher.seeds import Seed
+from batcher.stages.base import Counting, Keys, Stage, require_indexed
+from batcher.tables.base import Block
+
+
+class Sample(Counting):
+    name = "sample"
+    parent: Stage
+    length: int
+
+    def __init__(self, parent: Stage, count: int | None, weights: Any, seed: Seed) -> None:
+        super().__init__(parent)
+        rows = require_indexed(parent, "sample")
+        count = optional_integer("num_samples", count)
+        if count and not rows:
+            raise ValueError(f"cannot draw {count} samples from a dataset with no rows")
+        if weights is not None and parent.reorders:
+            raise ValueError(
+                "weights belong to rows in a fixed order, but these change order every epoch; "
+                "call sample before shuffle, which it makes unnecessary"
+            )
+        self.weights = None if weights is None else _checked_weights(weights, rows)
+        self.table = None if self.weights is None else AliasTable(self.weights)
+        self.keys = Keys(self, seed)
+        self.length = rows if count is None else count
+        self.indexed = self.varies = self.reorders = True
+        self.arguments = self.length, self.weights, seed
+
+    def settings(self) -> dict[str, Any]:
+        return {"num_samples": self.length, "weighted": self.weights is not None}
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        for block in self.parent.blocks(loop, epoch, None):
+            yield block.pick(Draws(self.length, len(block), self.keys.key(loop, epoch), self.table))
+
+
+def _checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:
+    given = one_per_row(weights, "weights", rows)
+    if given.dtype.kind not in "biuf":
+        raise TypeError(f"weights must be real numbers, got {describe(given)}")
+    array = given.astype(np.float64, order="C")
+    usable = np.isfinite(array) & (array >= 0)
+    if not usable.all():
+        row = usable.argmin()
+        raise ValueError(f"weights must be finite and not negative, but row {row} has {array[row]}")
+    if not array.any():
+        raise ValueError("weights are all zero; give at least one row a positive weight")
+    return array

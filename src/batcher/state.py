@@ -1,0 +1,121 @@
+"""A loop's position as plain JSON, and the checks on one that is loaded.
+
+Version 1 has these fields. Every later release has to load it.
+
+chain   the stages, with the arguments that the position depends on
+seeds   the seed of each stage that takes one from a state
+loop    null between loops; otherwise the `epoch` it began at, its `span` of epochs, and the
+        `mark` of the last element handed out, null before the first
+next    the epoch of the following loop
+check   a hash of the other fields
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from batcher.arguments import describe
+from batcher.epochs import Position, Tracker
+from batcher.loop import Mark
+from batcher.seeds import derive_key
+from batcher.stages.base import Stage
+from batcher.stages.fingerprint import fingerprint
+
+VERSION = 1
+FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
+
+
+def save_state(stage: Stage, tracker: Tracker) -> dict[str, Any]:
+    epoch, mark = tracker.position()
+    used = tracker.latest.seeds if tracker.latest and epoch is not None else {}
+    loop = {"epoch": epoch, "span": stage.span, "mark": mark and list(mark)}
+    state = {
+        "version": VERSION,
+        "chain": fingerprint(stage),
+        "seeds": [used.get(seed, seed.value) for seed in stage.seeds],
+        "loop": None if epoch is None else loop,
+        "next": tracker.counter.epoch,
+    }
+    return {**state, "check": _checksum(state)}
+
+
+def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
+    """Nothing changes until every check has passed."""
+    _check_intact(state)
+    _check_same_chain(stage, state)
+    position, next_epoch = Position(), state["next"]
+    if (loop := state["loop"]) is not None:
+        position = Position(loop["epoch"], loop["mark"] and Mark(*loop["mark"]))
+        if position.mark is not None:
+            stage.remaining(loop["epoch"], position.mark)
+        if next_epoch == loop["epoch"] + loop["span"]:  # the final repeat may have another count
+            next_epoch = loop["epoch"] + stage.span
+    for seed, value in zip(stage.seeds, state["seeds"], strict=True):
+        seed.value = value
+    tracker.load(position, next_epoch)
+
+
+def _checksum(state: Mapping[str, Any]) -> str:
+    fields = {name: state[name] for name in FIELDS if name != "check"}
+    return f"{derive_key(json.dumps(fields, sort_keys=True)):016x}"
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value >= 0
+
+
+def _is_counts(values: Any) -> bool:
+    return isinstance(values, list) and all(map(_is_count, values))
+
+
+def _is_loop(loop: Any) -> bool:
+    if not isinstance(loop, dict) or loop.keys() != {"epoch", "span", "mark"}:
+        return loop is None
+    mark = loop["mark"]
+    marked = mark is None or (_is_counts(mark) and len(mark) == 2)
+    return marked and _is_counts([loop["epoch"], loop["span"]])
+
+
+def _check_intact(state: Any) -> None:
+    if not isinstance(state, Mapping):
+        raise ValueError(f"a state must be the dict that state_dict() gave, got {describe(state)}")
+    version = state.get("version", VERSION)
+    if not _is_count(version) or version != VERSION:
+        raise ValueError(
+            f"the state has version {describe(version)}, but this release reads version "
+            f"{VERSION}; upgrade batcher if a later release saved it"
+        )
+    if missing := [name for name in FIELDS if name not in state]:
+        raise ValueError(f"the state is damaged: it has no {', '.join(map(repr, missing))}")
+    chain = state["chain"]
+    sound = {
+        "chain": isinstance(chain, list) and all(isinstance(each, str) for each in chain),
+        "seeds": _is_counts(state["seeds"]),
+        "loop": _is_loop(state["loop"]),
+        "next": _is_count(state["next"]),
+    }
+    for name, is_sound in sound.items():
+        if not is_sound:
+            raise ValueError(f"the state is damaged: its {name!r} is {describe(state[name])}")
+    if not isinstance(state["check"], str) or state["check"] != _checksum(state):
+        raise ValueError("the state is damaged: its 'check' does not match its other fields")
+
+
+def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
+    for theirs, ours in zip_longest(state["chain"], fingerprint(stage), fillvalue="nothing"):
+        if theirs != ours:
+            raise ValueError(
+                f"the state is from another chain: it has {theirs} where this dataset has {ours}; "
+                "build the dataset as it was when the state was saved"
+            )
+    if len(state["seeds"]) != len(stage.seeds):
+        raise ValueError(f"the state is damaged: its 'seeds' is {describe(state['seeds'])}")
+    for seed, value in zip(stage.seeds, state["seeds"], strict=True):
+        if not seed.drawn and seed.value != value:
+            raise ValueError(
+                f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "
+                "pass that seed, or seed=None to take the state's"
+            )
