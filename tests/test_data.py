@@ -142,3 +142,23 @@ def test_object_columns_keep_their_reference_counts(dtype, buffer_size):
 @pytest.mark.parametrize("options", [{}, {"pad_last": True}, {"shuffle": True, "epochs": None}])
 def test_zero_rows_give_zero_batches(column, options):
     assert list(Batcher(column, 4, **options)) == []
+
+
+@pytest.mark.parametrize("values", [[np.uint64(2**63 + 1), 1], [np.int64(2**60 + 1), 0.5]])
+def test_integers_that_would_lose_digits_are_refused(values):
+    with pytest.raises(ValueError, match="exactly"):
+        Dataset.from_tensor_slices(values)
+
+
+def test_frames_are_judged_by_the_values_of_their_columns():
+    nullable = pd.DataFrame({"a": [1, 2], "b": [3, 4]}, dtype="Int64")
+    rows = Dataset.from_tensor_slices(nullable).to_arrays()
+    assert (rows.dtype, rows.tolist()) == (np.int64, [[1, 3], [2, 4]])
+    with pytest.raises(TypeError, match="mixed"):
+        Dataset.from_tensor_slices(pd.DataFrame({"a": [1], "b": ["x"]}, dtype="category"))
+
+
+def test_text_that_starts_with_a_missing_value_is_padded_as_text():
+    text = np.array([None, "a"], object)
+    batch, _ = Dataset.from_tensor_slices(text).batch(3, pad_remainder=True).peek()
+    assert batch.tolist() == [None, "a", ""]

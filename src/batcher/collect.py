@@ -10,6 +10,7 @@ from batcher._core import Gather
 from batcher.arguments import background_threads
 from batcher.loop import Loop
 from batcher.stages.base import Form, Stage
+from batcher.stages.unbatch import rows_of
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import join
@@ -22,9 +23,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
         raise ValueError("an endless dataset cannot be made into arrays; call take() first")
     blocks = list(stage.blocks(loop, loop.epoch, loop.start))
     if stage.batch_axes:
-        blocks = [
-            rows for block in blocks for batch in block if (rows := Columns.of(batch).whole())
-        ]
+        blocks = [rows for rows in rows_of(blocks) if rows]
     if not blocks:
         return _no_rows(stage.form, bool(stage.batch_axes))
     block = join(blocks)

@@ -71,7 +71,8 @@ class Dataset:
     @staticmethod
     def range(*args: int) -> Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
-        return Dataset._of(Range(builtins.range(*args)))
+        bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]
+        return Dataset._of(Range(builtins.range(*bounds)))
 
     # Stages
 

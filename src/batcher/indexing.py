@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from batcher._core import Listed, permutation
+from batcher._core import Gather, Listed, permutation
 from batcher.arguments import background_threads, describe, integer
-from batcher.columns.convert import as_array
+from batcher.columns.convert import as_array, is_instance
 from batcher.columns.dense import array_column
 from batcher.seeds import LARGEST_SEED, check_seed, derive_key
+
+# `out` is filled from batches small enough to stay in cache.
+OUT_BATCH_BYTES = 1 << 18
 
 
 class Permutation:
@@ -73,27 +75,35 @@ def gather(array: ArrayLike, indices: ArrayLike, out: NDArray[Any] | None = None
     source = as_array(array, "array")
     positions = _positions(indices, len(source))
     shape = positions.shape + source.shape[1:]
-    if out is not None:
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"out must be an array, got {describe(out)}")
-        if out.shape != shape or out.dtype != source.dtype or not out.flags.writeable:
-            raise ValueError(
-                f"out must be a writable array of shape {shape} and dtype {source.dtype}, "
-                f"got {describe(out)}"
-            )
-    rows: NDArray[Any] = array_column(source).take(Listed(positions), background_threads(None))
+    column, rows, threads = array_column(source), Listed(positions), background_threads(None)
     if out is None:
-        return rows.reshape(shape)
-    out[...] = rows.reshape(shape)
+        return np.reshape(column.take(rows, threads), shape)
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be an array, got {describe(out)}")
+    if out.shape != shape or out.dtype != source.dtype:
+        raise ValueError(
+            f"out must have shape {shape} and dtype {source.dtype}, got {describe(out)}"
+        )
+    if not out.flags.writeable:
+        raise ValueError("out must be writable, but it is read-only")
+    if positions.ndim != 1 or np.may_share_memory(out, source):
+        out[...] = np.reshape(column.take(rows, threads), shape)
+        return out
+    size = max(1, OUT_BATCH_BYTES * len(out) // max(1, out.nbytes))
+    for i, batch in enumerate(Gather(*column.plan(), rows, size, False, threads)):
+        out[i * size : (i + 1) * size] = batch
     return out
 
 
 def _positions(indices: Any, length: int) -> NDArray[np.int64]:
     """A private copy of `indices`, each in range(length)."""
     array = np.asarray(indices)
-    if np.ma.is_masked(indices) or (array.size and array.dtype.kind not in "iuO"):
+    huge = array.dtype == object and all(isinstance(index, int) for index in array.flat)
+    if is_instance(indices, "numpy.ma", "MaskedArray") or not (
+        array.dtype.kind in "iu" or huge or not array.size
+    ):
         raise TypeError(f"indices must be integers, got {describe(indices)}")
-    for index in map(operator.index, (array.min(), array.max()) if array.size else ()):
+    for index in map(int, (array.min(), array.max()) if array.size else ()):
         if not -length <= index < length:
             raise IndexError(f"index {index} is out of range for {length} rows")
     positions = array.astype(np.int64, order="C")

@@ -54,8 +54,8 @@ cdef class Gather(Leaves):
                 raise IndexError(f"column {column} has no row {rows.limit - 1}")
             row_bytes += collator.typical_bytes
             batch_bytes = collator.header_bytes + size * collator.row_bytes
-            if max(batch_bytes, size * row_bytes) >> 56:
-                raise MemoryError(f"cannot allocate a batch of {size:,} rows; lower the batch size")
+            if max(batch_bytes, size * row_bytes, size) >> 56:
+                raise MemoryError(f"cannot allocate {size:,} rows at once; take fewer")
             self.strides[column] = round_to_line(batch_bytes)
             spills |= collator.spill_count > 0
         self.divide(max(1, row_bytes), spills, min(threads, MOST_THREADS))

@@ -62,7 +62,7 @@ cdef Memory reserve(int64_t size, int64_t spill_count):
     if spill_count:
         memory.spills = <Spill*>calloc(spill_count, sizeof(Spill))
     if not memory.data or (spill_count and not memory.spills):
-        raise MemoryError(f"cannot allocate {size:,} bytes for a batch; lower the batch size")
+        raise MemoryError(f"cannot allocate {size:,} bytes; take fewer rows at once")
     memory.spill_count = spill_count
     return memory
 

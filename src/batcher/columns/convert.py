@@ -34,7 +34,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
 
 
 def one_per_row(value: Any, name: str, rows: int) -> NDArray[Any]:
-    array = as_array(list(value) if isinstance(value, tuple | range) else value, name)
+    array = as_array(list(value) if isinstance(value, tuple) else value, name)
     if array.shape not in ((rows,), (rows, 1)):
         raise ValueError(
             f"{name} must have one value for each of the {rows} rows, got shape {array.shape}"
@@ -55,11 +55,10 @@ def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
         )
     if is_instance(value, "torch", "Tensor"):
         return _from_tensor(value, name)
-    if hasattr(value, "columns") and len(dtypes := set(map(str, getattr(value, "dtypes", ())))) > 1:
-        raise TypeError(
-            f"{name} is a DataFrame of mixed dtypes ({', '.join(sorted(dtypes))}); pass "
-            "dict(frame) to keep each column's own, or frame.astype(...) to choose one"
-        )
+    if hasattr(value, "columns") and hasattr(value, "__array__"):
+        return _from_frame(value, name)
+    if isinstance(value, range):
+        return np.asarray(_checked_range(value, name), np.int64)
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         return np.asarray(value)
     return None
@@ -73,7 +72,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
 def _checked_range(values: range, name: str) -> range:
     ends = (values[0], values[-1]) if values else ()
     if values[LARGEST:] or not all(-LARGEST - 1 <= end <= LARGEST for end in ends):
-        raise ValueError(f"{name} must have fewer than 2**63 values that fit int64, got {values}")
+        raise ValueError(f"{name} is {values}, but must have under 2**63 values, all within int64")
     return values
 
 
@@ -87,6 +86,23 @@ def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
             f"{name} is a tensor that numpy cannot hold ({error}); "
             "convert it first, as with .float() or .to_dense()"
         ) from None
+
+
+def _from_frame(frame: Any, name: str) -> NDArray[Any]:
+    """A pandas, Polars or Arrow table, whose own conversion would find one dtype for any mix."""
+    dtypes = list(frame.dtypes if hasattr(frame, "dtypes") else frame.schema.types)
+    columns = []
+    if is_instance(frame, "pandas", "DataFrame") and not all(
+        isinstance(d, np.dtype) for d in dtypes
+    ):
+        columns = [np.asarray(column) for _, column in frame.items()]
+        dtypes = [column.dtype for column in columns]
+    if len(found := sorted(set(map(str, dtypes)))) > 1:
+        raise TypeError(
+            f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass a dict of its "
+            "columns, such as dict(frame), or choose one dtype with frame.astype(...)"
+        )
+    return np.stack(columns, axis=1) if columns else np.asarray(frame)
 
 
 def _from_list(values: list[Any], name: str) -> NDArray[Any]:
@@ -107,10 +123,14 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
             f"{name} is a list of arrays, which is ambiguous; pass a tuple for several columns, "
             "np.stack() for rows of one shape, or Ragged.from_rows() for rows of differing lengths"
         )
-    found = " and ".join(sorted(kind.__name__ for kind in kinds))
+    family = next((kind for kind in (_NUMBERS, str, bytes) if isinstance(items[0], kind)), ())
+    odd = next(i for i, item in enumerate(items) if not isinstance(item, family))
+    place = "".join(f"[{i}]" for i in np.unravel_index(odd, shape))
     raise TypeError(
-        f"{name} must hold only numbers, only str or only bytes, got a list of {found}; "
-        "convert the values, or pass np.array(values, dtype=object) to keep them as they are"
+        f"{name} must hold only numbers, only text or only bytes, got a list of "
+        f"{' and '.join(sorted(kind.__name__ for kind in kinds))} in which {name}{place} is "
+        f"{describe(items[odd])}; convert the values, or pass np.array(values, dtype=object) to "
+        "keep them as they are"
     )
 
 
@@ -121,12 +141,13 @@ def _flatten_list(values: list[Any], name: str) -> tuple[list[int], list[Any]]:
         check_depth(len(shape))
         shape.append(len(first))
         first = first[0] if first else None
-    for length in shape[1:]:
-        for item in values:
+    for axis, length in enumerate(shape[1:], 1):
+        for i, item in enumerate(values):
             if not isinstance(item, list | tuple) or len(item) != length:
+                place = "".join(f"[{i}]" for i in np.unravel_index(i, shape[:axis]))
                 raise ValueError(
-                    f"{name} has rows of differing lengths: expected {length} values, got "
-                    f"{describe(item)}; pass Ragged.from_rows() of it"
+                    f"{name} has rows of differing lengths: expected {length} values, but "
+                    f"{name}{place} is {describe(item)}; pass Ragged.from_rows() of it"
                 )
         values = list(chain.from_iterable(values))
     return shape, values
@@ -134,11 +155,11 @@ def _flatten_list(values: list[Any], name: str) -> tuple[list[int], list[Any]]:
 
 def _from_numbers(numbers: list[Any], kinds: set[type], name: str) -> NDArray[Any]:
     array = np.array(numbers)
-    if int in kinds and array.dtype.kind != "i":
-        # numpy turns to uint64, float64 or object when an integer does not fit.
+    if array.dtype.kind in "fcO" or (int in kinds and array.dtype.kind == "u"):
+        # numpy turns to uint64, float64 or object when integers do not fit together.
         exact = LARGEST if kinds <= {int, bool} else 2**53
-        for number in numbers:
-            if type(number) is int and abs(number) > exact:
+        for number in numbers if any(issubclass(kind, int | np.integer) for kind in kinds) else ():
+            if isinstance(number, int | np.integer) and abs(int(number)) > exact:
                 raise ValueError(
                     f"{name} holds {describe(number)}, which neither int64 nor float64 keeps "
                     "exactly here; pass an array of the dtype that you want"

@@ -51,11 +51,14 @@ class ObjectColumn(ArrayColumn):
         return Plan.call(self._copy_rows, row_numbers(self.length))
 
     def _copy_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
-        rows = real_rows(numbers)
-        batch = aligned_empty((len(numbers), *self.array.shape[1:]), self.array.dtype)
-        batch[: len(rows)] = self.array[rows]
+        array, rows = self.array, real_rows(numbers)
+        batch = aligned_empty((len(numbers), *array.shape[1:]), array.dtype)
+        if array.flags.c_contiguous:  # or take would copy all of it first
+            array.take(rows, 0, batch[: len(rows)], "clip")
+        else:
+            batch[: len(rows)] = array[rows]
         if len(rows) < len(numbers):
-            batch[len(rows) :] = blank_of(self.array)
+            batch[len(rows) :] = blank_of(array)
         return batch
 
 
@@ -71,11 +74,16 @@ def row_numbers(length: int) -> Plan:
 
 def real_rows(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     """The rows, counted from 0 and without padding, in a batch of `row_numbers`."""
-    return numbers[: np.count_nonzero(numbers)] - 1
+    padded = len(numbers) and not numbers[-1]
+    return (numbers[: np.count_nonzero(numbers)] if padded else numbers) - 1
 
 
 def blank_of(array: NDArray[Any]) -> Any:
     """What pads `array`: zero, or empty text."""
-    if array.dtype == object and array.size and isinstance(first := array.flat[0], str | bytes):
-        return "" if isinstance(first, str) else b""
+    if array.dtype == object:
+        for value in array.flat:
+            if isinstance(value, str | bytes):
+                return "" if isinstance(value, str) else b""
+            if value is not None and not isinstance(value, float):  # those may be missing text
+                break
     return np.zeros((), array.dtype)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from batcher._core import Span
 from batcher.loop import Loop
 from batcher.stages.base import Counting, Form, Stage
 from batcher.structure import names
@@ -28,10 +27,19 @@ class Unbatch(Counting):
             self.form = Form(tree, [spec._replace(shape=spec.shape[1:]) for spec in specs])
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        count = 0
-        for block in self.parent.blocks(loop, epoch, None):
-            for table in map(Columns.of, block):
-                rows = table.whole()
-                table.numbers = Span(range(count, count + len(rows)))
-                count += len(rows)
-                yield rows
+        if self.parent.form is not None and self.parent.form.specs[0].shape[0] == 0:
+            return iter(())  # and an endless parent would be searched for a row for ever
+        return rows_of(self.parent.blocks(loop, epoch, None))
+
+
+def rows_of(blocks: Iterable[Block]) -> Iterator[Block]:
+    count = 0
+    for block in blocks:
+        direct = block.table.unbatch(block.rows)
+        if direct is not None:
+            yield from direct
+            continue
+        for element in block:
+            table = Columns.of(element, first_row=count)
+            count += len(table.numbers)
+            yield table.whole()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ class Table(ABC):
         """One block of `blocks`, whose tables are of this class. None if there is no short cut."""
         return None
 
-    def unbatch(self, rows: Order) -> Block | None:
+    def unbatch(self, rows: Order) -> Iterable[Block] | None:
         """The rows of the elements at `rows`. None if there is no short cut."""
         return None
 

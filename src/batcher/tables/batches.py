@@ -19,6 +19,7 @@ class Collation:
 
     def __init__(self, schema: Schema, masked: bool, threads: int) -> None:
         self.schema, self.masked, self.threads = schema, masked, threads
+        self.adds_padding = masked
 
     def plan(self, table: Columns) -> Plan:
         if self.masked:
@@ -55,7 +56,15 @@ class Batches(ElementTable):
             table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
             yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
             return
-        if real < self.stride or not rows.is_range(len(self.numbers)):
-            source = source.pick(Groups(rows, real, self.stride, self.real.start))
-        for table, run in source.table.runs(source.rows, real, collation.schema):
+        for table, run in source.table.runs(self._rows_of(rows), real, collation.schema):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
+
+    def unbatch(self, rows: Order) -> list[Block] | None:
+        if self.collation.adds_padding or not isinstance(self.source.table, Columns):
+            return None
+        return [Block(self.source.table, self._rows_of(rows))]
+
+    def _rows_of(self, batches: Order) -> Order:
+        if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
+            return self.source.rows
+        return self.source.rows.pick(Groups(batches, len(self.real), self.stride, self.real.start))

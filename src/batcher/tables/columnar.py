@@ -15,6 +15,7 @@ from batcher.tables.schema import Schema
 
 # Single rows are cut from batches of about this size.
 ROW_BATCH_BYTES = 1 << 16
+UNBATCH_BYTES = 1 << 20
 
 
 class Columns(Table):
@@ -29,7 +30,7 @@ class Columns(Table):
         self.typical_bytes = max(1, sum(each.typical_bytes for each in self.plan.collators))
 
     @staticmethod
-    def of(data: Any) -> Columns:
+    def of(data: Any, first_row: int = 0) -> Columns:
         tree, leaves = flatten(data)
         if not leaves:
             raise ValueError(f"data must have at least one column, got {data!r}")
@@ -41,7 +42,7 @@ class Columns(Table):
                     f"columns differ in length: {labels[0]} has {columns[0].length} rows, "
                     f"{label} has {column.length}"
                 )
-        return Columns(tree, columns)
+        return Columns(tree, columns, Span(range(first_row, first_row + columns[0].length)))
 
     @cached_property
     def _flat_plan(self) -> Plan:
@@ -58,6 +59,18 @@ class Columns(Table):
     def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
         schema.admit(self.tree, self.specs, self.numbers[rows[0]])
         yield self, rows
+
+    def unbatch(self, rows: Order) -> Iterator[Block] | None:
+        lengths = {
+            spec.shape[0] if spec.shape and spec.kind == "dense" else 0 for spec in self.specs
+        }
+        return self._unbatch_dense(rows) if len(lengths) == 1 and lengths != {0} else None
+
+    def _unbatch_dense(self, rows: Order) -> Iterator[Block]:
+        size = max(1, UNBATCH_BYTES // self.typical_bytes)
+        for batches in Gather(*self._flat_plan, rows, size):
+            flat = [each.reshape(len(each) * each.shape[1], *each.shape[2:]) for each in batches]
+            yield Columns(self.tree, [as_column(each, "data") for each in flat]).whole()
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         parts = []
