@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from reference_order import derive_key, permutation, shuffle_buffer
+import numpy as np
+from reference_order import derive_key, draws, permutation, shuffle_buffer, split
 
 ENDLESS_PASSES = 2**32
 
@@ -48,6 +49,11 @@ class Model:
 
         return self.then(batches)
 
+    def distribute(self, rank, world_size):
+        return self.then(
+            lambda batches: (np.array_split(each, world_size)[rank].tolist() for each in batches)
+        )
+
     def unbatch(self):
         return self.then(itertools.chain.from_iterable)
 
@@ -75,3 +81,23 @@ class Model:
             return (items[row_at(position)] for position in range(len(items)))
 
         return replace(self, elements=shuffled, kinds=(*self.kinds, "shuffle"))
+
+    def sample(self, num_samples=None, *, weights=None, seed):
+        def drawn(epoch):
+            items = list(self.elements(epoch))
+            key = derive_key("sample", self.kinds.count("sample"), seed, epoch)
+            row_at = draws(len(items), key, weights)
+            count = len(items) if num_samples is None else num_samples
+            return (items[row_at(position)] for position in range(count))
+
+        return replace(self, elements=drawn, kinds=(*self.kinds, "sample"))
+
+    def split(self, sizes, *, seed=0, stratify=None):
+        items = self.loop()
+        return tuple(
+            self.then(lambda _, rows=rows: (items[row] for row in rows))
+            for rows in split(sizes, seed, stratify)
+        )
+
+    def __len__(self):
+        return len(self.loop())

@@ -1,21 +1,26 @@
-"""The order of every shuffle, in plain Python. It is a promise: the kernels must equal this."""
+"""The order of shuffle, sample and split, in plain Python. It is a promise: batcher equals this."""
 
 import hashlib
 import itertools
+from collections import Counter
 
 LARGEST_TABLE = 4096
 FEISTEL_ROUNDS = 8
+GOLDEN_GAMMA = 0x9E3779B97F4A7C15
+
+
+def hashed(text):
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
 
 
 def derive_key(kind, ordinal, seed, epoch):
     """The key of a stage that follows `ordinal` others of its `kind`."""
-    digest = hashlib.blake2b(f"{kind} {ordinal} {seed} {epoch}".encode(), digest_size=8).digest()
-    return int.from_bytes(digest, "little")
+    return hashed(f"{kind} {ordinal} {seed} {epoch}")
 
 
 def splitmix64(state):
     while True:
-        state = bits = (state + 0x9E3779B97F4A7C15) % 2**64
+        state = bits = (state + GOLDEN_GAMMA) % 2**64
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
         bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
         yield bits ^ bits >> 31
@@ -74,3 +79,76 @@ def permutation(n, key):
     if n > LARGEST_TABLE:
         return feistel(n, key)
     return list(drain(list(range(n)), splitmix64(key)))[::-1].__getitem__
+
+
+def quantise(weights, total_units):
+    """Whole numbers in proportion to `weights`. The first of the heaviest takes what is left."""
+    largest = max(weights)
+    scaled = [weight / largest for weight in weights]
+    total = lost = 0.0
+    for weight in scaled:  # Kahan's sum, whose rounding is part of the promise
+        term = weight - lost
+        grown = total + term
+        lost, total = (grown - total) - term, grown
+    units = [int(weight * (total_units / total)) for weight in scaled]
+    units[weights.index(largest)] += total_units - sum(units)
+    return units
+
+
+def alias_table(weights, bucket):
+    """For each row that does not fill its bucket: its own units, and the row that has the rest."""
+    units, table, donor = quantise(weights, len(weights) * bucket), {}, 0
+    for sweep in range(len(units)):
+        row = sweep
+        while row <= sweep and units[row] < bucket:
+            while units[donor] <= bucket:
+                donor += 1
+            table[row] = units[row], donor
+            units[donor] -= bucket - units[row]
+            row = donor
+    return table
+
+
+def draws(n, key, weights=None):
+    """A function from the number of a draw to its row in range(n)."""
+    bits = 62 - n.bit_length()
+    table = {} if weights is None else alias_table(list(map(float, weights)), 2**bits)
+
+    def row_at(position):
+        stream = splitmix64(next(splitmix64(key + position * GOLDEN_GAMMA)))
+        row = below(stream, n)
+        if row not in table:
+            return row
+        own_units, other = table[row]
+        return row if next(stream) >> (64 - bits) < own_units else other
+
+    return row_at
+
+
+def quotas(class_sizes, counts, key):
+    """How many rows of each class go to each part."""
+    n, lot = sum(counts), permutation(len(class_sizes), key)
+    table = [[size * count // n for count in counts] for size in class_sizes]
+    for part, count in enumerate(counts):
+        ranking = sorted(  # most rows still to place, then largest remainder, then by lot
+            (sum(quota) - size, -(size * count % n), lot(number), number)
+            for number, (size, quota) in enumerate(zip(class_sizes, table, strict=True))
+        )
+        for *_, number in ranking[: count - sum(quota[part] for quota in table)]:
+            table[number][part] += 1
+    return table
+
+
+def split(counts, seed, labels=None):
+    """The rows of each part. Without `labels`, all rows are of one class."""
+    n = sum(counts)
+    labels = [None] * n if labels is None else labels
+    shuffled = list(map(permutation(n, hashed(f"split {seed}")), range(n)))
+    classes = Counter(labels)  # in order of first appearance
+    table = quotas(list(classes.values()), counts, hashed(f"stratify {seed}"))
+    parts = [[] for _ in counts]
+    for label, quota in zip(classes, table, strict=True):
+        members = (row for row in shuffled if labels[row] == label)
+        for part, count in zip(parts, quota, strict=True):
+            part += itertools.islice(members, count)
+    return list(map(sorted, parts))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from chains import apply, chains
 from helpers import TENSORFLOW_CASES, as_lists, assert_same, wide_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,50 +11,6 @@ from model import Model
 from batcher import Dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*split.*:UserWarning")  # skip after shuffle
-
-
-def apply(stages, source, **batch_options):
-    """Call each of `stages`, given as `(name, *arguments)`, on a Dataset or a Model."""
-    for name, *arguments in stages:
-        source = getattr(source, name)(*arguments, **(batch_options if name == "batch" else {}))
-    return source
-
-
-@st.composite
-def chains(draw):
-    """Valid and finite chains of stages."""
-    stages, indexed = [], True
-    even_axes = []  # for each axis that batching added, whether all elements agree on its size
-    for _ in range(draw(st.integers(1, 7))):
-        names = ["shuffle", "repeat", "take", "skip", "shard"]
-        names += ["batch"] * 2 * all(even_axes) + ["unbatch"] * bool(even_axes)
-        match name := draw(st.sampled_from(names)):
-            case "shuffle":
-                sizes = st.integers(1, 40) | (st.none() if indexed else st.nothing())
-                size = draw(sizes)
-                stages.append((name, size, draw(st.integers(0, 3)), draw(st.booleans())))
-                indexed = size is None
-            case "repeat":
-                count = draw(st.sampled_from([2, 3, 1, None, 0]))
-                stages.append((name, count))
-                if count is None:
-                    stages.append(("take", draw(st.integers(1, 50))))
-            case "take":
-                stages.append((name, draw(st.integers(-1, 60))))
-            case "skip":
-                stages.append((name, draw(st.integers(0, 4))))
-            case "shard":
-                count = draw(st.integers(1, 3))
-                stages.append((name, count, draw(st.integers(0, count - 1))))
-            case "batch":
-                even_axes.append(draw(st.booleans()))
-                stages.append((name, draw(st.integers(1, 7)), even_axes[-1]))
-            case "unbatch":
-                even_axes.pop()
-                stages.append((name,))
-        indexed &= name not in ("repeat", "batch")
-    return stages
-
 
 thread_counts = st.sampled_from([None, 0, 1, 3])
 
