@@ -4,13 +4,18 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-ecosystem lint bench clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest
+
+# The frameworks are large, so they get an environment of their own.
+test-ecosystem:
+	$(MAKE) VENV=.venv-ecosystem .venv-ecosystem/built .venv-ecosystem/has-ecosystem
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem
 
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
