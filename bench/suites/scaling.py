@@ -1,0 +1,98 @@
+"""Resuming far into an epoch, one rank among many, and weighted sampling."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+from batcher import Batcher, Dataset, Permutation
+from bench.harness import Contender, race, report, require, speedups
+from bench.workloads import WORKLOADS
+
+WORKLOAD = WORKLOADS[1]
+WORLD_SIZE = 64
+
+
+def resume(rows=10**12, position=10**11, batch_size=1000):
+    loader = partial(Batcher, range(rows), batch_size, shuffle=True, seed=0)
+    far = loader(world_size=position // batch_size)  # one step of these ranks reaches `position`
+    next(iter(far))
+    state = far.state_dict()
+
+    def first_batch():
+        resumed = loader()
+        resumed.load_state_dict(state)
+        return itertools.islice(resumed, 1)
+
+    def check(batches):
+        expected = Permutation(rows, 0)[position : position + batch_size]
+        require(np.array_equal(next(batches), expected), "the loop resumes at the wrong row")
+
+    print(f"First batch after resuming at row {position:,} of {rows:,}, shuffled")
+    seconds = race([Contender("resume", first_batch, check)])["resume"]
+    report("time", [1e3 * elapsed for elapsed in seconds], "ms", at_most=10)
+
+
+def checked_rows(features, batches):
+    """The row numbers in `batches`, once their features are seen to match."""
+    x, y = map(np.concatenate, zip(*batches, strict=True))
+    rows = y[:, 0].astype(np.int64)
+    require(np.array_equal(x, features[rows]), "features do not match their labels")
+    return rows
+
+
+def one_rank(features, labels):
+    """Each contender runs as many epochs as there are ranks, so both get as many rows."""
+
+    def contender(name, world_size):
+        def check(batches):
+            rows = checked_rows(features, batches)
+            require(len(rows) == len(labels), "the rank gets the wrong number of rows")
+            epochs = np.sort(rows.reshape(world_size, -1))
+            require(np.diff(epochs).all(), "a row is doubled within an epoch")
+
+        options = {"shuffle": True, "seed": 0, "epochs": world_size, "world_size": world_size}
+        start = partial(Batcher, (features, labels), WORKLOAD.batch_size, **options)
+        return Contender(name, start, check)
+
+    print(f"One rank of {WORLD_SIZE}: {WORKLOAD}")
+    compare(contender("one of many", WORLD_SIZE), contender("lone rank", 1), at_least=0.5)
+
+
+def weighted(features, labels):
+    count, batch_size = len(labels), WORKLOAD.batch_size
+    weights = np.random.default_rng(0).random(count)
+
+    def sample():
+        rows = Dataset.from_tensor_slices((features, labels))
+        return rows.sample(weights=weights).batch(batch_size)
+
+    def choice():
+        drawn = np.random.default_rng().choice(count, count, p=weights / weights.sum())
+        for start in range(0, count, batch_size):
+            rows = drawn[start : start + batch_size]
+            yield features.take(rows, axis=0), labels.take(rows, axis=0)
+
+    def check(batches):
+        rows = checked_rows(features, batches)
+        require(len(rows) == count, "the number of draws is wrong")
+        error = weights[rows].mean() - np.average(weights, weights=weights)
+        require(abs(error) < 0.002, "draws do not follow the weights")
+
+    print(f"Weighted sampling, set-up included: {WORKLOAD}")
+    compare(Contender("sample", sample, check), Contender("choice", choice, check), at_least=5)
+
+
+def compare(ours, baseline, at_least):
+    seconds = race([ours, baseline])
+    for name, rounds in seconds.items():
+        report(name, [WORKLOAD.rows / 1e6 / elapsed for elapsed in rounds], "M rows/s")
+    ratios = speedups(seconds, of=ours.name, over=baseline.name)
+    report(f"{ours.name} / {baseline.name}", ratios, "x", at_least=at_least)
+
+
+def run():
+    resume()
+    data = WORKLOAD.make()
+    one_rank(*data)
+    weighted(*data)
