@@ -14,6 +14,8 @@ include "kernels/sample.pxi"
 # How rows become batches: one collator for each kind of column.
 include "kernels/collator.pxi"
 include "kernels/dense.pxi"
+include "kernels/cast.pxi"
+include "kernels/ragged.pxi"
 
 # Who does the work: threads fill batches ahead of the cursor that hands them out.
 include "kernels/tree.pxi"

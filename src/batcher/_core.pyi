@@ -8,6 +8,8 @@ USES_AVX2: bool
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
 
+class Memory: ...
+
 # Orders
 
 class Order:
@@ -61,6 +63,29 @@ class MaskCollator(Collator):
 class DenseCollator(Collator):
     def __init__(self, array: NDArray[Any]) -> None: ...
 
+class CastCollator(Collator):
+    @staticmethod
+    def supports(array: NDArray[Any], dtype: DTypeLike) -> bool: ...
+    def __init__(
+        self, array: NDArray[Any], dtype: DTypeLike, scale: ArrayLike, offset: ArrayLike
+    ) -> None: ...
+
+class BoundsCollator(Collator):
+    def __init__(self, offsets: NDArray[np.int64], value_count: int) -> None: ...
+
+class ValuesCollator(Collator):
+    def __init__(self, values: Collator, offsets: NDArray[np.int64]) -> None: ...
+
+class PaddedCollator(Collator):
+    def __init__(
+        self,
+        values: Collator,
+        offsets: NDArray[np.int64],
+        width: int,
+        blank: bytes,
+        refuse: Callable[[int, int], Exception],
+    ) -> None: ...
+
 # Loops
 
 class Tree:
@@ -103,6 +128,7 @@ class Progress:
     ended: bool
     closed: bool
     wait_seconds: float
+    def check_open(self) -> None: ...
     @property
     def total_seconds(self) -> float: ...
 

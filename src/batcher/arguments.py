@@ -5,10 +5,12 @@ from __future__ import annotations
 import operator
 import os
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+AUTOTUNE = -1
 LARGEST = 2**63 - 1
 # Beyond this many, threads compete for memory bandwidth and with the model.
 MOST_DEFAULT_THREADS = 4
@@ -43,6 +45,12 @@ def flag(name: str, value: Any) -> bool:
     if isinstance(value, int | np.bool_ | np.integer) and value in (0, 1):
         return bool(value)
     raise TypeError(f"{name} must be True or False, got {describe(value)}")
+
+
+def function(name: str, value: Callable[..., Any]) -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, got {describe(value)}")
+    return value
 
 
 def usable_cpus() -> int:

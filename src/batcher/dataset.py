@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any
 
-from batcher import collect, pickling
+from batcher import pickling
 from batcher.arguments import LARGEST, integer
 from batcher.epochs import Counter, Tracker
 from batcher.iterator import DatasetIterator, iterate
@@ -16,13 +16,21 @@ from batcher.loop import Loop, Stats
 from batcher.seeds import LARGEST_SEED, Seed
 from batcher.stages.base import Stage
 from batcher.stages.batch import Batch
+from batcher.stages.cache import cache, to_arrays
+from batcher.stages.cast import Cast
 from batcher.stages.distribute import Distribute
+from batcher.stages.filter import Filter
+from batcher.stages.generator import FromGenerator
+from batcher.stages.map import Map, RandomMap
+from batcher.stages.padded_batch import PaddedBatch
+from batcher.stages.prefetch import Prefetch
 from batcher.stages.repeat import Repeat
 from batcher.stages.sample import Sample
 from batcher.stages.shuffle import BufferedShuffle, FullShuffle
 from batcher.stages.slices import Range, Slices
 from batcher.stages.split import split
 from batcher.stages.subset import Shard, Skip, Take
+from batcher.stages.torch import AsTorch
 from batcher.stages.unbatch import Unbatch
 from batcher.state import load_state, save_state
 
@@ -54,7 +62,7 @@ class Dataset:
     def _of(stage: Stage, parent: Dataset | None = None) -> Dataset:
         dataset = object.__new__(Dataset)
         tracker = None if parent is None else parent._tracker
-        counter = parent._tracker.counter if parent and parent._stage.varies else Counter()
+        counter = tracker.counter if tracker and stage.parent and stage.parent.varies else Counter()
         dataset._stage, dataset._tracker = stage, Tracker(counter, tracker)
         return dataset
 
@@ -73,6 +81,11 @@ class Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
         bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]
         return Dataset._of(Range(builtins.range(*bounds)))
+
+    @staticmethod
+    def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
+        """The rows that `fn()` yields. It is called once for each pass."""
+        return Dataset._of(FromGenerator(fn))
 
     # Stages
 
@@ -112,6 +125,91 @@ class Dataset:
         """
         stage = Batch(self._stage, batch_size, drop_remainder, pad_remainder, num_threads)
         return self._of(stage, self)
+
+    def padded_batch(
+        self,
+        batch_size: int,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+        *,
+        pad_remainder: bool = False,
+        lengths: bool = False,
+        num_threads: int | None = None,
+    ) -> Dataset:
+        """`batch`, with `Ragged` columns and rows of differing shapes padded at the end.
+
+        `padded_shapes` and `padding_values` are nested like the rows. `None` in a shape is the
+        longest in the batch, and a row longer than a fixed length is an error. With `lengths`,
+        each column that is `Ragged`, or has `None` first in its shape, is `(dense, lengths)`.
+
+        >>> from batcher import Ragged
+        >>> tokens = Dataset.from_tensor_slices(Ragged.from_rows([[1], [2, 3]]))
+        >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
+        [[1, -1], [2, 3]]
+        """
+        batching = batch_size, drop_remainder, pad_remainder, num_threads
+        stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
+        return self._of(stage, self)
+
+    def map(self, fn: Callable[..., Any], num_parallel_calls: int | None = None) -> Dataset:
+        """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
+
+        `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
+        number, `fn` runs only for those that this rank receives.
+        """
+        return self._of(Map(self._stage, fn, num_parallel_calls), self)
+
+    def random_map(
+        self,
+        fn: Callable[..., Any],
+        *,
+        seed: int | None = None,
+        num_parallel_calls: int | None = None,
+    ) -> Dataset:
+        """`map`, with a `np.random.Generator` as the last argument.
+
+        It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
+        """
+        return self._of(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)), self)
+
+    def filter(self, fn: Callable[..., Any]) -> Dataset:
+        """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
+        return self._of(Filter(self._stage, fn), self)
+
+    def cast(self, dtype: Any, *, column: Any = None, scale: Any = 1, offset: Any = 0) -> Dataset:
+        """`x.astype(dtype) * scale + offset` on one column, with numpy's exact result.
+
+        `column` is a key, a position or a tuple of them, and is needed if there are several.
+        `scale` and `offset` need float32 or float64, and broadcast against a row.
+        """
+        return self._of(Cast(self._stage, dtype, column, scale, offset), self)
+
+    def prefetch(self, buffer_size: int) -> Dataset:
+        """Run what is upstream on a thread, up to `buffer_size` elements ahead of the loop."""
+        return self._of(Prefetch(self._stage, buffer_size), self)
+
+    def cache(self) -> Dataset:
+        """Read one pass into memory, now. The result's rows can be reached by number."""
+        loop = Loop()
+        loop.begin(self._tracker.counter.epoch, None, self._stage.seeds)
+        return self._of(cache(self._stage, loop), self)
+
+    def as_torch(self, device: Any = None) -> Dataset:
+        """Numeric columns as tensors, with no copy on the CPU.
+
+        A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
+        """
+        return self._of(AsTorch(self._stage, device), self)
+
+    def as_keras(self) -> Any:
+        """What Keras 3's `fit`, `evaluate` and `predict` take: one loop for each Keras epoch.
+
+        A mask becomes `sample_weight`. A dataset of unknown length is read once, now, to count it.
+        """
+        from batcher.keras import KerasDataset
+
+        return KerasDataset(self._stage, self._tracker, self.__iter__)
 
     def unbatch(self) -> Dataset:
         """Split each element along its first axis."""
@@ -201,7 +299,7 @@ class Dataset:
         """All the rows of the next loop as one batch, without starting it."""
         loop = Loop()
         self._preview(loop)
-        return collect.to_arrays(self._stage, loop)
+        return to_arrays(self._stage, loop)
 
     def _preview(self, loop: Loop) -> None:
         self._tracker.preview(loop, self._stage.seeds)

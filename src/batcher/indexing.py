@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._core import Gather, Listed, permutation
 from batcher.arguments import background_threads, describe, integer
-from batcher.columns.convert import as_array, is_instance
+from batcher.arrays import as_array, positions_in
 from batcher.columns.dense import array_column
 from batcher.seeds import LARGEST_SEED, check_seed, derive_key
 
@@ -43,7 +43,7 @@ class Permutation:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return self._order.slice(index.start, index.stop, index.step).to_array()
-        positions = _positions(index, len(self))
+        positions = positions_in(index, len(self))
         rows = self._order.pick(Listed(positions)).to_array().reshape(positions.shape)
         return rows if rows.ndim else int(rows)
 
@@ -73,7 +73,7 @@ def gather(array: ArrayLike, indices: ArrayLike, out: NDArray[Any] | None = None
     array([30, 10, 30])
     """
     source = as_array(array, "array")
-    positions = _positions(indices, len(source))
+    positions = positions_in(indices, len(source))
     shape = positions.shape + source.shape[1:]
     column, rows, threads = array_column(source), Listed(positions), background_threads(None)
     if out is None:
@@ -93,19 +93,3 @@ def gather(array: ArrayLike, indices: ArrayLike, out: NDArray[Any] | None = None
     for i, batch in enumerate(Gather(*column.plan(), rows, size, False, threads)):
         out[i * size : (i + 1) * size] = batch
     return out
-
-
-def _positions(indices: Any, length: int) -> NDArray[np.int64]:
-    """A private copy of `indices`, each in range(length)."""
-    array = np.asarray(indices)
-    huge = array.dtype == object and all(isinstance(index, int) for index in array.flat)
-    if is_instance(indices, "numpy.ma", "MaskedArray") or not (
-        array.dtype.kind in "iu" or huge or not array.size
-    ):
-        raise TypeError(f"indices must be integers, got {describe(indices)}")
-    for index in map(int, (array.min(), array.max()) if array.size else ()):
-        if not -length <= index < length:
-            raise IndexError(f"index {index} is out of range for {length} rows")
-    positions = array.astype(np.int64, order="C")
-    positions[positions < 0] += length
-    return positions

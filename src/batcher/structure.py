@@ -47,14 +47,31 @@ def graft(tree: Tree, branches: Iterable[Tree]) -> Tree:
     return Tree(tuple([graft(child, remaining) for child in tree.children]), tree.keys, tree.maker)
 
 
-def paths(tree: Tree) -> Iterator[Path]:
-    """The keys and positions that lead to each leaf."""
+def paths(tree: Tree, fields: bool = False) -> Iterator[Path]:
+    """The keys and positions, or with `fields` namedtuples' names, that lead to each leaf."""
     if tree.children is None:
         yield ()
         return
-    for key, child in zip(tree.keys or range(len(tree.children)), tree.children, strict=True):
-        for rest in paths(child):
+    keys = tree.keys or (fields and getattr(tree.maker, "_fields", None))
+    for key, child in zip(keys or range(len(tree.children)), tree.children, strict=True):
+        for rest in paths(child, fields):
             yield (key, *rest)
+
+
+def match(tree: Tree, value: Any, name: str) -> list[Any]:
+    """The part of `value` for each leaf. One value stands for all below it."""
+    if tree.children is None:
+        return [value]
+    if not isinstance(value, (*NESTED, list)):
+        return [value] * tree.leaf_count
+    if tree.keys is not None and isinstance(value, Mapping) and set(value) <= set(tree.keys):
+        parts = [value.get(key) for key in tree.keys]
+    elif tree.keys is None and not isinstance(value, Mapping) and len(value) == len(tree.children):
+        parts = list(value)
+    else:
+        raise ValueError(f"{name} must be nested like the rows, {render(tree)}, got {value!r}")
+    pairs = zip(tree.children, parts, strict=True)
+    return [leaf for child, part in pairs for leaf in match(child, part, name)]
 
 
 def names(tree: Tree) -> list[str]:

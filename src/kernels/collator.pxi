@@ -42,6 +42,22 @@ cdef class FixedWidth(Collator):
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         pass
 
+    cdef void write_span(self, char* out, int64_t first, int64_t count) noexcept nogil:
+        """Write the `count` rows from `first` on."""
+        cdef int64_t rows[ORDER_STRIP + LOOKAHEAD]
+        cdef int64_t i, strip
+        while count:
+            strip = min(count, <int64_t>ORDER_STRIP)
+            for i in range(strip + LOOKAHEAD):
+                rows[i] = first + i
+            self.write(out, rows, strip)
+            out += strip * self.row_bytes
+            first += strip
+            count -= strip
+
+    cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
+        pass
+
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         cdef char* out = stretch.batch + stretch.at * self.row_bytes
         self.write(out, stretch.rows, stretch.count)

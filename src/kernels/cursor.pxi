@@ -1,6 +1,10 @@
 cdef object NOTHING = object()
 
 
+class Closed(BaseException):
+    """Unwinds the work for a loop that another thread has closed."""
+
+
 cdef class Progress:
     """How far a loop has got. It outlives the loop's cursor, and does not keep it alive."""
 
@@ -10,6 +14,10 @@ cdef class Progress:
     cdef readonly bint ended, closed
     cdef readonly double wait_seconds
     cdef double began, stopped
+
+    def check_open(self):
+        if self.closed:
+            raise Closed
 
     @property
     def total_seconds(self):
@@ -55,6 +63,8 @@ cdef class Cursor:
                 element = (<Gather>self.piece).next_ready()
             else:
                 element = self.wait_for_element()
+        except Closed:
+            element = NOTHING
         except BaseException as error:
             self.busy = False
             self.shut()

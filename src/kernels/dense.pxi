@@ -136,3 +136,12 @@ cdef class DenseCollator(FixedWidth):
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         copy_rows(&self.layout, out, rows, count)
+
+    cdef void write_span(self, char* out, int64_t first, int64_t count) noexcept nogil:
+        if self.layout.axes or self.layout.stride != self.row_bytes:
+            FixedWidth.write_span(self, out, first, count)
+        else:
+            memcpy(out, self.layout.data + first * self.row_bytes, count * self.row_bytes)
+
+    cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
+        prefetch_row(self.layout.data + first * self.layout.stride, count * self.row_bytes)

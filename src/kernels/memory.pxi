@@ -56,6 +56,18 @@ cdef class Memory:
         free(self.data)
 
 
+cdef char* allocate_spill(Spill* spill, int64_t count, int64_t item_bytes) noexcept nogil:
+    if <double>count * item_bytes < 1e18:
+        spill.data = <char*>allocate_aligned(count * item_bytes)
+    return spill.data
+
+
+cdef char* spilled(const Spill* spill) except NULL:
+    if not spill.data:
+        raise MemoryError("cannot allocate the values of a batch; take fewer rows at once")
+    return spill.data
+
+
 cdef Memory reserve(int64_t size, int64_t spill_count):
     cdef Memory memory = Memory.__new__(Memory)
     memory.data = <char*>allocate_aligned(size)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batcher._core import Collator, Gather, Order, Tree
+from batcher.scaling import Scaling
 from batcher.structure import LEAF, graft
 
 
@@ -50,7 +51,7 @@ class Column(ABC):
 
     spec: Spec
     length: int
-    source: Any  # what a pickle holds, to make the column from
+    source: Any = None  # what a pickle holds, to make the column from
 
     @abstractmethod
     def plan(self) -> Plan: ...
@@ -58,6 +59,9 @@ class Column(ABC):
     @abstractmethod
     def concatenate(self, batches: list[Any]) -> Any:
         """One batch of the rows of `batches`, which come from columns of this spec."""
+
+    @abstractmethod
+    def cast(self, scaling: Scaling) -> Column: ...
 
     def split(self, batch: Iterable[Any]) -> Iterable[Any]:
         """The rows of one of this column's batches."""

@@ -1,172 +1,23 @@
-"""From what users pass to columns, refusing whatever would be silently misread."""
+"""The column for each kind of data that users pass."""
 
 from __future__ import annotations
 
-import sys
-from itertools import chain
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from batcher.arguments import LARGEST, describe
+from batcher.arrays import as_array, checked_range, is_sparse
 from batcher.columns.base import Column
 from batcher.columns.dense import RangeColumn, array_column
-from batcher.structure import check_depth
-
-_NUMBERS = (int, float, complex, np.number, np.bool_)
+from batcher.columns.ragged import RaggedColumn
+from batcher.columns.sparse import SparseColumn
+from batcher.ragged import Ragged, checked_offsets
 
 
 def as_column(value: Any, name: str) -> Column:
     if isinstance(value, range):
-        return RangeColumn(_checked_range(value, name))
+        return RangeColumn(checked_range(value, name))
+    if isinstance(value, Ragged):
+        offsets = checked_offsets(value.offsets, len(value.values), f"the offsets of {name}")
+        return RaggedColumn(array_column(value.values), offsets)
+    if is_sparse(value):
+        return SparseColumn.of(value, name)
     return array_column(as_array(value, name))
-
-
-def as_array(value: Any, name: str) -> NDArray[Any]:
-    """An array with at least one axis."""
-    array = to_numpy(value, name)
-    if array is None or not array.ndim:
-        raise TypeError(
-            f"{name} must be an array, list or range with one entry per row, got {describe(value)}"
-        )
-    return array
-
-
-def one_per_row(value: Any, name: str, rows: int) -> NDArray[Any]:
-    array = as_array(list(value) if isinstance(value, tuple) else value, name)
-    if array.shape not in ((rows,), (rows, 1)):
-        raise ValueError(
-            f"{name} must have one value for each of the {rows} rows, got shape {array.shape}"
-        )
-    return array.reshape(rows)
-
-
-def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
-    """`value` as an array, without a copy where it can be. None if it is not array-like."""
-    if type(value) is np.ndarray:
-        return value
-    if isinstance(value, list):
-        return _from_list(value, name)
-    if is_instance(value, "numpy.ma", "MaskedArray"):
-        raise TypeError(
-            f"{name} is a masked array, whose mask would be lost; pass its filled() values, "
-            "and np.ma.getmaskarray() of it as another column"
-        )
-    if is_instance(value, "torch", "Tensor"):
-        return _from_tensor(value, name)
-    if hasattr(value, "columns") and hasattr(value, "__array__"):
-        return _from_frame(value, name)
-    if isinstance(value, range):
-        return np.asarray(_checked_range(value, name), np.int64)
-    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-        return np.asarray(value)
-    return None
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance`, without the import: until a module is imported it has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _checked_range(values: range, name: str) -> range:
-    ends = (values[0], values[-1]) if values else ()
-    if values[LARGEST:] or not all(-LARGEST - 1 <= end <= LARGEST for end in ends):
-        raise ValueError(f"{name} is {values}, but must have under 2**63 values, all within int64")
-    return values
-
-
-def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
-    if tensor.device.type != "cpu":
-        raise TypeError(f"{name} is a tensor on {tensor.device}; move it with .cpu()")
-    try:
-        return np.asarray(tensor.numpy(force=True))
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(
-            f"{name} is a tensor that numpy cannot hold ({error}); "
-            "convert it first, as with .float() or .to_dense()"
-        ) from None
-
-
-def _from_frame(frame: Any, name: str) -> NDArray[Any]:
-    """A pandas, Polars or Arrow table, whose own conversion would find one dtype for any mix."""
-    dtypes = list(frame.dtypes if hasattr(frame, "dtypes") else frame.schema.types)
-    columns = []
-    if is_instance(frame, "pandas", "DataFrame") and not all(
-        isinstance(d, np.dtype) for d in dtypes
-    ):
-        columns = [np.asarray(column) for _, column in frame.items()]
-        dtypes = [column.dtype for column in columns]
-    if len(found := sorted(set(map(str, dtypes)))) > 1:
-        raise TypeError(
-            f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass a dict of its "
-            "columns, such as dict(frame), or choose one dtype with frame.astype(...)"
-        )
-    return np.stack(columns, axis=1) if columns else np.asarray(frame)
-
-
-def _from_list(values: list[Any], name: str) -> NDArray[Any]:
-    shape, items = _flatten_list(values, name)
-    kinds = set(map(type, items))
-
-    def all_are(expected: type | tuple[type, ...]) -> bool:
-        return all(issubclass(kind, expected) for kind in kinds)
-
-    if all_are(_NUMBERS):
-        return _from_numbers(items, kinds, name).reshape(shape)
-    if all_are(str) or all_are(bytes):
-        return object_array(items).reshape(shape)
-    if all_are(np.datetime64):
-        return np.array(items).reshape(shape)
-    if any(hasattr(kind, "shape") and not issubclass(kind, np.generic) for kind in kinds):
-        raise TypeError(
-            f"{name} is a list of arrays, which is ambiguous; pass a tuple for several columns, "
-            "np.stack() for rows of one shape, or Ragged.from_rows() for rows of differing lengths"
-        )
-    family = next((kind for kind in (_NUMBERS, str, bytes) if isinstance(items[0], kind)), ())
-    odd = next(i for i, item in enumerate(items) if not isinstance(item, family))
-    place = "".join(f"[{i}]" for i in np.unravel_index(odd, shape))
-    raise TypeError(
-        f"{name} must hold only numbers, only text or only bytes, got a list of "
-        f"{' and '.join(sorted(kind.__name__ for kind in kinds))} in which {name}{place} is "
-        f"{describe(items[odd])}; convert the values, or pass np.array(values, dtype=object) to "
-        "keep them as they are"
-    )
-
-
-def _flatten_list(values: list[Any], name: str) -> tuple[list[int], list[Any]]:
-    shape: list[int] = []
-    first: Any = values
-    while isinstance(first, list | tuple):
-        check_depth(len(shape))
-        shape.append(len(first))
-        first = first[0] if first else None
-    for axis, length in enumerate(shape[1:], 1):
-        for i, item in enumerate(values):
-            if not isinstance(item, list | tuple) or len(item) != length:
-                place = "".join(f"[{i}]" for i in np.unravel_index(i, shape[:axis]))
-                raise ValueError(
-                    f"{name} has rows of differing lengths: expected {length} values, but "
-                    f"{name}{place} is {describe(item)}; pass Ragged.from_rows() of it"
-                )
-        values = list(chain.from_iterable(values))
-    return shape, values
-
-
-def _from_numbers(numbers: list[Any], kinds: set[type], name: str) -> NDArray[Any]:
-    array = np.array(numbers)
-    if array.dtype.kind in "fcO" or (int in kinds and array.dtype.kind == "u"):
-        # numpy turns to uint64, float64 or object when integers do not fit together.
-        exact = LARGEST if kinds <= {int, bool} else 2**53
-        for number in numbers if any(issubclass(kind, int | np.integer) for kind in kinds) else ():
-            if isinstance(number, int | np.integer) and abs(int(number)) > exact:
-                raise ValueError(
-                    f"{name} holds {describe(number)}, which neither int64 nor float64 keeps "
-                    "exactly here; pass an array of the dtype that you want"
-                )
-    return array
-
-
-def object_array(values: list[Any]) -> NDArray[Any]:
-    """One entry for each of `values`, even if they are sequences."""
-    return np.fromiter(values, object, len(values))

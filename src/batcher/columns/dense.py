@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._core import DenseCollator, RangeCollator, aligned_empty
+from batcher._core import CastCollator, DenseCollator, MaskCollator, RangeCollator, aligned_empty
+from batcher.arrays import blank_of
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.memmap import ByPath
+from batcher.scaling import Scaling
 
 
 class ArrayColumn(Column):
     def concatenate(self, batches: list[Any]) -> NDArray[Any]:
         return np.concatenate(batches, dtype=self.spec.dtype)
+
+    def cast(self, scaling: Scaling) -> Column:
+        return TransformedColumn(self, scaling)
 
 
 class RangeColumn(ArrayColumn):
@@ -38,6 +44,52 @@ class DenseColumn(ArrayColumn):
 
     def plan(self) -> Plan:
         return Plan.of(DenseCollator(self.array))
+
+    def cast(self, scaling: Scaling) -> Column:
+        fused = CastCollator.supports(self.array, scaling.dtype)
+        return CastColumn(self, scaling) if fused else super().cast(scaling)
+
+
+class CastColumn(ArrayColumn):
+    """A dense column that is cast and scaled as it is gathered."""
+
+    def __init__(self, column: DenseColumn, scaling: Scaling) -> None:
+        self.column, self.scaling = column, scaling
+        self.spec, self.length = column.spec._replace(dtype=scaling.dtype), column.length
+
+    def plan(self) -> Plan:
+        array, scaling = self.column.array, self.scaling
+        return Plan.of(CastCollator(array, scaling.dtype, *scaling.periodic(array.shape[1:])))
+
+
+class TransformedColumn(Column):
+    """Any column, cast by numpy after it is gathered."""
+
+    def __init__(self, column: Column, scaling: Scaling) -> None:
+        self.column, self.scaling = column, scaling
+        self.spec, self.length = column.spec._replace(dtype=scaling.dtype), column.length
+
+    def plan(self) -> Plan:
+        if self.spec.kind != "dense":
+            return Plan.call(self.scaling, self.column.plan())
+        return Plan.call(self._cast_real, self.column.plan(), Plan.of(MaskCollator(self.length)))
+
+    def _cast_real(self, batch: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[Any]:
+        if mask[-1:].all():
+            return np.asarray(self.scaling(batch))
+        result = aligned_empty(batch.shape, self.spec.dtype)
+        result[mask], result[~mask] = self.scaling(batch[mask]), np.zeros((), self.spec.dtype)
+        return result
+
+    def concatenate(self, batches: list[Any]) -> Any:
+        dense = self.spec.kind == "dense"
+        return np.concatenate(batches) if dense else self.column.concatenate(batches)
+
+    def split(self, batch: Any) -> Iterable[Any]:
+        return self.column.split(batch)
+
+    def cast(self, scaling: Scaling) -> Column:
+        return TransformedColumn(self, scaling)
 
 
 class ObjectColumn(ArrayColumn):
@@ -76,14 +128,3 @@ def real_rows(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
     """The rows, counted from 0 and without padding, in a batch of `row_numbers`."""
     padded = len(numbers) and not numbers[-1]
     return (numbers[: np.count_nonzero(numbers)] if padded else numbers) - 1
-
-
-def blank_of(array: NDArray[Any]) -> Any:
-    """What pads `array`: zero, or empty text."""
-    if array.dtype == object:
-        for value in array.flat:
-            if isinstance(value, str | bytes):
-                return "" if isinstance(value, str) else b""
-            if value is not None and not isinstance(value, float):  # those may be missing text
-                break
-    return np.zeros((), array.dtype)

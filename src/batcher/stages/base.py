@@ -42,6 +42,7 @@ class Stage(ABC):
     # Each of these facts is the parent's, until the stage sets another.
     length: int | None = None  # elements in a pass, if finite and known
     counted = True  # whether that follows from the chain, without reading anything
+    lazy = True  # whether blocks come without reading or computing anything
     endless = False  # whether a pass that has any elements goes on for ever
     span = 1  # epochs in a pass
     varies = False  # whether passes differ by epoch
@@ -50,6 +51,7 @@ class Stage(ABC):
     unseeded: str | None = None  # a stage whose choice of rows another process would not repeat
     branch: tuple[Any, ...] = ()  # which rank, shard and part of the data this is
     batch_axes = 0  # leading axes that batching added
+    masks = 0  # times that padding made each element (data, mask)
     form: Form | None = None
     seeds: tuple[Seed, ...] = ()
 
@@ -63,7 +65,8 @@ class Stage(ABC):
             self.span, self.seeds, self.unseeded = parent.span, parent.seeds, parent.unseeded
             self.varies, self.reorders = parent.varies, parent.reorders
             self.reshuffled, self.branch = parent.reshuffled, parent.branch
-            self.batch_axes, self.form = parent.batch_axes, parent.form
+            self.batch_axes, self.masks, self.form = parent.batch_axes, parent.masks, parent.form
+            self.lazy = parent.lazy
 
     @abstractmethod
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
@@ -99,6 +102,7 @@ class Counting(Stage):
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         skipped, count = start.offset if start else 0, 0
         for block in self.select(loop, epoch):
+            loop.check_open()
             first = max(count, skipped)
             rows = block.rows.slice(first - count, None) if first > count else block.rows
             if rows.length:
@@ -114,6 +118,16 @@ class Counting(Stage):
         if mark.epoch != epoch or (self.length is not None and mark.offset > self.length):
             raise ValueError(f"the state is damaged: {self!r} has no position {list(mark)}")
         return None if self.length is None else self.length - mark.offset
+
+
+class Uncounted(Counting):
+    """A stage that finds out how many elements it has only by reading them."""
+
+    def __init__(self, parent: Stage | None) -> None:
+        super().__init__(parent)
+        self.length, self.counted, self.lazy = None, False, False
+        if any(seed.drawn for seed in self.seeds):  # random values now decide which rows there are
+            self.unseeded = self.unseeded or "random_map"
 
 
 class Keys:

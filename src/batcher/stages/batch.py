@@ -34,10 +34,13 @@ class Batch(Stage):
         self.num_threads = optional_integer("num_threads", num_threads)
         self.arguments = self.size, self.drop, self.pad, self.num_threads
         self.batch_axes += 1
+        self.masks += self.pad
         if parent.length is not None:
             self.length = self.count(parent.length)
         if parent.form is not None:
-            self.form = self._batched(parent.form)
+            # Batches that are not arrays are stacked as objects.
+            boxed = parent.batch_axes and any(spec.kind != "dense" for spec in parent.form.specs)
+            self.form = None if boxed else self.batched(parent.form)
 
     def settings(self) -> dict[str, Any]:
         rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}
@@ -50,7 +53,7 @@ class Batch(Stage):
         rows = self.parent.remaining(epoch, mark)
         return None if rows is None else self.count(rows)
 
-    def _batched(self, form: Form) -> Form:
+    def batched(self, form: Form) -> Form:
         rows = self.parent.length
         even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
         size = self.size if even else None
@@ -61,7 +64,10 @@ class Batch(Stage):
 
     def collation(self) -> Collation:
         schema = Schema("batch" if self.parent.batch_axes else "pass")
-        return Collation(schema, self.pad, background_threads(self.num_threads))
+        return Collation(schema, self.pad, self.threads())
+
+    def threads(self) -> int:
+        return background_threads(self.num_threads)
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         collation, made = self.collation(), 0

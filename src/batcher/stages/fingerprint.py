@@ -5,11 +5,14 @@ from __future__ import annotations
 from batcher.stages.base import Counting, Stage, spell
 
 
-def fingerprint(stage: Stage) -> list[str]:
-    """States hold this text, so its spelling for an existing chain may never change."""
+def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
+    """States hold this text, so its spelling for an existing chain may never change.
+
+    `elastic` holds, going upstream, while the marks that reach the loop count rows, whatever the
+    batches are.
+    """
     entries: list[str] = []
     later: set[str] = set()
-    elastic = True  # the marks that reach the loop count rows, whatever the batches are
     for each in reversed(stage.chain()):
         settings = dict(each.settings())
         if each.name == "distribute" and not later & {"filter", "unbatch"}:

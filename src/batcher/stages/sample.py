@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from batcher._core import AliasTable, Draws
 from batcher.arguments import describe, optional_integer
-from batcher.columns.convert import one_per_row
+from batcher.arrays import one_per_row
 from batcher.loop import Loop
 from batcher.seeds import Seed
 from batcher.stages.base import Counting, Keys, Stage, require_indexed

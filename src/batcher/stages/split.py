@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from batcher._core import Listed, Order, Span, permutation
 from batcher.arguments import describe, flag
-from batcher.columns.convert import one_per_row
+from batcher.arrays import one_per_row
 from batcher.loop import Loop
 from batcher.seeds import Seed, derive_key
 from batcher.stages.base import Counting, Stage, require_indexed

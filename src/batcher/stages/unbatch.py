@@ -4,32 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from batcher.columns.base import Spec
 from batcher.loop import Loop
-from batcher.stages.base import Counting, Form, Stage
+from batcher.stages.base import Form, Stage, Uncounted
 from batcher.structure import names
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 
 
-class Unbatch(Counting):
+class Unbatch(Uncounted):
     name = "unbatch"
     parent: Stage
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
-        self.length, self.counted = None, False
         self.batch_axes = max(0, parent.batch_axes - 1)
         if parent.form is not None:
             tree, specs = parent.form
             for name, spec in zip(names(tree), specs, strict=True):
+                if spec.kind == "sparse" and not parent.batch_axes:
+                    raise ValueError(f"unbatch cannot split {name}, which is one sparse row")
                 if not spec.shape:
                     raise ValueError(f"unbatch needs elements with rows, but {name} is a scalar")
-            self.form = Form(tree, [spec._replace(shape=spec.shape[1:]) for spec in specs])
+            self.form = Form(tree, [_row_spec(spec) for spec in specs])
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         if self.parent.form is not None and self.parent.form.specs[0].shape[0] == 0:
             return iter(())  # and an endless parent would be searched for a row for ever
         return rows_of(self.parent.blocks(loop, epoch, None))
+
+
+def _row_spec(spec: Spec) -> Spec:
+    shape = spec.shape[1:]
+    return Spec(
+        shape, spec.dtype, "dense" if spec.kind == "ragged" and None not in shape else spec.kind
+    )
 
 
 def rows_of(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -39,7 +48,7 @@ def rows_of(blocks: Iterable[Block]) -> Iterator[Block]:
         if direct is not None:
             yield from direct
             continue
-        for element in block:
+        for element in block.kept():
             table = Columns.of(element, first_row=count)
             count += len(table.numbers)
             yield table.whole()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from batcher._core import Listed, Order, Span
 from batcher.loop import Marks
+from batcher.snapshot import snapshot
 
 if TYPE_CHECKING:
     from batcher.tables.columnar import Columns
@@ -24,6 +25,7 @@ class Table(ABC):
 
     numbers: Order  # for each element, the row number that errors give it
     typical_bytes: int | None = None  # of an element, if known
+    borrowed = False  # whether a user's function may overwrite an element when it makes the next
 
     @abstractmethod
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
@@ -39,6 +41,10 @@ class Table(ABC):
 
     def unbatch(self, rows: Order) -> Iterable[Block] | None:
         """The rows of the elements at `rows`. None if there is no short cut."""
+        return None
+
+    def recast(self, cast: Callable[[Columns], Columns]) -> Table | None:
+        """This table with `cast` applied to the columns under it. None if there are none."""
         return None
 
     def whole(self, marks: Marks = UNMARKED) -> Block:
@@ -58,6 +64,10 @@ class Block:
 
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self.table.pieces(self.rows))
+
+    def kept(self) -> Iterator[Any]:
+        """The elements, in a form that can be held while later ones are made."""
+        return map(snapshot, self) if self.table.borrowed else iter(self)
 
     @property
     def numbers(self) -> Order:

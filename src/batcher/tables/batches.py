@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 from batcher._core import Gather, Groups, MaskCollator, Order, Span
 from batcher.columns.base import Plan
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import ElementTable
+from batcher.tables.padding import Padding
 from batcher.tables.schema import Schema
 
 
-class Collation:
+class Collation(NamedTuple):
     """What the batches of one pass have in common."""
 
-    def __init__(self, schema: Schema, masked: bool, threads: int) -> None:
-        self.schema, self.masked, self.threads = schema, masked, threads
-        self.adds_padding = masked
+    schema: Schema
+    masked: bool
+    threads: int
+    padding: Padding | None = None
 
     def plan(self, table: Columns) -> Plan:
+        plan = table.plan if self.padding is None else self.padding.plan(table)
         if self.masked:
-            return Plan.call(None, table.plan, Plan.of(MaskCollator(len(table.numbers))))
-        return table.plan
+            return Plan.call(None, plan, Plan.of(MaskCollator(len(table.numbers))))
+        return plan
 
 
 class Batches(ElementTable):
@@ -60,9 +63,26 @@ class Batches(ElementTable):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
 
     def unbatch(self, rows: Order) -> list[Block] | None:
-        if self.collation.adds_padding or not isinstance(self.source.table, Columns):
+        if (
+            self.collation.masked
+            or self.collation.padding
+            or isinstance(self.source.table, ElementTable)
+        ):
             return None
         return [Block(self.source.table, self._rows_of(rows))]
+
+    def recast(self, cast: Callable[[Columns], Columns]) -> Batches | None:
+        # A cast after batching applies to padding too, and one before it does not.
+        if self.collation.padding or len(self.real) < self.size:
+            return None
+        if isinstance(self.source.table, ElementTable):
+            return None
+        table = self.source.table.recast(cast)
+        assert table is not None
+        recast = copy(self)
+        recast.source = Block(table, self.source.rows)
+        recast.collation = self.collation._replace(schema=Schema(self.collation.schema.shapes))
+        return recast
 
     def _rows_of(self, batches: Order) -> Order:
         if len(self.real) == self.stride and batches.is_range(len(self.numbers)):

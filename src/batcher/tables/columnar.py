@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,8 +21,15 @@ UNBATCH_BYTES = 1 << 20
 class Columns(Table):
     typical_bytes: int
 
-    def __init__(self, tree: Tree, columns: Sequence[Column], numbers: Order | None = None) -> None:
+    def __init__(
+        self,
+        tree: Tree,
+        columns: Sequence[Column],
+        numbers: Order | None = None,
+        stacked: bool = False,
+    ) -> None:
         self.tree, self.columns = tree, columns
+        self.stacked = stacked  # from a few rows, whose shapes say nothing of the others'
         self.numbers = Span(range(columns[0].length)) if numbers is None else numbers
         self.specs = [column.spec for column in columns]
         self.plans = [column.plan() for column in columns]
@@ -71,6 +78,9 @@ class Columns(Table):
         for batches in Gather(*self._flat_plan, rows, size):
             flat = [each.reshape(len(each) * each.shape[1], *each.shape[2:]) for each in batches]
             yield Columns(self.tree, [as_column(each, "data") for each in flat]).whole()
+
+    def recast(self, cast: Callable[[Columns], Columns]) -> Table:
+        return cast(self)
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         parts = []

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from time import monotonic
 from typing import Any, TypeVar
 
 from batcher._core import Order, Span
-from batcher.columns.convert import object_array
+from batcher.arrays import object_array
 from batcher.tables.base import Block, Table, chain_orders
 from batcher.tables.columnar import Columns
 from batcher.tables.schema import Schema
@@ -52,7 +52,7 @@ class ElementTable(Table):
     def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
         block = Block(self, rows)
         numbers, done = block.numbers, 0
-        for run in in_runs(block, size):
+        for run in in_runs(block.kept(), size):
             try:
                 tables: Iterable[Columns] = [
                     stack(run, numbers.slice(done, done + len(run)), schema)
@@ -94,4 +94,4 @@ def join(blocks: Sequence[Block]) -> Block:
     ):
         return merged
     numbers = chain_orders([block.numbers for block in blocks])
-    return Objects(list(chain.from_iterable(blocks)), numbers).whole()
+    return Objects([element for block in blocks for element in block.kept()], numbers).whole()

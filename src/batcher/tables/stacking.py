@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Order
+from batcher.arrays import NUMBERS, is_sparse, object_array, to_numpy
 from batcher.columns.base import Column, Spec
-from batcher.columns.convert import object_array, to_numpy
 from batcher.columns.dense import array_column
+from batcher.columns.ragged import RaggedColumn
+from batcher.columns.sparse import SparseColumn
+from batcher.columns.uneven import UnevenColumn
+from batcher.ragged import Ragged, offsets_of
 from batcher.structure import NESTED, flatten, names
 from batcher.tables.columnar import Columns
 from batcher.tables.schema import Schema, nesting_error, shape_error
 
-_SCALARS = (int, float, complex, np.number, np.bool_)
 _type_of = attrgetter("shape", "dtype")
 
 
@@ -25,8 +28,8 @@ def stack(rows: list[Any], numbers: Order, schema: Schema) -> Columns:
     if schema.tree is None:
         schema.tree = flatten(rows[0])[0]
     tree = schema.tree
-    if not tree.leaf_count:
-        raise ValueError(f"row {numbers[0]} must have at least one column, got {rows[0]!r}")
+    if rows[0] is None or not tree.leaf_count:
+        raise ValueError(f"row {numbers[0]} is {rows[0]!r}; does a function lack its return?")
     leaves, fitting = tree.transpose(rows, NESTED)
     if fitting < len(rows):
         raise nesting_error(tree, flatten(rows[fitting])[0], numbers[fitting])
@@ -34,7 +37,7 @@ def stack(rows: list[Any], numbers: Order, schema: Schema) -> Columns:
         _stack_column(values, name, numbers, schema)
         for values, name in zip(leaves, names(tree), strict=True)
     ]
-    return Columns(tree, columns, numbers)
+    return Columns(tree, columns, numbers, stacked=True)
 
 
 def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
@@ -42,14 +45,41 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     if array is not None:
         schema.admit_column(name, Spec(array.shape[1:], array.dtype), numbers[0])
         return array_column(array)
-    arrays = [_as_row(value, f"{name} in row {numbers[i]}") for i, value in enumerate(values)]
-    first = Spec(*_type_of(arrays[0]))
-    for i, array in enumerate(arrays):
-        spec = Spec(*_type_of(array))
+    if all(map(is_sparse, values)):
+        return _stack_sparse(values, name, numbers, schema)
+
+    arrays = [
+        value if type(value) is np.ndarray else _as_row(value, f"{name} in row {numbers[i]}")
+        for i, value in enumerate(values)
+    ]
+    # An empty list has no dtype or further axes of its own, and takes those of the other rows.
+    typed = next((array for array in arrays if array.shape != (0,)), None)
+    like = schema.specs.get(name) if typed is None else Spec(*_type_of(typed))
+    if like is None and schema.shapes == "none":
+        return array_column(np.empty((len(arrays), 0), arrays[0].dtype))
+    if like is not None and like.shape:
+        empty = np.empty((0, *(n or 0 for n in like.shape[1:])), like.dtype)
+        arrays = [empty if array.shape == (0,) else array for array in arrays]
+
+    types = list(map(_type_of, arrays))
+    first = Spec(*types[0])
+    for i in _first_of_each(types):
+        spec = Spec(*types[i])
         schema.admit_column(name, spec, numbers[i])
-        if spec.shape != first.shape:
+        if spec.shape != first.shape and schema.shapes != "none":
             raise shape_error(name, first, spec, numbers[i])
-    return array_column(np.stack(arrays))
+    shapes = {shape for shape, _ in types}
+    if len(shapes) == 1:
+        return array_column(np.stack(arrays))
+    if len({shape[1:] for shape in shapes}) == 1:
+        offsets = offsets_of(list(map(len, arrays)))
+        return RaggedColumn(array_column(np.concatenate(arrays)), offsets)
+    widest = np.result_type(*{dtype for _, dtype in types})
+    return UnevenColumn([array.astype(widest, copy=False) for array in arrays])
+
+
+def _first_of_each(values: list[Any]) -> list[int]:
+    return sorted(dict(zip(values[::-1], range(len(values))[::-1], strict=True)).values())
 
 
 def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
@@ -59,18 +89,33 @@ def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
         return None
     if issubclass(kind, str | bytes):
         return object_array(values)
-    if issubclass(kind, _SCALARS):
+    if issubclass(kind, NUMBERS):
         array = np.array(values)
         return array if array.dtype == np.dtype(kind) else None
-    if kind is np.ndarray and len(set(map(_type_of, values))) == 1 and values[0].dtype != object:
-        return np.array(values, values[0].dtype)
+    if kind is np.ndarray and len(set(map(_type_of, values))) == 1:
+        first = values[0]
+        return np.array(values, first.dtype) if first.size and first.dtype != object else None
     return None
+
+
+def _stack_sparse(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
+    from scipy.sparse import vstack
+
+    rows = [value.reshape(1, -1) if value.ndim == 1 else value for value in values]
+    for i, row in enumerate(rows):
+        if row.shape != (1, rows[0].shape[1]):
+            raise ValueError(
+                f"{name} has shape {row.shape} in row {numbers[i]}, but a sparse row must be "
+                f"one row of a matrix: (1, {rows[0].shape[1]})"
+            )
+        schema.admit_column(name, Spec(row.shape[1:], row.dtype, "sparse"), numbers[i])
+    return SparseColumn.of(vstack(rows, format="csr"), name)
 
 
 def _as_row(value: Any, name: str) -> NDArray[Any]:
     array = None
     if isinstance(value, int | float | complex):
         array = to_numpy([value], name)
-    elif not isinstance(value, str | bytes) and (row := to_numpy(value, name)) is not None:
+    elif not isinstance(value, str | bytes | Ragged) and (row := to_numpy(value, name)) is not None:
         return row
     return (object_array([value]) if array is None else array).reshape(())

@@ -1,0 +1,80 @@
+"""`x.astype(dtype) * scale + offset`, as numpy computes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import aligned_empty
+from batcher.arguments import describe
+from batcher.arrays import is_sparse
+from batcher.ragged import Ragged
+
+# The kernel's inner loop runs over at least this many items, or over a whole row.
+SHORTEST_PERIOD = 1024
+
+
+class Scaling:
+    def __init__(self, dtype: Any, scale: Any = 1, offset: Any = 0) -> None:
+        self.dtype = np.dtype(dtype)
+        self.scales = self.dtype in (np.float32, np.float64)
+        self.scale, self.offset = self._factor("scale", scale), self._factor("offset", offset)
+        if not self.scales and (np.any(self.scale != 1) or np.any(self.offset != 0)):
+            raise ValueError(f"scale and offset need dtype float32 or float64, got {self.dtype}")
+
+    def _factor(self, name: str, value: Any) -> NDArray[Any]:
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(
+                f"{name} must be a real number or an array of them, got {describe(value)}"
+            )
+        return array.astype(self.dtype if self.scales else array.dtype)
+
+    def check(self, shape: Sequence[int | None], kind: str, name: str) -> None:
+        """Raise unless this applies to rows of `shape`."""
+        for argument, factor in (("scale", self.scale), ("offset", self.offset)):
+            pairs = zip(factor.shape[::-1], shape[::-1], strict=False)
+            if factor.ndim > len(shape) or any(n not in (1, length) for n, length in pairs):
+                raise ValueError(
+                    f"{argument} of shape {factor.shape} does not broadcast against a row of "
+                    f"{name}, which has shape {tuple(shape)}"
+                )
+        if kind == "sparse" and self.offset.any():
+            raise ValueError(f"{name} is sparse, and an offset would fill in all its zeros")
+
+    def periodic(self, shape: tuple[int, ...]) -> list[NDArray[Any]]:
+        """The scale and offset of the first items of a row, after which they repeat."""
+        axes = min(len(shape), max(self.scale.ndim, self.offset.ndim))
+        period = shape[len(shape) - axes :]
+        repeats = -(-min(SHORTEST_PERIOD, math.prod(shape)) // math.prod(period))
+        factors = self._trailing(axes)
+        return [np.tile(np.broadcast_to(each, period).ravel(), repeats) for each in factors]
+
+    def _trailing(self, axes: int) -> list[NDArray[Any]]:
+        """The scale and offset without leading axes of length one, which ragged rows lose."""
+        return [
+            each.reshape(each.shape[max(0, each.ndim - axes) :])
+            for each in (self.scale, self.offset)
+        ]
+
+    def __call__(self, value: Any) -> Any:
+        """A new array, `Ragged` or sparse matrix."""
+        if isinstance(value, Ragged):
+            return Ragged._unchecked(self(value.values), value.offsets)
+        if is_sparse(value):
+            csr = value.tocsr()
+            data = csr.data.astype(self.dtype)
+            if self.scales:
+                data *= np.broadcast_to(self.scale, csr.shape[-1:])[csr.indices]
+            return type(csr)((data, csr.indices, csr.indptr), csr.shape)
+        result = aligned_empty(value.shape, self.dtype)
+        np.copyto(result, value, casting="unsafe")
+        if self.scales:
+            scale, offset = self._trailing(result.ndim)
+            result *= scale
+            result += offset
+        return result

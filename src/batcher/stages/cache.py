@@ -1,0 +1,123 @@
+"""A whole pass at once: as one batch, or as a new source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Gather, Span
+from batcher.arguments import background_threads
+from batcher.arrays import NUMBERS, is_sparse
+from batcher.loop import Loop
+from batcher.ragged import Ragged
+from batcher.stages.base import Counting, Form, Stage
+from batcher.stages.fingerprint import fingerprint
+from batcher.stages.unbatch import rows_of
+from batcher.structure import flatten, names
+from batcher.tables.base import Block
+from batcher.tables.columnar import Columns
+from batcher.tables.mapped import Mapped
+from batcher.tables.objects import ElementTable, Objects, join
+from batcher.tables.schema import Schema
+from batcher.tables.stacking import stack
+
+
+class Cache(Counting):
+    """`data` as columns, or if `boxed` a list of elements. `facts` are of the chain it was."""
+
+    name = "cache"
+
+    def __init__(self, data: Any, boxed: bool, facts: dict[str, Any]) -> None:
+        super().__init__(None)
+        self.arguments, self.origin = (data, boxed, facts), facts["origin"]
+        self.unseeded, self.branch = facts["unseeded"], facts["branch"]
+        self.batch_axes, self.masks = facts["batch_axes"], facts["masks"]
+        if boxed:
+            elements = Objects(data, Span(range(len(data)))).whole()
+            self.block = Mapped(_copies, [elements], borrowed=False).whole()
+        else:
+            table = Columns.of(data)
+            self.block, self.form = table.whole(), Form(table.tree, table.specs)
+        self.length, self.indexed = len(self.block), True
+
+    def settings(self) -> dict[str, Any]:
+        return {"of": self.origin, "rows": self.length}
+
+    def select(self, loop: Loop, epoch: int) -> list[Block]:
+        return [self.block]
+
+
+def _copies(block: Block) -> Iterator[Any]:
+    return map(deepcopy, block)
+
+
+def cache(stage: Stage, loop: Loop) -> Cache:
+    origin = ".".join(fingerprint(stage, elastic=False))
+    if stage.seeds:
+        origin += f" with seeds {[loop.seeds[seed] for seed in stage.seeds]}"
+    if stage.varies:
+        origin += f" in epoch {loop.epoch}"
+    facts: dict[str, Any] = {"origin": origin, "unseeded": stage.unseeded, "branch": stage.branch}
+    facts |= {"batch_axes": stage.batch_axes, "masks": stage.masks}
+
+    blocks = _whole_pass(stage, loop, "cached")
+    if not blocks:
+        boxed = stage.form is None or bool(stage.batch_axes)
+        return Cache([] if boxed else _no_rows(stage.form, False), boxed, facts)
+    block = join(blocks)
+    if not isinstance(block.table, ElementTable):
+        return Cache(_one_batch(block), False, facts)
+    # Columns are faster, but must give back the elements that went in.
+    elements = list(block.kept())
+    if not stage.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
+        table = stack(elements, block.numbers, Schema("none"))
+        if all(spec.kind != "uneven" for spec in table.specs):
+            return Cache(_one_batch(table.whole()), False, facts)
+    return Cache(elements, True, facts)
+
+
+def _is_columnar(value: Any) -> bool:
+    return isinstance(value, (np.ndarray, np.generic, str, bytes, *NUMBERS)) or is_sparse(value)
+
+
+def to_arrays(stage: Stage, loop: Loop) -> Any:
+    """The rows of `loop` as one batch."""
+    blocks = _whole_pass(stage, loop, "made into arrays")
+    batched = bool(stage.batch_axes)
+    if batched and blocks and stage.form is None:  # a function may have reduced each to a number
+        blocks = [Objects(list(each.kept()), each.numbers).whole() for each in blocks]
+        batched = not any(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
+    if batched:
+        blocks = [rows for rows in rows_of(blocks) if rows]
+    return _one_batch(join(blocks)) if blocks else _no_rows(stage.form, batched)
+
+
+def _whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
+    if stage.endless:
+        raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")
+    return list(stage.blocks(loop, loop.epoch, loop.start))
+
+
+def _one_batch(block: Block) -> Any:
+    ((table, rows),) = block.table.runs(block.rows, len(block), Schema("none"))
+    for name, spec in zip(names(table.tree), table.specs, strict=True):
+        if spec.kind == "uneven":
+            raise ValueError(f"the rows of {name} differ in several axes; use padded_batch")
+    return next(Gather(*table.plan, rows, len(rows), False, background_threads(None)))
+
+
+def _no_rows(form: Form | None, batched: bool) -> Any:
+    if form is None:
+        raise ValueError("the dataset is empty, so the types of its columns are unknown")
+    columns: list[Any] = []
+    for shape, dtype, kind in form.specs:
+        empty = np.empty([0, *(n or 0 for n in shape[batched + (kind == "ragged") :])], dtype)
+        if kind == "sparse":
+            from scipy.sparse import csr_array
+
+            empty = csr_array(empty)
+        columns.append(Ragged(empty, [0]) if kind == "ragged" else empty)
+    return form.tree.build(columns)

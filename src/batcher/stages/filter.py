@@ -1,0 +1,38 @@
+"""The elements that a user's function accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Listed
+from batcher.arguments import function
+from batcher.loop import Loop
+from batcher.stages.base import Stage, Uncounted
+from batcher.stages.map import call
+from batcher.tables.base import Block
+from batcher.tables.objects import ElementTable, Objects, in_runs
+
+
+class Filter(Uncounted):
+    name = "filter"
+    parent: Stage
+
+    def __init__(self, parent: Stage, fn: Callable[..., Any]) -> None:
+        super().__init__(parent)
+        self.fn = function("fn", fn)
+        self.arguments = (fn,)
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        for block in self.parent.blocks(loop, epoch, None):
+            done = 0
+            for run in in_runs((each, bool(call(self.fn, each))) for each in block.kept()):
+                elements, verdicts = zip(*run, strict=True)
+                accepted = block.pick(Listed(np.flatnonzero(verdicts) + done))
+                done += len(run)
+                if isinstance(block.table, ElementTable):  # which must not make them again
+                    accepted = Objects(list(compress(elements, verdicts)), accepted.numbers).whole()
+                yield accepted

@@ -1,0 +1,41 @@
+"""The source that streams a user's generator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from batcher._core import Span
+from batcher.arguments import describe
+from batcher.loop import Loop
+from batcher.snapshot import snapshot
+from batcher.stages.base import Uncounted
+from batcher.tables.base import Block
+from batcher.tables.objects import Objects, in_runs
+
+
+class FromGenerator(Uncounted):
+    name = "from_generator"
+
+    def __init__(self, fn: Callable[[], Iterable[Any]]) -> None:
+        super().__init__(None)
+        if not callable(fn):
+            raise TypeError(
+                "from_generator takes a function that starts a new pass, such as "
+                f"`lambda: rows(path)`, got {describe(fn)}"
+            )
+        self.fn, self.arguments = fn, (fn,)
+        self._used_up: Iterator[Any] | None = None
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        rows, count = iter(self.fn()), 0
+        for run in in_runs(map(snapshot, rows)):
+            yield Objects(run, Span(range(count, count + len(run)))).whole()
+            count += len(run)
+        if count:
+            self._used_up = rows
+        elif rows is self._used_up:
+            raise ValueError(
+                "the function of from_generator returned the iterator that an earlier pass used "
+                "up; return a new one each time"
+            )

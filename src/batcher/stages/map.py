@@ -1,0 +1,106 @@
+"""A user's function on each element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from batcher.arguments import AUTOTUNE, function, optional_integer, usable_cpus
+from batcher.loop import Loop, Mark
+from batcher.seeds import Seed, derive_key
+from batcher.snapshot import snapshot
+from batcher.stages.base import Keys, Stage
+from batcher.stages.elementwise import remake
+from batcher.tables.base import Block
+from batcher.tables.columnar import Columns
+from batcher.tables.mapped import Mapped
+from batcher.tables.objects import in_runs
+from batcher.threads import parallel_map
+
+
+def call(fn: Callable[..., Any], element: Any, *more: Any) -> Any:
+    try:
+        return fn(*element, *more) if type(element) is tuple else fn(element, *more)
+    except StopIteration as error:
+        name = getattr(fn, "__name__", "a function")
+        raise RuntimeError(f"{name} raised StopIteration, which is not how a loop ends") from error
+
+
+class Map(Stage):
+    name = "map"
+    parent: Stage
+
+    def __init__(self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None) -> None:
+        super().__init__(parent)
+        self.fn = function("fn", fn)
+        self.parallel_calls = optional_integer("num_parallel_calls", parallel_calls, AUTOTUNE)
+        if self.parallel_calls == 0:
+            raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
+        self.arguments = fn, self.parallel_calls
+        self.indexed, self.form, self.masks = parent.indexed, None, 0
+
+    def sources(self, loop: Loop, block: Block) -> list[Block]:
+        """The blocks whose elements, side by side, `compute` takes."""
+        return [block]
+
+    def inputs(self, *sources: Block) -> Iterator[Any]:
+        return sources[0].kept() if self.parallel_calls else iter(sources[0])
+
+    def compute(self) -> Callable[[Any], Any]:
+        return partial(call, self.fn)
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        threads = usable_cpus() if self.parallel_calls == AUTOTUNE else self.parallel_calls
+
+        def results(inputs: Iterable[Any]) -> Iterator[Any]:
+            if threads:
+                return parallel_map(self.compute(), inputs, threads, loop)
+            return map(self.compute(), inputs)
+
+        def make(blocks: Iterator[Block]) -> Iterator[list[Any]]:
+            inputs = (self.inputs(*self.sources(loop, block)) for block in blocks)
+            return in_runs(map(snapshot, results(chain.from_iterable(inputs))))
+
+        def apply(*sources: Block) -> Iterator[Any]:
+            return results(self.inputs(*sources))
+
+        blocks = self.parent.blocks(loop, epoch, start)
+        if not self.lazy:
+            # A stream is mapped as it comes: in order, and so that buffers hold the results.
+            return remake(blocks, make)
+        return (Mapped(apply, self.sources(loop, each), True).whole(each.marks) for each in blocks)
+
+
+class RandomMap(Map):
+    """An element's generator is keyed by its mark, which no other element of any loop has."""
+
+    name = "random_map"
+
+    def __init__(
+        self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None, seed: Seed
+    ) -> None:
+        super().__init__(parent, fn, parallel_calls)
+        self.keys = Keys(self, seed, chooses_rows=False)
+        self.arguments += (seed,)
+        self.varies = True
+
+    def sources(self, loop: Loop, block: Block) -> list[Block]:
+        epoch, start, step = block.marks
+        key = np.uint64(derive_key(self.keys.key(loop, epoch), *self.branch))
+        offsets = range(start + step, start + step * len(block) + 1, step)
+        return [block, Columns.of((np.broadcast_to(key, len(block)), offsets)).whole()]
+
+    def inputs(self, *sources: Block) -> Iterator[Any]:
+        return zip(super().inputs(*sources), sources[1], strict=True)
+
+    def compute(self) -> Callable[[Any], Any]:
+        def with_generator(item: Any) -> Any:
+            element, (key, offset) = item
+            seed = int(key) << 64 | int(offset)
+            return call(self.fn, element, np.random.Generator(np.random.PCG64(seed)))
+
+        return with_generator

@@ -1,0 +1,187 @@
+"""Plans that pad a table's rows to one shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import Order, PaddedCollator, Tree, aligned_empty
+from batcher.arguments import describe, integer
+from batcher.arrays import blank_of, fill_value
+from batcher.columns.base import Column, Plan, Spec
+from batcher.columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
+from batcher.columns.ragged import RaggedColumn
+from batcher.ragged import Ragged
+from batcher.structure import LEAF, match, names
+from batcher.tables.columnar import Columns
+
+Shape = tuple[int | None, ...]
+
+
+class Rule(NamedTuple):
+    """How one column is padded."""
+
+    name: str
+    shape: Shape
+    fill: Any
+    with_lengths: bool
+
+    def too_long(self, shape: Shape, row: int) -> ValueError:
+        return ValueError(
+            f"{self.name} has shape {shape} in row {row}, which does not fit its padded shape "
+            f"{self.shape}; raise padded_shapes, or shorten the rows first"
+        )
+
+
+class Padding:
+    def __init__(self, shapes: Any, values: Any, lengths: bool) -> None:
+        self.shapes, self.values, self.lengths = shapes, values, lengths
+
+    def rules(self, tree: Tree, specs: Sequence[Spec], stacked: bool) -> list[Rule | None]:
+        """A rule for each column, or None where there is nothing to pad.
+
+        What is ragged among `stacked` rows is chance, so it does not decide the result's type.
+        """
+        shapes, fills = (
+            match(tree, self.shapes, "padded_shapes"),
+            match(tree, self.values, "padding_values"),
+        )
+        rules: list[Rule | None] = []
+        for name, spec, given, fill in zip(names(tree), specs, shapes, fills, strict=True):
+            shape = (None,) * len(spec.shape) if given is None else _parse_shape(given, name)
+            if len(shape) != len(spec.shape) or (spec.kind == "sparse" and given is not None):
+                raise ValueError(
+                    f"padded_shapes gives {name} shape {shape}, but its rows are {spec}"
+                )
+            ragged = spec.kind == "ragged" and not stacked
+            open_ended = given is not None and shape[:1] == (None,)
+            pads = shape and spec.kind != "sparse" and (stacked or ragged or given is not None)
+            if not stacked and pads and spec.dtype != object and fill is not None:
+                fill_value(fill, np.empty(0, spec.dtype), f"the padding value of {name}")
+            rules.append(
+                Rule(name, shape, fill, self.lengths and (ragged or open_ended)) if pads else None
+            )
+        if self.lengths and not any(rule and rule.with_lengths for rule in rules):
+            raise ValueError(
+                "lengths=True needs a Ragged column, or one that has None first in padded_shapes"
+            )
+        return rules
+
+    def plan(self, table: Columns) -> Plan:
+        rules = self.rules(table.tree, table.specs, table.stacked)
+        plans = [
+            plan if rule is None else _padded_plan(column, rule, table)
+            for column, plan, rule in zip(table.columns, table.plans, rules, strict=True)
+        ]
+        return Plan.nest(table.tree, plans)
+
+
+def padded_form(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
+    if rule is None:
+        return LEAF, [spec]
+    shape = tuple(own if n is None else n for own, n in zip(spec.shape, rule.shape, strict=True))
+    if rule.with_lengths:
+        return Tree((LEAF, LEAF)), [Spec(shape, spec.dtype), Spec((), np.dtype(np.int64))]
+    return LEAF, [Spec(shape, spec.dtype)]
+
+
+def _parse_shape(given: Any, name: str) -> Shape:
+    lengths = given if isinstance(given, list | tuple) else [given]
+    argument = f"each length in the padded shape {describe(given)} of {name}"
+    parsed = [-1 if n is None else integer(argument, n, -1) for n in lengths]
+    return tuple(None if n == -1 else n for n in parsed)
+
+
+def _padded_plan(column: Column, rule: Rule, table: Columns) -> Plan:
+    if (
+        table.stacked
+        and isinstance(column, DenseColumn | ObjectColumn)
+        and column.spec.kind == "dense"
+    ):
+        array = column.array
+        values = array.reshape(len(array) * array.shape[1], *array.shape[2:])
+        column = RaggedColumn(array_column(values), np.arange(len(array) + 1) * array.shape[1])
+    if isinstance(column, RaggedColumn):
+        if table.stacked and not column.values.length and isinstance(rule.fill, str | bytes):
+            column = RaggedColumn(ObjectColumn(np.empty(0, object)), column.offsets)  # only `[]`s
+        native = _native_plan(column, rule, table.numbers)
+        if native is not None:
+            return native
+    blank = blank_of(_some_values(column)) if rule.fill is None else None
+    pad = partial(_pad_with_numpy, rule, column.spec, blank, table.numbers)
+    return Plan.call(pad, column.plan(), row_numbers(column.length))
+
+
+def _some_values(column: Column) -> NDArray[Any]:
+    if isinstance(column, RaggedColumn):
+        return _some_values(column.values)
+    if not isinstance(column, ObjectColumn):
+        return np.empty(0, column.spec.dtype)
+    return max(column.array, key=np.size) if column.spec.kind == "uneven" else column.array
+
+
+def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan | None:
+    """The usual case: plain values, padded along the first axis alone."""
+    tree, collators = column.values.plan()
+    shape, dtype, _ = column.values.spec
+    if tree is not LEAF or any(
+        n not in (None, own) for n, own in zip(rule.shape[1:], shape, strict=True)
+    ):
+        return None
+    blank = np.zeros(1, dtype)
+    if rule.fill is not None:
+        blank[:] = fill_value(rule.fill, blank, f"the padding value of {rule.name}")
+    padded = PaddedCollator(
+        collators[0],
+        column.offsets,
+        -1 if rule.shape[0] is None else rule.shape[0],
+        blank.tobytes() * math.prod(n or 0 for n in shape),
+        lambda row, length: rule.too_long((length, *shape), numbers[row]),
+    )
+    if rule.with_lengths:
+        return Plan.call(None, Plan.of(padded), Plan.call(_differences, column.bounds_plan()))
+    return Plan.of(padded)
+
+
+def _differences(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    lengths = aligned_empty((len(offsets) - 1,), np.int64)
+    np.subtract(offsets[1:], offsets[:-1], out=lengths)
+    return lengths
+
+
+def _pad_with_numpy(
+    rule: Rule, spec: Spec, blank: Any, numbers: Order, batch: Any, chosen: NDArray[np.int64]
+) -> Any:
+    real = real_rows(chosen)
+    shapes = np.zeros((len(chosen), len(spec.shape)), np.int64)
+    if spec.kind == "uneven":
+        shapes[: len(real)] = np.reshape(
+            [row.shape for row in batch[: len(real)]], (-1, shapes.shape[1])
+        )
+    else:
+        shapes[:] = [n or 0 for n in spec.shape]
+        shapes[:, 0] = batch.lengths if isinstance(batch, Ragged) else shapes[:, 0] * (chosen > 0)
+    shape = [own if n is None else n for n, own in zip(rule.shape, shapes.max(axis=0), strict=True)]
+    for at in np.nonzero(shapes[: len(real)] > shape)[0]:
+        raise rule.too_long(tuple(shapes[at].tolist()), numbers[real[at]])
+
+    dense: Any = aligned_empty((len(chosen), *shape), spec.dtype)
+    name = f"the padding value of {rule.name}"
+    dense[...] = blank if rule.fill is None else fill_value(rule.fill, dense, name)
+    if spec.kind == "uneven":
+        for i in range(len(real)):
+            dense[(i, *map(slice, shapes[i]))] = batch[i]
+    elif isinstance(batch, Ragged):
+        dense[(np.arange(shape[0]) < shapes[:, :1], *map(slice, spec.shape[1:]))] = batch.values
+    elif len(real):
+        dense[(slice(len(real)), *map(slice, spec.shape))] = batch[: len(real)]
+    if not rule.with_lengths:
+        return dense
+    lengths = aligned_empty((len(chosen),), np.int64)
+    lengths[:] = shapes[:, 0]
+    return dense, lengths

@@ -1,0 +1,119 @@
+from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t
+
+ctypedef fused Source:
+    uint8_t
+    int8_t
+    uint16_t
+    int16_t
+    int32_t
+    int64_t
+    float
+    double
+
+ctypedef fused Target:
+    float
+    double
+
+CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
+
+
+cdef struct Scaling:
+    # Item i of a row is multiplied by scale[i % period], and offset[i % period] is added.
+    const Layout* layout
+    int source  # its place in CAST_SOURCES
+    bint to_double
+    int64_t items, period
+    const void* scale
+    const void* offset
+
+
+cdef inline void scale_rows(
+    const Scaling* scaling, const Source* _type, Target* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    cdef const Layout* layout = scaling.layout
+    cdef const Target* scale = <const Target*>scaling.scale
+    cdef const Target* offset = <const Target*>scaling.offset
+    cdef const Source* row
+    cdef int64_t i, item, left, length, ahead = 2 if layout.run > PREFETCH_BYTES else 8
+    for i in range(count):
+        prefetch_row(layout.data + rows[i + ahead] * layout.stride, layout.run)
+        row = <const Source*>(layout.data + rows[i] * layout.stride)
+        left = scaling.items
+        while left:
+            length = min(left, scaling.period)
+            for item in range(length):
+                out[item] = <Target>row[item] * scale[item] + offset[item]
+            row += length
+            out += length
+            left -= length
+
+
+cdef inline void scale_into(
+    const Scaling* scaling, Target* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    if scaling.source == 0:
+        scale_rows(scaling, <const uint8_t*>NULL, out, rows, count)
+    elif scaling.source == 1:
+        scale_rows(scaling, <const int8_t*>NULL, out, rows, count)
+    elif scaling.source == 2:
+        scale_rows(scaling, <const uint16_t*>NULL, out, rows, count)
+    elif scaling.source == 3:
+        scale_rows(scaling, <const int16_t*>NULL, out, rows, count)
+    elif scaling.source == 4:
+        scale_rows(scaling, <const int32_t*>NULL, out, rows, count)
+    elif scaling.source == 5:
+        scale_rows(scaling, <const int64_t*>NULL, out, rows, count)
+    elif scaling.source == 6:
+        scale_rows(scaling, <const float*>NULL, out, rows, count)
+    else:
+        scale_rows(scaling, <const double*>NULL, out, rows, count)
+
+
+cdef inline void cast_rows(
+    const Scaling* scaling, char* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    if scaling.to_double:
+        scale_into(scaling, <double*>out, rows, count)
+    else:
+        scale_into(scaling, <float*>out, rows, count)
+
+
+cdef avx2_void cast_rows_avx2(
+    const Scaling* scaling, char* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    cast_rows(scaling, out, rows, count)
+
+
+@cython.final
+cdef class CastCollator(FixedWidth):
+    """`row.astype(dtype) * scale + offset` in one pass, where `scale` and `offset` repeat."""
+
+    cdef DenseCollator source
+    cdef cnp.ndarray scale, offset
+    cdef Scaling scaling
+
+    @staticmethod
+    def supports(cnp.ndarray array not None, dtype):
+        return (
+            array.dtype in CAST_SOURCES and dtype in (np.float32, np.float64)
+            and cnp.PyArray_ISALIGNED(array) and cnp.PyArray_SIZE(array) > 0
+            and not layout_of(array).axes
+        )
+
+    def __cinit__(self, cnp.ndarray array not None, dtype, scale, offset):
+        self.scale, self.offset = np.array(scale, dtype).ravel(), np.array(offset, dtype).ravel()
+        if not CastCollator.supports(array, dtype) or not 0 < len(self.scale) == len(self.offset):
+            raise ValueError(f"cannot cast these rows of {array.dtype} to {dtype}")
+        self.source, self.length = DenseCollator(array), len(array)
+        self.set_row(RowType(dtype, (<object>array).shape[1:]))
+        self.scaling = Scaling(
+            &self.source.layout, CAST_SOURCES.index(array.dtype), dtype == np.float64,
+            self.source.row_bytes // cnp.PyArray_ITEMSIZE(array), len(self.scale),
+            cnp.PyArray_DATA(self.scale), cnp.PyArray_DATA(self.offset),
+        )
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        if use_avx2:
+            cast_rows_avx2(&self.scaling, out, rows, count)
+        else:
+            cast_rows(&self.scaling, out, rows, count)
