@@ -92,11 +92,11 @@ class Model:
 
         return replace(self, elements=drawn, kinds=(*self.kinds, "sample"))
 
-    def split(self, sizes, *, seed=0, stratify=None):
-        items = self.loop()
+    def split(self, sizes, *, seed=0):
+        items, kinds = self.loop(), (*self.kinds, "split")
         return tuple(
-            self.then(lambda _, rows=rows: (items[row] for row in rows))
-            for rows in split(sizes, seed, stratify)
+            replace(self.then(lambda _, rows=rows: (items[row] for row in rows)), kinds=kinds)
+            for rows in split(sizes, seed, self.kinds.count("split"))
         )
 
     def __len__(self):

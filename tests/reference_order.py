@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-from collections import Counter
 
 LARGEST_TABLE = 4096
 FEISTEL_ROUNDS = 8
@@ -125,30 +124,8 @@ def draws(n, key, weights=None):
     return row_at
 
 
-def quotas(class_sizes, counts, key):
-    """How many rows of each class go to each part."""
-    n, lot = sum(counts), permutation(len(class_sizes), key)
-    table = [[size * count // n for count in counts] for size in class_sizes]
-    for part, count in enumerate(counts):
-        ranking = sorted(  # most rows still to place, then largest remainder, then by lot
-            (sum(quota) - size, -(size * count % n), lot(number), number)
-            for number, (size, quota) in enumerate(zip(class_sizes, table, strict=True))
-        )
-        for *_, number in ranking[: count - sum(quota[part] for quota in table)]:
-            table[number][part] += 1
-    return table
-
-
-def split(counts, seed, labels=None):
-    """The rows of each part. Without `labels`, all rows are of one class."""
+def split(counts, seed, ordinal=0):
+    """The rows of each part."""
     n = sum(counts)
-    labels = [None] * n if labels is None else labels
-    shuffled = list(map(permutation(n, hashed(f"split {seed}")), range(n)))
-    classes = Counter(labels)  # in order of first appearance
-    table = quotas(list(classes.values()), counts, hashed(f"stratify {seed}"))
-    parts = [[] for _ in counts]
-    for label, quota in zip(classes, table, strict=True):
-        members = (row for row in shuffled if labels[row] == label)
-        for part, count in zip(parts, quota, strict=True):
-            part += itertools.islice(members, count)
-    return list(map(sorted, parts))
+    shuffled = map(permutation(n, hashed(f"split {ordinal} {seed}")), range(n))
+    return [sorted(itertools.islice(shuffled, count)) for count in counts]

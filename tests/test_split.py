@@ -151,3 +151,29 @@ def test_skip_is_silent_where_nothing_leaks(recwarn):
     Dataset.range(10).shuffle(seed=0).repeat().skip(7)
     Dataset.range(10).skip(7).shuffle(seed=0)
     assert not recwarn
+
+
+def test_rare_classes_favour_no_part():
+    labels = np.r_[np.arange(1000), np.repeat(np.arange(1000, 2000), 9)]
+    parts = Dataset.range(10_000).split([0.8, 0.1, 0.1], stratify=labels)
+    singletons = [np.count_nonzero(part.to_arrays() < 1000) for part in parts]
+    assert stats.chisquare(singletons, [800, 100, 100]).pvalue > 0.001
+
+
+@given(st.lists(st.integers(0, 8), min_size=1, max_size=60), st.integers(0, 9), st.data())
+def test_every_share_is_rounded_to_a_neighbour(labels, seed, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(labels)), max_size=4)))
+    counts = np.diff([0, *cuts, len(labels)])
+    parts = Dataset.from_tensor_slices(labels).split(counts, seed=seed, stratify=labels)
+    for part, count in zip(parts, counts, strict=True):
+        shares = np.bincount(labels, minlength=9) * count / len(labels)
+        assert len(part.to_arrays()) == count
+        assert np.abs(np.bincount(part.to_arrays(), minlength=9) - shares).max() < 1
+
+
+def test_a_state_cannot_move_rows_between_parts():
+    def first_part():
+        return Dataset.range(100).shuffle(reshuffle_each_iteration=False).split([80, 20])[0]
+
+    with pytest.raises(ValueError, match="pass that seed"):
+        first_part().load_state_dict(first_part().state_dict())

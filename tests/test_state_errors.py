@@ -114,3 +114,9 @@ def test_a_loop_that_would_pass_over_a_loaded_position_is_an_error(build):
             list(dataset)
     assert as_lists(rows) == as_lists(build())[3:]
     assert len(list(made_before)) == 13
+
+
+def test_other_weights_are_refused():
+    state = Dataset.range(4).sample(weights=[1, 1, 0, 0], seed=0).state_dict()
+    with pytest.raises(ValueError, match="weights"):
+        Dataset.range(4).sample(weights=[0, 0, 1, 1], seed=0).load_state_dict(state)

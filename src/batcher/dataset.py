@@ -225,7 +225,7 @@ class Dataset:
         if stage.reshuffled:
             warnings.warn(
                 "skip after shuffle leaves out other rows in every epoch, so a split made with "
-                "take and skip leaks; use split, or reshuffle_each_iteration=False",
+                "take and skip leaks; use split, or a seed and reshuffle_each_iteration=False",
                 stacklevel=2,
             )
         return self._of(stage, self)
@@ -337,11 +337,12 @@ class Dataset:
 
     def __copy__(self) -> Dataset:
         twin = object.__new__(type(self))
-        twin._stage, twin._tracker = self._stage, copy(self._tracker)
+        vars(twin).update(vars(self), _tracker=copy(self._tracker))
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.reduce(type(self), self._stage, self._tracker)
+        own = {k: v for k, v in vars(self).items() if k not in ("_stage", "_tracker")}
+        return *pickling.reduce(type(self), self._stage, self._tracker), own
 
     @property
     def stats(self) -> Stats:

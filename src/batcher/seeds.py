@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from typing import Any
 
 from batcher.arguments import integer
 
@@ -16,11 +17,16 @@ def derive_key(*parts: object, size: int = 8) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=size).digest(), "little")
 
 
+def digest(data: Any) -> str:
+    """A short name for the bytes of a contiguous array."""
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
+
+
 class Seed:
-    """The seed of one stage. A drawn one is replaced when a state that has another is loaded."""
+    """The seed of one stage. A state's seed replaces a drawn one, unless that is pinned."""
 
     def __init__(self, seed: int | None) -> None:
-        self.drawn = seed is None
+        self.drawn, self.pinned = seed is None, seed is not None
         # 48 bits survive a JSON reader that keeps numbers as doubles.
         self.value = int.from_bytes(os.urandom(6), "little") if seed is None else check_seed(seed)
 

@@ -13,6 +13,7 @@ check   a hash of the other fields
 from __future__ import annotations
 
 import json
+import reprlib
 from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
@@ -51,8 +52,11 @@ def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
         position = Position(loop["epoch"], loop["mark"] and Mark(*loop["mark"]))
         if position.mark is not None:
             stage.remaining(loop["epoch"], position.mark)
-        if next_epoch == loop["epoch"] + loop["span"]:  # the final repeat may have another count
-            next_epoch = loop["epoch"] + stage.span
+        if loop["span"] != stage.span:  # the final repeat has another count
+            end = loop["epoch"] + stage.span
+            undisturbed = next_epoch == loop["epoch"] + loop["span"]
+            overrun = position.mark is not None and position.mark.epoch >= end
+            next_epoch = end if undisturbed and not overrun else max(next_epoch, end)
     for seed, value in zip(stage.seeds, state["seeds"], strict=True):
         seed.value = value
     tracker.load(position, next_epoch)
@@ -85,7 +89,7 @@ def _check_intact(state: Any) -> None:
     version = state.get("version", VERSION)
     if not _is_count(version) or version != VERSION:
         raise ValueError(
-            f"the state has version {describe(version)}, but this release reads version "
+            f"the state has version {reprlib.repr(version)}, but this release reads version "
             f"{VERSION}; upgrade batcher if a later release saved it"
         )
     if missing := [name for name in FIELDS if name not in state]:
@@ -114,8 +118,8 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
     if len(state["seeds"]) != len(stage.seeds):
         raise ValueError(f"the state is damaged: its 'seeds' is {describe(state['seeds'])}")
     for seed, value in zip(stage.seeds, state["seeds"], strict=True):
-        if not seed.drawn and seed.value != value:
+        if seed.pinned and seed.value != value:
             raise ValueError(
                 f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "
-                "pass that seed, or seed=None to take the state's"
+                "pass that seed. seed=None takes the state's, but not at or before a split"
             )

@@ -39,7 +39,7 @@ class DenseColumn(ArrayColumn):
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array.view()  # stays as it is if the user reshapes theirs
-        self.source = ByPath(array)
+        self.source = ByPath(self.array)
         self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
 
     def plan(self) -> Plan:
@@ -96,7 +96,7 @@ class ObjectColumn(ArrayColumn):
     """An array that holds references, which only numpy may copy and only under the GIL."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array, self.source = array.view(), array
+        self.array = self.source = array.view()
         self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
 
     def plan(self) -> Plan:

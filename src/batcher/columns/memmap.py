@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher.errors import DataError
+from batcher.seeds import digest
 
 
 def memmap_under(array: NDArray[Any]) -> np.memmap[Any, Any] | None:
@@ -27,7 +28,7 @@ class ByPath:
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array, self.whole = array, memmap_under(array)
-        self.path = None
+        self.path = self.identity = None
         # The changes to a copy-on-write map are not in its file.
         if self.whole is not None and self.whole.mode != "c" and array.size:
             # While it is exported, closing the map is an error instead of a later crash.
@@ -37,39 +38,47 @@ class ByPath:
 
     def __reduce__(self) -> tuple[Any, ...]:
         array, whole = self.array, self.whole
-        if (
-            whole is None
-            or not self.path
-            or not self.identity
-            or _identity(self.path) != self.identity
-        ):
-            return np.asarray, (array,)
+        if whole is None or not self.identity or _identity(self.path) != self.identity:
+            return np.asarray, (array, array.dtype)  # numpy's own pickle loses the byte order
         offset = whole.offset + array.ctypes.data - whole.ctypes.data
-        status = os.stat(self.path)
-        # The time of a file that is mapped for writing moves when the system sees fit.
-        modified = status.st_mtime_ns if whole.mode == "r" else None
         layout = array.shape, array.dtype, offset, array.strides
-        return reopen, (self.path, status.st_size, modified, *layout)
+        return reopen, (
+            self.path,
+            self.identity[-1],
+            whole.offset,
+            whole.nbytes,
+            _sample(whole),
+            *layout,
+        )
 
 
-def _identity(path: str | None) -> tuple[int, int] | None:
+def _sample(mapped: NDArray[Any]) -> str:
+    """A digest of a few stretches. Unlike a file's time, it is the same for a copy of the file."""
+    data = np.asarray(mapped).ravel("K").view(np.uint8)
+    starts = [max(0, len(data) - 4096) * i // 15 for i in range(16)]
+    return digest(np.concatenate([data[start : start + 4096] for start in starts]))
+
+
+def _identity(path: str | None) -> tuple[int, int, int] | None:
     """Tells the mapped file from one that has taken its name."""
     if not path or not os.path.exists(path):
         return None
     status = os.stat(path)
-    return status.st_dev, status.st_ino
+    return status.st_dev, status.st_ino, status.st_size
 
 
 def reopen(
     path: str,
     size: int,
-    modified: int | None,
+    start: int,
+    length: int,
+    sample: str,
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
     offset: int,
     strides: tuple[int, ...],
 ) -> NDArray[Any]:
-    status = os.stat(path)
-    if status.st_size != size or modified not in (None, status.st_mtime_ns):
+    mapped = np.memmap(path, mode="r") if os.path.getsize(path) == size else None
+    if mapped is None or _sample(mapped[start : start + length]) != sample:
         raise DataError(f"{path} has changed since the dataset was pickled; make the dataset again")
-    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), offset, strides)
+    return np.ndarray(shape, dtype, mapped, offset, strides)

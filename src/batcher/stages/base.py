@@ -136,13 +136,18 @@ class Keys:
     def __init__(self, stage: Stage, seed: Seed, chooses_rows: bool = True) -> None:
         self.seed = stage.seed = seed
         self.name = stage.name
-        self.ordinal = sum(earlier.name == stage.name for earlier in stage.chain()[:-1])
+        self.ordinal = ordinal(stage.name, stage.parent)
         stage.seeds += (seed,)
         if seed.drawn and chooses_rows:
             stage.unseeded = stage.name
 
     def key(self, loop: Loop, epoch: int) -> int:
         return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
+
+
+def ordinal(name: str, parent: Stage | None) -> int:
+    """How many stages called `name` come before the one that follows `parent`."""
+    return sum(each.name == name for each in parent.chain()) if parent else 0
 
 
 def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:

@@ -24,7 +24,7 @@ class Distribute(Stage):
                 f"distribute must come straight after batch or padded_batch, not {parent.name}"
             )
         self.world_size = integer("world_size", world_size, 1)
-        self.rank = integer("rank", rank, 0, self.world_size - 1)
+        self.rank = integer(f"rank, with world_size={world_size},", rank, 0, self.world_size - 1)
         self.arguments = self.rank, self.world_size
         if self.world_size > 1:
             require_seeded(parent, self.name)
@@ -68,7 +68,7 @@ class Distribute(Stage):
         last = rows % batch.size if rows and not (batch.drop or batch.pad) else 0
         if 0 < last < self.world_size:
             raise ValueError(
-                f"the last batch has {last} rows, too few for {self.world_size} ranks, and a rank "
-                "with no step would hang the others; drop it with drop_last or drop_remainder, "
+                f"the last batch has {last} row(s), too few for {self.world_size} ranks, and a "
+                "rank with no step would hang the others; drop it with drop_last or drop_remainder, "
                 "or pad it with pad_last or pad_remainder"
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from batcher._core import AliasTable, Draws
 from batcher.arguments import describe, optional_integer
 from batcher.arrays import one_per_row
 from batcher.loop import Loop
-from batcher.seeds import Seed
+from batcher.seeds import Seed, digest
 from batcher.stages.base import Counting, Keys, Stage, require_indexed
 from batcher.tables.base import Block
 
@@ -31,7 +32,7 @@ class Sample(Counting):
         if weights is not None and parent.reorders:
             raise ValueError(
                 "weights belong to rows in a fixed order, but these change order every epoch; "
-                "call sample before shuffle, which it makes unnecessary"
+                "call sample on the rows themselves, before any shuffle or other sample"
             )
         self.weights = None if weights is None else _checked_weights(weights, rows)
         self.table = None if self.weights is None else AliasTable(self.weights)
@@ -41,7 +42,11 @@ class Sample(Counting):
         self.arguments = self.length, self.weights, seed
 
     def settings(self) -> dict[str, Any]:
-        return {"num_samples": self.length, "weighted": self.weights is not None}
+        return {"num_samples": self.length, "weights": self._digest}
+
+    @cached_property
+    def _digest(self) -> str | None:
+        return None if self.weights is None else digest(self.weights.astype("<f8", copy=False))
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         for block in self.parent.blocks(loop, epoch, None):

@@ -14,8 +14,9 @@ from batcher._core import Listed, Order, Span, permutation
 from batcher.arguments import describe, flag
 from batcher.arrays import one_per_row
 from batcher.loop import Loop
-from batcher.seeds import Seed, derive_key
-from batcher.stages.base import Counting, Stage, require_indexed
+from batcher.rounding import round_shares
+from batcher.seeds import Seed, derive_key, digest
+from batcher.stages.base import Counting, Keys, Stage, ordinal, require_indexed
 from batcher.tables.base import Block
 
 Integers = NDArray[np.int64]
@@ -38,15 +39,16 @@ class Part(Counting):
     ) -> None:
         super().__init__(parent)
         self.arguments = index, counts, seed, classes
-        self.rows = _divide(counts, seed, classes)[index] if rows is None else rows
+        self.rows = _divide(parent, counts, seed, classes)[index] if rows is None else rows
         self.length, self.indexed = counts[index], True
         self.branch += (self.name, index)
-        if seed is not None and seed.drawn:
-            self.unseeded = self.name
-        # A state's seed is compared and never taken, or the other parts would overlap this one.
-        self._settings = {"sizes": counts, "part": index, "seed": seed and seed.value}
+        if seed is not None:
+            Keys(self, seed)
+        for each in self.seeds:  # a state's seed would move rows between parts already in use
+            each.pinned = True
+        self._settings: dict[str, Any] = {"sizes": counts, "part": index}
         if classes is not None:
-            self._settings["stratify"] = f"{derive_key(classes.astype('<i8').tobytes().hex()):x}"
+            self._settings["stratify"] = digest(classes.astype("<i8"))
 
     def settings(self) -> dict[str, Any]:
         return self._settings
@@ -69,15 +71,17 @@ def split(parent: Stage, sizes: Any, shuffle: bool, seed: int | None, stratify: 
     if stratify is not None and chosen is None:
         raise ValueError("stratify needs shuffle=True: contiguous parts leave no choice of rows")
     classes = None if stratify is None else _classes(stratify, rows)
-    orders = _divide(counts, chosen, classes)
+    orders = _divide(parent, counts, chosen, classes)
     return [Part(parent, i, counts, chosen, classes, order) for i, order in enumerate(orders)]
 
 
 def _counts(sizes: Any, rows: int) -> list[int]:
     from fractions import Fraction  # slow to import, and rarely needed
 
-    given = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, dict | set) else []
-    if not given or not all(isinstance(n, Real) and not isinstance(n, bool) for n in given):
+    given = (
+        list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, dict | set) else None
+    )
+    if given is None or not all(isinstance(n, Real) and not isinstance(n, bool) for n in given):
         raise TypeError(
             f"sizes must be counts or fractions, such as [0.8, 0.2], got {describe(sizes)}"
         )
@@ -85,13 +89,13 @@ def _counts(sizes: Any, rows: int) -> list[int]:
         raise ValueError(f"sizes must not be negative or NaN, got {given}")
     if all(isinstance(size, Integral) for size in given):
         counts = [int(size) for size in given]
-        if sum(counts) != rows:
+        if sum(counts) != rows or not counts:
             raise ValueError(f"sizes {counts} add up to {sum(counts)}, but there are {rows} rows")
         return counts
     if not math.isclose(total := sum(map(float, given)), 1, abs_tol=1e-6):
         raise ValueError(f"fractions {given} add up to {total:.7g}, but must add up to 1")
     # Read 0.1 as a tenth, so that ties are ties.
-    shares = [Fraction(float(size)).limit_denominator(10**12) for size in given]
+    shares = [Fraction(str(size)).limit_denominator(10**12) for size in given]
     exact = [rows * share / sum(shares) for share in shares]
     counts = [math.floor(share) for share in exact]
     by_remainder = sorted(range(len(counts)), key=lambda part: counts[part] - exact[part])
@@ -110,29 +114,23 @@ def _classes(stratify: Any, rows: int) -> Integers:
     return np.argsort(np.argsort(first))[classes].astype(np.int64)
 
 
-def _divide(counts: list[int], seed: Seed | None, classes: Integers | None) -> list[Order]:
+def _divide(
+    parent: Stage, counts: list[int], seed: Seed | None, classes: Integers | None
+) -> list[Order]:
     if seed is None:
         starts = [sum(counts[:part]) for part in range(len(counts))]
         return [Span(range(start, start + n)) for start, n in zip(starts, counts, strict=True)]
-    rows = permutation(sum(counts), derive_key("split", seed.value)).to_array()
+    key = derive_key(Part.name, ordinal(Part.name, parent), seed.value)
+    try:
+        rows = permutation(sum(counts), key).to_array()
+    except MemoryError:
+        raise MemoryError(
+            f"a shuffled split lists all {sum(counts):,} rows; shuffle=False lists none"
+        ) from None
     quotas = np.array([counts])
     if classes is not None and len(rows):
         rows = rows[np.argsort(classes[rows], kind="stable")]
-        quotas = _quotas(np.bincount(classes), counts, seed)
+        quotas = round_shares(np.bincount(classes), counts, key)
     parts = np.empty(len(rows), np.int32)
     parts[rows] = np.repeat(np.tile(np.arange(len(counts)), len(quotas)), quotas.ravel())
     return [Listed(np.flatnonzero(parts == part)) for part in range(len(counts))]
-
-
-def _quotas(sizes: Integers, counts: list[int], seed: Seed) -> Integers:
-    """The rows of each class in each part: within one of its share, with every total exact."""
-    quotas, remainders = np.divmod(np.outer(sizes, counts), sum(counts))
-    spare = sizes - quotas.sum(axis=1)
-    lots = permutation(len(sizes), derive_key("stratify", seed.value)).to_array()
-    for part, count in enumerate(counts):
-        # Serving the classes with most to spare first always works out (Gale and Ryser).
-        ranking = np.lexsort((lots, -remainders[:, part], -spare))
-        chosen = ranking[: count - quotas[:, part].sum()]
-        quotas[chosen, part] += 1
-        spare[chosen] -= 1
-    return np.asarray(quotas)
