@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*)
 
-.PHONY: demo test test-ecosystem lint bench clean
+.PHONY: demo test test-ecosystem lint bench bench-peers clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -25,6 +25,10 @@ lint: $(VENV)/built $(VENV)/has-lint
 
 bench: $(VENV)/built
 	$(BIN)/python -m bench
+
+bench-peers:
+	$(MAKE) VENV=.venv-peers .venv-peers/built .venv-peers/has-peers
+	.venv-peers/bin/python -m bench --peers
 
 clean:
 	rm -rf .venv .venv-* build dist

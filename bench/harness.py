@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from bench import peers
+
 ROUNDS = 7
 
 
@@ -20,12 +22,17 @@ class Contender:
     check: Callable[[Iterable], None]
 
 
-def modules_of(package):
-    """The modules of `package`, by name."""
-    return {
-        module.name: importlib.import_module(f"{package.__name__}.{module.name}")
-        for module in pkgutil.iter_modules(package.__path__)
-    }
+def names_in(package):
+    return [module.name for module in pkgutil.iter_modules(package.__path__)]
+
+
+def modules_of(package, names=None):
+    """The named modules of `package`, or all, by name, less those that lack a peer."""
+    modules = {}
+    for name in names or names_in(package):
+        with peers.needed_by(name):
+            modules[name] = importlib.import_module(f"{package.__name__}.{name}")
+    return modules
 
 
 def require(condition, problem):
@@ -68,3 +75,13 @@ def report(label, samples, unit, *, at_least=None, at_most=None):
     if at_most is not None:
         line += f"  target at most {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
     print(line, flush=True)
+
+
+def compare(rows, ours, targets):
+    """Race loops of `rows` rows. `targets` says how many times faster than each rival to be."""
+    seconds = race([ours, *targets])
+    for name, rounds in seconds.items():
+        report(name, [rows / 1e6 / elapsed for elapsed in rounds], "M rows/s")
+    for rival, target in targets.items():
+        ratios = speedups(seconds, of=ours.name, over=rival.name)
+        report(f"{ours.name} / {rival.name}", ratios, "x", at_least=target)

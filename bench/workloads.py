@@ -53,7 +53,18 @@ def check_epoch(features, labels, batch_size, batches):
         require(np.array_equal(x, features[rows]), "features do not match their labels")
         require(np.array_equal(y, labels[rows]), "labels are damaged")
         order.append(rows)
+    check_order(order, len(labels), batch_size)
+
+
+def check_order(order, count, batch_size):
+    """`order`, the row numbers of each batch, has each of `count` rows once, shuffled."""
     require(all(len(rows) == batch_size for rows in order[:-1]), "a batch has the wrong size")
     order = np.concatenate(order)
-    require(np.array_equal(np.sort(order), np.arange(len(labels))), "rows are lost or doubled")
+    require(np.array_equal(np.sort(order), np.arange(count)), "rows are lost or doubled")
     require(np.mean(np.diff(order) == 1) < 0.01, "rows are not shuffled")
+
+
+def shuffled_rows(count, batch_size):
+    """The row numbers of each batch, as a hand-written loop gets them."""
+    order = np.random.default_rng().permutation(count)
+    return (order[start : start + batch_size] for start in range(0, count, batch_size))

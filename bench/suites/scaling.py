@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from batcher import Batcher, Dataset, Permutation
-from bench.harness import Contender, race, report, require, speedups
+from bench.harness import Contender, compare, race, report, require
 from bench.workloads import WORKLOADS
 
 WORKLOAD = WORKLOADS[1]
@@ -56,7 +56,7 @@ def one_rank(features, labels):
         return Contender(name, start, check)
 
     print(f"One rank of {WORLD_SIZE}: {WORKLOAD}")
-    compare(contender("one of many", WORLD_SIZE), contender("lone rank", 1), at_least=0.5)
+    compare(len(labels), contender("one of many", WORLD_SIZE), {contender("lone rank", 1): 0.5})
 
 
 def weighted(features, labels):
@@ -80,15 +80,7 @@ def weighted(features, labels):
         require(abs(error) < 0.002, "draws do not follow the weights")
 
     print(f"Weighted sampling, set-up included: {WORKLOAD}")
-    compare(Contender("sample", sample, check), Contender("choice", choice, check), at_least=5)
-
-
-def compare(ours, baseline, at_least):
-    seconds = race([ours, baseline])
-    for name, rounds in seconds.items():
-        report(name, [WORKLOAD.rows / 1e6 / elapsed for elapsed in rounds], "M rows/s")
-    ratios = speedups(seconds, of=ours.name, over=baseline.name)
-    report(f"{ours.name} / {baseline.name}", ratios, "x", at_least=at_least)
+    compare(count, Contender("sample", sample, check), {Contender("choice", choice, check): 5})
 
 
 def run():
