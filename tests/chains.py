@@ -1,6 +1,20 @@
 """Random chains of stages, as data that applies to a Dataset and to a Model alike."""
 
+import numpy as np
 from hypothesis import strategies as st
+
+
+def doubled(first, *others):
+    """Twice each number in an element, also where it is spelled as text."""
+    if others:
+        return tuple(map(doubled, (first, *others)))
+    if np.asarray(first).dtype.kind in "OU":
+        return np.frompyfunc(lambda text: str(2 * int(text)), 1, 1)(first)
+    return np.multiply(first, 2)
+
+
+def starts_off_a_multiple_of_three(first, *_):
+    return np.ravel(first)[0] % 3 != 0
 
 
 def apply(stages, source, **batch_options):
@@ -22,7 +36,7 @@ def chains(draw):
     stages, indexed = [], True
     even_axes = []  # for each axis that batching added, whether all elements agree on its size
     for _ in range(draw(st.integers(1, 7))):
-        names = ["shuffle", "repeat", "take", "skip", "shard"]
+        names = ["shuffle", "repeat", "take", "skip", "shard", "map", "filter", "prefetch", "cache"]
         names += ["batch"] * 2 * all(even_axes) + ["unbatch"] * bool(even_axes)
         names += ["sample"] * indexed + ["split"] * (not stages)
         match name := draw(st.sampled_from(names)):
@@ -45,6 +59,15 @@ def chains(draw):
             case "shard":
                 count = draw(st.integers(1, 3))
                 stages.append((name, count, draw(st.integers(0, count - 1))))
+            case "map":
+                stages.append((name, doubled, draw(st.sampled_from([None, 2]))))
+            case "filter":
+                stages.append((name, starts_off_a_multiple_of_three))
+            case "prefetch":
+                stages.append((name, draw(st.integers(1, 3))))
+            case "cache":
+                stages.append((name,))
+                indexed = True
             case "batch":
                 even_axes.append(draw(st.booleans()))
                 size = draw(st.integers(1, 7))
@@ -55,5 +78,5 @@ def chains(draw):
             case "unbatch":
                 even_axes.pop()
                 stages.append((name,))
-        indexed &= name not in ("repeat", "batch")
+        indexed &= name not in ("repeat", "batch", "filter", "prefetch")
     return stages

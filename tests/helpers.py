@@ -1,14 +1,19 @@
 """What several test files share."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from batcher import Dataset, Permutation, Ragged
+
 TESTS = Path(__file__).parent
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 TENSORFLOW_CASES = json.loads((TESTS / "tensorflow-cases.json").read_text())
 
 # Every kind of dtype, and item sizes that no machine word matches.
@@ -46,6 +51,38 @@ def wide_rows(count, row_bytes=65_536):
     return np.broadcast_to(np.arange(count)[:, None], (count, row_bytes // 8))
 
 
+def uneven_rows(count, inner=(), dtype="int32"):
+    """Arrays of 0 to 6 items, starting with an empty one. No two hold the same numbers."""
+    return [(numbered((row * 3 % 7, *inner)) + 100 * row).astype(dtype) for row in range(count)]
+
+
+def ragged_rows(ragged):
+    return [ragged.values[start:stop] for start, stop in itertools.pairwise(ragged.offsets)]
+
+
+def padded(rows, fill=0, shape=None):
+    """`rows` in one array, each filled at the end of every axis to `shape` or to the largest."""
+    shape = np.max([row.shape for row in rows], axis=0) if shape is None else shape
+    batch = np.full((len(rows), *shape), fill, rows[0].dtype)
+    for place, row in zip(batch, rows, strict=True):
+        place[tuple(map(slice, row.shape))] = row
+    return batch
+
+
+def streamed(rows):
+    return Dataset.from_generator(partial(iter, rows))
+
+
+def shuffled_batches(count, batch_size, seed=0):
+    """The row numbers in each batch of the first shuffled epoch."""
+    return np.split(np.asarray(Permutation(count, seed)), range(batch_size, count, batch_size))
+
+
+def naming(*facts):
+    """A pattern for a message that has each of `facts` as a whole word, in any order."""
+    return "(?s)" + "".join(rf"(?=.*\b{fact}\b)" for fact in facts)
+
+
 def as_lists(elements):
     """The elements of a one-column dataset, as Python numbers and lists."""
     return [element.tolist() for element in elements]
@@ -66,6 +103,12 @@ def assert_same(actual, expected):
         assert type(actual) is type(expected)
         for actual_part, expected_part in zip(actual, expected, strict=True):
             assert_same(actual_part, expected_part)
+    elif isinstance(expected, Ragged):
+        assert type(actual) is Ragged
+        assert_same(ragged_rows(actual), ragged_rows(expected))
+    elif hasattr(expected, "toarray"):
+        assert type(actual) is type(expected)
+        assert_same(actual.toarray(), expected.toarray())
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
 
@@ -84,5 +127,5 @@ def run_python(*arguments, **environment):
     process = subprocess.run(
         [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True
     )
-    assert process.returncode == 0, process.stderr
+    assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout

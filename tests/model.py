@@ -57,6 +57,19 @@ class Model:
     def unbatch(self):
         return self.then(itertools.chain.from_iterable)
 
+    def map(self, fn, num_parallel_calls=None):
+        return self.then(lambda items: (fn(item).tolist() for item in items))
+
+    def filter(self, fn):
+        return self.then(lambda items: filter(fn, items))
+
+    def prefetch(self, buffer_size):
+        return self
+
+    def cache(self):
+        items = self.loop()
+        return Model(lambda epoch: iter(items))
+
     def repeat(self, count=None):
         def passes(epoch):
             for number in itertools.count() if count is None else range(count):

@@ -33,7 +33,7 @@ def test_chains_equal_the_model(rows, stages, num_threads):
         for row, half, text in elements:
             assert np.array_equal(half * 2, row)
             assert np.array_equal(text, row.astype(str))
-    if ("unbatch",) not in stages:
+    if not any(name in ("unbatch", "filter") for name, *_ in stages):
         assert len(dataset) == len(expected)
 
 

@@ -1,6 +1,7 @@
 """The portable kernels give the same bytes as those chosen for this CPU."""
 
 import hashlib
+import itertools
 
 import numpy as np
 from helpers import run_python
@@ -17,6 +18,12 @@ def outputs():
         array = rng.integers(256, size=(count, width), dtype="uint8")
         loader = Batcher(array, 64, shuffle=True, seed=0, num_threads=1)
         yield f"rows of {width} bytes", np.concatenate(list(loader))
+    for source, target in itertools.product(["u1", "i1", "u2", "i2", "i4", "f4", "f8"], "fd"):
+        images = rng.uniform(0, 127, size=(70, 37, 3)).astype(source)
+        for shape in [(), (3,), (37, 3)]:
+            scale, offset = rng.standard_normal((2, *shape))
+            loader = Batcher(images, 16).cast(target, scale=scale, offset=offset)
+            yield f"{source} cast to {target}, scale {shape}", np.concatenate(list(loader))
 
 
 def digests():

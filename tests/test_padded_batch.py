@@ -1,0 +1,152 @@
+"""`padded_batch`, against a fill loop in numpy."""
+
+import numpy as np
+import pytest
+from helpers import (
+    as_lists,
+    assert_fresh,
+    assert_same,
+    naming,
+    padded,
+    shuffled_batches,
+    streamed,
+    uneven_rows,
+)
+
+from batcher import Dataset, Ragged
+
+ROWS = uneven_rows(11)
+
+
+def from_ragged(rows):
+    return Dataset.from_tensor_slices(Ragged.from_rows(rows))
+
+
+def from_map(rows):
+    return Dataset.range(len(rows)).map(rows.__getitem__)
+
+
+def in_fours(rows):
+    return [rows[start : start + 4] for start in range(0, len(rows), 4)]
+
+
+@pytest.fixture(params=[from_ragged, from_map, streamed])
+def source(request):
+    return request.param
+
+
+@pytest.mark.parametrize("inner", [(), (2, 3)])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "float64", "complex128"])
+def test_each_batch_is_padded_to_its_longest_row(source, dtype, inner):
+    rows = uneven_rows(11, inner, dtype)
+    batches = list(source(rows).padded_batch(4))
+    assert_same(batches, [padded(group) for group in in_fours(rows)])
+    assert_fresh(batches[0], rows[1])
+
+
+@pytest.mark.parametrize("shape", [[8], (6,), [None], [-1]])
+def test_padded_shapes_and_padding_values(source, shape):
+    fixed = None if shape[0] in (None, -1) else shape
+    expected = [padded(group, -7, fixed) for group in in_fours(ROWS)]
+    assert_same(list(source(ROWS).padded_batch(4, shape, -7)), expected)
+
+
+def test_inner_axes_are_padded_too(source):
+    rows = uneven_rows(4, (2,))
+    assert_same(source(rows).padded_batch(4, [None, 5], 9).peek(), padded(rows, 9, (6, 5)))
+
+
+@pytest.mark.parametrize("source", [from_map, streamed])
+def test_rows_may_differ_in_every_axis(source):
+    rows = [np.full((row % 3, row % 5, 2), row) for row in range(11)]
+    assert_same(list(source(rows).padded_batch(4)), [padded(group) for group in in_fours(rows)])
+
+
+def test_a_batch_of_only_empty_rows_has_no_width(source):
+    batches = list(source([ROWS[0], ROWS[0], ROWS[1]]).padded_batch(2))
+    assert_same(batches, [np.zeros((2, 0), "int32"), ROWS[1][None]])
+
+
+@pytest.mark.parametrize(("word", "empty", "fill"), [("word", "", "<pad>"), (b"word", b"", b"#")])
+def test_text_is_padded_with_empty_text(source, word, empty, fill):
+    rows = source([np.array([word] * count, object) for count in (1, 2)])
+    assert as_lists(rows.padded_batch(2)) == [[[word, empty], [word, word]]]
+    assert as_lists(rows.padded_batch(2, padding_values=fill)) == [[[word, fill], [word, word]]]
+
+
+def test_shapes_and_values_follow_the_structure():
+    ragged = Ragged.from_rows(ROWS)
+    rows = Dataset.from_tensor_slices({"pair": (ragged, ragged), "label": range(11)})
+    shapes, values = {"label": [], "pair": ([None], [9])}, {"label": 0, "pair": (-1, -2)}
+    expected = {"pair": (padded(ROWS, -1), padded(ROWS, -2, [9])), "label": np.arange(11)}
+    assert_same(rows.padded_batch(11, shapes, values).peek(), expected)
+    assert_same(rows.padded_batch(11, padding_values=5).peek()["pair"], (padded(ROWS, 5),) * 2)
+
+
+def test_a_dense_column_is_padded_to_a_fixed_shape():
+    array = np.ones((4, 2, 3))
+    batch = Dataset.from_tensor_slices(array).padded_batch(4, [3, 4]).peek()
+    assert_same(batch, padded(array, shape=(3, 4)))
+
+
+def test_lengths_come_with_the_ragged_columns_alone():
+    rows = Dataset.from_tensor_slices((Ragged.from_rows(ROWS), np.ones((11, 2))))
+    expected = (padded(ROWS), np.array([len(row) for row in ROWS])), np.ones((11, 2))
+    assert_same(rows.padded_batch(11, lengths=True).peek(), expected)
+
+
+def test_lengths_come_with_a_shape_that_starts_with_none(source):
+    expected = [(padded(group), np.array([len(row) for row in group])) for group in in_fours(ROWS)]
+    assert_same(list(source(ROWS).padded_batch(4, [None], lengths=True)), expected)
+
+
+def test_the_remainder_is_dropped_or_padded(source):
+    assert len(list(source(ROWS).padded_batch(4, drop_remainder=True))) == 2
+    *_, last = source(ROWS).padded_batch(4, [None], -1, pad_remainder=True, lengths=True)
+    rows = [*ROWS[8:], ROWS[0]]
+    lengths = np.array([len(row) for row in rows])
+    assert_same(last, ((padded(rows, -1), lengths), np.arange(4) < 3))
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_each_rank_pads_to_its_own_longest_row(source, rank):
+    parts = [np.array_split(group, 2)[rank] for group in in_fours(np.arange(11))]
+    expected = [padded([ROWS[row] for row in part]) for part in parts]
+    assert_same(list(source(ROWS).padded_batch(4).distribute(rank, 2)), expected)
+
+
+@pytest.mark.parametrize("num_threads", [0, 2])
+def test_shuffled_batches_over_many_blocks(num_threads):
+    lengths = np.random.default_rng(0).integers(2000, size=3000)
+    rows = [np.full(length, length) for length in lengths]
+    batches = from_ragged(rows).shuffle(seed=0).padded_batch(64, None, -1, num_threads=num_threads)
+    for batch, numbers in zip(batches, shuffled_batches(3000, 64), strict=True):
+        assert_same(batch, padded([rows[number] for number in numbers], -1))
+
+
+@pytest.mark.parametrize("kind", ["ragged", "streamed"])
+def test_a_row_longer_than_its_fixed_shape_is_never_cut(kind):
+    rows = [np.ones(13 if row == 7 else 2) for row in range(9)]
+    if kind == "ragged":
+        dataset = Dataset.from_tensor_slices({"tokens": Ragged.from_rows(rows)})
+    else:
+        dataset = streamed([{"tokens": row} for row in rows])
+    with pytest.raises(ValueError, match=naming("tokens", 7, 13, 12)):
+        list(dataset.padded_batch(4, {"tokens": [12]}))
+
+
+@pytest.mark.parametrize("shapes", [[None, None], [], [-2], {"other": [None]}])
+def test_padded_shapes_must_fit_the_rows(source, shapes):
+    with pytest.raises((ValueError, TypeError), match=r"padded.shape"):
+        list(source(ROWS).padded_batch(4, shapes))
+
+
+@pytest.mark.parametrize("value", [0.5, 2**40, np.nan, "pad", [1, 2]])
+def test_a_padding_value_is_never_changed_to_fit(source, value):
+    with pytest.raises((ValueError, TypeError), match=r"padding.value"):
+        list(source(ROWS).padded_batch(4, padding_values=value))
+
+
+def test_rows_must_have_the_same_number_of_axes():
+    with pytest.raises(ValueError, match=naming("row", 3)):
+        list(streamed([np.ones(2)] * 3 + [np.ones((2, 2))]).padded_batch(4))
