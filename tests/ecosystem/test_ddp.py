@@ -1,12 +1,9 @@
 """A torchrun job that loses a rank ends with the weights of one that did not."""
 
 import re
-import sys
 
 import torch
-from helpers import TESTS, run_python
-
-LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+from helpers import LOOPBACK, TESTS, run_python
 
 
 def torchrun(folder, *arguments):
