@@ -17,6 +17,15 @@ include "kernels/dense.pxi"
 include "kernels/cast.pxi"
 include "kernels/ragged.pxi"
 
+# Files: mapping them, TFRecord and Example both ways, and the rows of delimited text.
+include "kernels/mapping.pxi"
+include "kernels/crc32c.pxi"
+include "kernels/tfrecord.pxi"
+include "kernels/protobuf.pxi"
+include "kernels/example.pxi"
+include "kernels/encode.pxi"
+include "kernels/rows.pxi"
+
 # Who does the work: threads fill batches ahead of the cursor that hands them out.
 include "kernels/tree.pxi"
 include "kernels/workers.pxi"

@@ -6,6 +6,16 @@ from batcher.errors import DataError, OutOfRangeError
 from batcher.indexing import Permutation, gather
 from batcher.loader import Batcher
 from batcher.ragged import Ragged
+from batcher.readers.features import FixedLenFeature, RawFeature, VarLenFeature
+from batcher.reading import (
+    infer_features,
+    read_csv,
+    read_fixed_length,
+    read_lines,
+    read_parquet,
+    read_tfrecord,
+)
+from batcher.writing import write_tfrecord
 
 __version__ = "0.1.0"
 
@@ -14,8 +24,18 @@ __all__ = [
     "Batcher",
     "DataError",
     "Dataset",
+    "FixedLenFeature",
     "OutOfRangeError",
     "Permutation",
     "Ragged",
+    "RawFeature",
+    "VarLenFeature",
     "gather",
+    "infer_features",
+    "read_csv",
+    "read_fixed_length",
+    "read_lines",
+    "read_parquet",
+    "read_tfrecord",
+    "write_tfrecord",
 ]

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,75 @@ class PaddedCollator(Collator):
         blank: bytes,
         refuse: Callable[[int, int], Exception],
     ) -> None: ...
+
+class PickedCollator(Collator):
+    def __init__(self, source: Collator, order: Order) -> None: ...
+
+# Files
+
+LARGEST_RECORD: int
+
+class AddressSpace:
+    def __init__(self, size: int) -> None: ...
+    def place(self, descriptor: int, at: int, size: int) -> None: ...
+    def array(self) -> NDArray[np.uint8]: ...
+
+class Segments(Order):
+    def __init__(self, firsts: list[int], counts: list[int], step: int) -> None: ...
+
+class Fault(IntEnum):
+    SOUND = 0
+    CUT_SHORT = 1
+    BAD_LENGTH = 2
+    TOO_LARGE = 3
+    BAD_CHECKSUM = 4
+    NOT_AN_EXAMPLE = 5
+    MISSING_FEATURE = 6
+    WRONG_KIND = 7
+    WRONG_COUNT = 8
+    WRONG_SIZE = 9
+    NO_MEMORY = 10
+
+class Kind(IntEnum):
+    NO_KIND = 0
+    BYTES_LIST = 1
+    FLOAT_LIST = 2
+    INT64_LIST = 3
+
+class RowFault(IntEnum):
+    WHOLE_ROWS = 0
+    UNFINISHED_ROW = 1
+    OPEN_QUOTE = 2
+    TEXT_AFTER_QUOTE = 3
+
+def scan_records(
+    data: bytes | NDArray[np.uint8], start: int
+) -> tuple[NDArray[np.int64], int, int, int]: ...
+def find_record(data: bytes | NDArray[np.uint8], start: int) -> int: ...
+def survey_example(record: bytes) -> dict[bytes, tuple[int, int]] | None: ...
+
+class RecordCollator(Collator):
+    def __init__(self, data: bytes | NDArray[np.uint8], starts: NDArray[np.int64]) -> None: ...
+
+class ExampleCollator(RecordCollator):
+    def __init__(
+        self,
+        data: bytes | NDArray[np.uint8],
+        starts: NDArray[np.int64],
+        features: list[tuple[bytes, int, int, int, Any]],
+    ) -> None: ...
+
+class FeatureColumn:
+    def __init__(
+        self, name: bytes, values: NDArray[Any] | list[bytes], offsets: ArrayLike
+    ) -> None: ...
+
+class Encoder:
+    def encode(self, columns: list[FeatureColumn], rows: int) -> bytes: ...
+
+def frame_rows(
+    data: bytes, delimiter: int, drop_spaces: bool, final: bool, line: int, most: int = ...
+) -> tuple[NDArray[np.uint8], NDArray[np.int64], int, int, int]: ...
 
 # Loops
 

@@ -13,6 +13,7 @@ from batcher.arguments import LARGEST, integer
 from batcher.epochs import Counter, Tracker
 from batcher.iterator import DatasetIterator, iterate
 from batcher.loop import Loop, Stats
+from batcher.readers.files import find_paths
 from batcher.seeds import LARGEST_SEED, Seed
 from batcher.stages.base import Stage
 from batcher.stages.batch import Batch
@@ -86,6 +87,11 @@ class Dataset:
     def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
         """The rows that `fn()` yields. It is called once for each pass."""
         return Dataset._of(FromGenerator(fn))
+
+    @staticmethod
+    def list_files(pattern: Any) -> Dataset:
+        """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
+        return Dataset._of(Slices(sorted(find_paths(pattern))))
 
     # Stages
 

@@ -26,6 +26,13 @@ class Scaling:
         if not self.scales and (np.any(self.scale != 1) or np.any(self.offset != 0)):
             raise ValueError(f"scale and offset need dtype float32 or float64, got {self.dtype}")
 
+    @staticmethod
+    def exact(dtype: np.dtype[Any]) -> Scaling:
+        """`astype` alone, which keeps a negative zero."""
+        scaling = Scaling(dtype)
+        scaling.scales = False
+        return scaling
+
     def _factor(self, name: str, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":

@@ -37,7 +37,7 @@ cdef inline int64_t round_to_line(int64_t size) noexcept nogil:
 cdef struct Spill:
     # Output whose size only the worker finds out, such as the values of ragged rows.
     char* data
-    int64_t size
+    int64_t size, capacity
 
 
 @cython.final
@@ -60,6 +60,19 @@ cdef char* allocate_spill(Spill* spill, int64_t count, int64_t item_bytes) noexc
     if <double>count * item_bytes < 1e18:
         spill.data = <char*>allocate_aligned(count * item_bytes)
     return spill.data
+
+
+cdef inline bint append(Spill* spill, const void* data, int64_t size) noexcept nogil:
+    """Add bytes to a spill that grows, and so is not aligned. False if memory ran out."""
+    cdef void* grown
+    if size >= spill.capacity - spill.size:
+        grown = realloc(spill.data, 2 * (spill.size + size) + CACHE_LINE)
+        if not grown:
+            return False
+        spill.data, spill.capacity = <char*>grown, 2 * (spill.size + size) + CACHE_LINE
+    memcpy(spill.data + spill.size, data, size)
+    spill.size += size
+    return True
 
 
 cdef char* spilled(const Spill* spill) except NULL:

@@ -8,7 +8,12 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "batcher reads little-endian files with plain loads"
+#endif
 
 /* CPU */
 
@@ -18,9 +23,23 @@
 /* `flatten` inlines a portable body into its caller, which recompiles it for the target. */
 #define AVX2_TARGET __attribute__((target("avx2"), flatten))
 #define cpu_has_avx2() __builtin_cpu_supports("avx2")
+#define cpu_has_crc32c() __builtin_cpu_supports("sse4.2")
+
+__attribute__((target("sse4.2")))
+static uint32_t crc32c_hardware(uint32_t crc, const uint8_t *data, int64_t size) {
+    uint64_t wide = crc, word;
+    for (; size >= 8; data += 8, size -= 8) {
+        memcpy(&word, data, 8);
+        wide = __builtin_ia32_crc32di(wide, word);
+    }
+    for (crc = (uint32_t)wide; size; data++, size--) crc = __builtin_ia32_crc32qi(crc, *data);
+    return crc;
+}
 #else
 #define AVX2_TARGET
 #define cpu_has_avx2() 0
+#define cpu_has_crc32c() 0
+#define crc32c_hardware(crc, data, size) (crc)
 #endif
 
 static inline uint64_t multiply_high(uint64_t a, uint64_t b) {
@@ -44,6 +63,20 @@ static inline void *allocate_aligned(size_t size) {
     void *data;
     return posix_memalign(&data, CACHE_LINE, size ? size : 1) ? NULL : data;
 }
+
+/* Files */
+
+/* Readable zeros that take no memory, for files to be mapped over. NULL on failure. */
+static inline void *reserve_addresses(size_t size) {
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+static inline int map_file_at(void *address, size_t size, int descriptor) {
+    return mmap(address, size, PROT_READ, MAP_SHARED | MAP_FIXED, descriptor, 0) != MAP_FAILED;
+}
+
+#define release_addresses munmap
 
 /* Threads */
 

@@ -10,6 +10,8 @@ cdef extern from "platform.h" nogil:
     # A function declared to return this is compiled for AVX2, with all that it calls.
     ctypedef void avx2_void "AVX2_TARGET void"
     bint cpu_has_avx2()
+    bint cpu_has_crc32c()
+    uint32_t crc32c_hardware(uint32_t crc, const uint8_t* data, int64_t size)
     void prefetch(const void* address)
     uint64_t multiply_high(uint64_t a, uint64_t b)
 
@@ -17,6 +19,10 @@ cdef extern from "platform.h" nogil:
 
     enum: CACHE_LINE
     void* allocate_aligned(size_t size)
+
+    void* reserve_addresses(size_t size)
+    bint map_file_at(void* address, size_t size, int descriptor)
+    void release_addresses(void* address, size_t size)
 
     ctypedef struct Thread:
         pass

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._core import CastCollator, DenseCollator, MaskCollator, RangeCollator, aligned_empty
+from batcher._core import (
+    CastCollator,
+    DenseCollator,
+    MaskCollator,
+    Order,
+    PickedCollator,
+    RangeCollator,
+    aligned_empty,
+)
 from batcher.arrays import blank_of
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.memmap import ByPath
@@ -90,6 +98,21 @@ class TransformedColumn(Column):
 
     def cast(self, scaling: Scaling) -> Column:
         return TransformedColumn(self, scaling)
+
+
+class PickedColumn(ArrayColumn):
+    """The rows of a dense column that `order` names."""
+
+    def __init__(self, column: Column, order: Order) -> None:
+        self.column, self.order = column, order
+        self.spec, self.length = column.spec, len(order)
+
+    def plan(self) -> Plan:
+        tree, collators = self.column.plan()
+        return Plan(tree, tuple(PickedCollator(each, self.order) for each in collators))
+
+    def cast(self, scaling: Scaling) -> Column:
+        return PickedColumn(self.column.cast(scaling), self.order)
 
 
 class ObjectColumn(ArrayColumn):

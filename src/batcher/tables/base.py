@@ -32,7 +32,9 @@ class Table(ABC):
         """The elements at `rows`, from one iterator after another."""
 
     @abstractmethod
-    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+    def runs(
+        self, rows: Order, size: int, schema: Schema, threads: int = 0
+    ) -> Iterator[tuple[Columns, Order]]:
         """The same as rows of columns, in runs of whole batches of `size`."""
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:

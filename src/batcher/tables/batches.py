@@ -59,7 +59,9 @@ class Batches(ElementTable):
             table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
             yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
             return
-        for table, run in source.table.runs(self._rows_of(rows), real, collation.schema):
+        for table, run in source.table.runs(
+            self._rows_of(rows), real, collation.schema, collation.threads
+        ):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
 
     def unbatch(self, rows: Order) -> list[Block] | None:

@@ -9,7 +9,7 @@ from typing import Any
 from batcher._core import Gather, Order, Span, Tree
 from batcher.columns.base import Column, Plan
 from batcher.columns.convert import as_column
-from batcher.structure import flatten, names, paths
+from batcher.structure import NESTED, flatten, names, paths
 from batcher.tables.base import Block, Table, chain_orders
 from batcher.tables.schema import Schema
 
@@ -63,7 +63,9 @@ class Columns(Table):
             ]
             yield map(self.tree.build, zip(*split, strict=True))
 
-    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+    def runs(
+        self, rows: Order, size: int, schema: Schema, threads: int = 0
+    ) -> Iterator[tuple[Columns, Order]]:
         schema.admit(self.tree, self.specs, self.numbers[rows[0]])
         yield self, rows
 
@@ -89,9 +91,17 @@ class Columns(Table):
             assert isinstance(table, Columns)
             if table.specs != self.specs or list(paths(table.tree)) != list(paths(self.tree)):
                 return None
-            parts.append(next(Gather(*table._flat_plan, block.rows, len(block))))
-        columns = [
-            as_column(column.concatenate([part[i] for part in parts]), "data")
-            for i, column in enumerate(self.columns)
-        ]
-        return Columns(self.tree, columns, chain_orders([b.numbers for b in blocks])).whole()
+            parts.append(next(Gather(*table.plan, block.rows, len(block))))
+        return concatenate(self, parts, chain_orders([each.numbers for each in blocks])).whole()
+
+
+def concatenate(like: Columns, batches: list[Any], numbers: Order | None = None) -> Columns:
+    """A table of the rows of `batches`, which have the columns of `like`."""
+    if not batches:
+        return like
+    leaves, _ = like.tree.transpose(batches, NESTED)
+    columns = [
+        as_column(column.concatenate(parts), "data")
+        for column, parts in zip(like.columns, leaves, strict=True)
+    ]
+    return Columns(like.tree, columns, numbers)

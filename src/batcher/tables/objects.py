@@ -49,7 +49,9 @@ def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
 class ElementTable(Table):
     """A table that makes its elements one by one, so that batching has to stack them."""
 
-    def runs(self, rows: Order, size: int, schema: Schema) -> Iterator[tuple[Columns, Order]]:
+    def runs(
+        self, rows: Order, size: int, schema: Schema, threads: int = 0
+    ) -> Iterator[tuple[Columns, Order]]:
         block = Block(self, rows)
         numbers, done = block.numbers, 0
         for run in in_runs(block.kept(), size):

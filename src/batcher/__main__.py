@@ -1,0 +1,94 @@
+"""`python -m batcher inspect FILE...`"""
+
+from __future__ import annotations
+
+import argparse
+import reprlib
+import sys
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from batcher.dataset import Dataset
+from batcher.errors import DataError
+from batcher.loop import Loop
+from batcher.readers.files import GZIP_MAGIC, File, read_chunks
+from batcher.readers.tfrecord import starts_with_record
+from batcher.reading import read_csv, read_parquet, read_tfrecord, survey_features
+
+SHOWN_ROWS = 3
+
+
+def _open(file: File) -> tuple[str, Dataset]:
+    """The name of a file's format, and its rows."""
+    head, compression = file.head(64), None
+    if head.startswith(b"PAR1"):
+        return "Parquet", read_parquet(file.path)
+    if head.startswith(GZIP_MAGIC) and not starts_with_record(head):
+        compression, head = "gzip", next(read_chunks(file, "gzip"), b"")
+    elif head.startswith(b"x") and not starts_with_record(head):
+        with suppress(DataError):
+            compression, head = "zlib", next(read_chunks(file, "zlib"), b"")
+    suffix = f", {compression}" if compression else ""
+    if starts_with_record(head):
+        features = None
+        with suppress(DataError):  # damage shows again when the records are counted
+            features = survey_features([file.path], compression or "infer") or None
+        rows = read_tfrecord(file.path, features, stream=True, compression=compression)
+        return f"TFRecord of {'Examples' if features else 'bytes'}{suffix}", rows
+    if not head or b"\0" in head[:64]:
+        raise DataError(f"{file.path} is of an unknown format: not TFRecord, Parquet or UTF-8 CSV")
+    return f"CSV{suffix}", read_csv(file.path, compression=compression)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, np.datetime64 | np.floating):
+        return str(value)
+    return reprlib.repr(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+
+
+def describe_file(path: str) -> list[str]:
+    kind, dataset = _open(File.at(path))
+    stage, loop = dataset._stage, Loop()
+    count = sum(map(len, stage.blocks(loop, 0, None)))
+    assert stage.form is not None
+    names = stage.form.tree.keys or ["record"]
+    lines = [f"{path}: {kind}, {count} rows", "  columns:"]
+    lines += [f"    {name}: {spec}" for name, spec in zip(names, stage.form.specs, strict=True)]
+    lines.append("  first rows:")
+    for row in dataset.take(SHOWN_ROWS):
+        values = row.values() if isinstance(row, dict) else [row]
+        lines.append(
+            "    " + ", ".join(f"{n}={_brief(v)}" for n, v in zip(names, values, strict=True))
+        )
+    return lines
+
+
+def _show(line: str, stream: Any) -> None:
+    """A file's content must not steer the terminal."""
+    escaped = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
+    print(escaped.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m batcher")
+    inspect = parser.add_subparsers(dest="command", required=True).add_parser(
+        "inspect", help="print the format, row count, columns and first rows of files"
+    )
+    inspect.add_argument("files", nargs="+", metavar="FILE", help="TFRecord, CSV or Parquet")
+    status = 0
+    for path in parser.parse_args().files:
+        try:
+            lines = describe_file(path)
+        except (ValueError, OSError, ImportError) as error:
+            _show(f"error: {error}", sys.stderr)
+            status = 1
+        else:
+            for line in lines:
+                _show(line, sys.stdout)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+"""What every reader offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from batcher.readers.files import GZIP_MAGIC, File, read_chunks
+from batcher.tables.base import Block
+from batcher.tables.columnar import Columns, concatenate
+
+READERS: dict[str, Callable[..., Reader]] = {}
+
+
+class Reader(ABC):
+    """One format with its options. `arguments` make it again from a pickle."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    compression: str | None = None
+
+    def __init_subclass__(cls) -> None:
+        READERS[cls.name] = cls
+
+    @abstractmethod
+    def prepare(self, files: Iterable[File]) -> Columns:
+        """Settle the columns, from as few of `files` as will do, and give them with no rows."""
+
+    @abstractmethod
+    def stream(self, file: File) -> Iterator[Any]:
+        """The file as data of those columns, in blocks of bounded size.
+
+        An error comes after the rows before it.
+        """
+
+    def load(self, files: Sequence[File], num_threads: int | None) -> Block:
+        """Every row, reachable by number."""
+        empty = self.prepare(files)
+        return concatenate(empty, [data for file in files for data in self.stream(file)]).whole()
+
+    def compression_of(self, file: File) -> str | None:
+        if self.compression != "infer":
+            return self.compression
+        return "gzip" if file.head(len(GZIP_MAGIC)) == GZIP_MAGIC else None
+
+    def chunks(self, file: File) -> Iterator[bytes]:
+        return read_chunks(file, self.compression_of(file))

@@ -1,0 +1,278 @@
+"""Delimited tables."""
+
+from __future__ import annotations
+
+import reprlib
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, islice
+from typing import Any
+
+import numpy as np
+
+from batcher.arguments import background_threads, describe, flag, integer
+from batcher.errors import DataError
+from batcher.loop import Loop
+from batcher.readers.arrow import pa, pc
+from batcher.readers.base import Reader
+from batcher.readers.csv_cells import FLOAT, INTEGER, TEXT, CellType, Misfit, Spelling, from_default
+from batcher.readers.csv_layout import SAMPLE_ROWS, Opening, has_header, spare_columns
+from batcher.readers.csv_rows import NO_DELIMITER, Rows, stream_rows
+from batcher.readers.files import File, check_compression
+from batcher.readers.selection import Key, Selection, check_same_columns
+from batcher.readers.text import LONGEST_LINE, check_encoding, decode
+from batcher.tables.base import Block
+from batcher.tables.columnar import Columns
+from batcher.threads import parallel_map
+
+INFERRED_ROWS = 10_000
+
+
+class CsvReader(Reader):
+    name = "read_csv"
+
+    def __init__(
+        self,
+        columns: Any,
+        record_defaults: Any,
+        header: bool | str,
+        delimiter: str | None,
+        skip_rows: int,
+        na_values: Any,
+        decimal: str,
+        date_format: str | None,
+        encoding: str,
+        compression: str | None,
+    ) -> None:
+        self.columns, self.record_defaults = columns, record_defaults
+        self.given_header = _check_header(header)
+        self.given_delimiter = None if delimiter is None else _character("delimiter", delimiter)
+        self.skip_rows, self.encoding = integer("skip_rows", skip_rows), check_encoding(encoding)
+        self.compression = check_compression(compression, "infer")
+        if not isinstance(date_format, str | None):
+            raise TypeError(f"date_format must be like '%d/%m/%Y', got {describe(date_format)}")
+        missing = _check_na_values(na_values)
+        self.spelling = Spelling(missing, _character("decimal", decimal), date_format)
+        layout = header, delimiter, self.skip_rows, missing, decimal, date_format
+        self.arguments = columns, record_defaults, *layout, encoding, compression
+
+    # Rows
+
+    def _open(self, file: File) -> tuple[Opening, Iterator[bytes]]:
+        """The start of the text, and all of it."""
+        chunks = map(str.encode, decode(self.chunks(file), file, self.encoding, self.skip_rows))
+        start, final = list(islice(chunks, 2)), False
+        while len(start) < 2 or sum(c.count(b"\n", 0, 1 << 16) for c in start) < 3:
+            if sum(map(len, start)) > LONGEST_LINE or (
+                final := (more := next(chunks, None)) is None
+            ):
+                break
+            start.append(more or b"")
+        data = b"".join(start)
+        if b"\0" in data[:2]:
+            raise DataError(f"{file.path} is not {self.encoding} text; pass its `encoding`")
+        return Opening(file, data, final, self.skip_rows + 1), chain([data], chunks)
+
+    def _all_rows(self, file: File) -> Iterator[Rows]:
+        """Every row that is as long as the first, the header too."""
+        opening, chunks = self._open(file)
+        spaced, width = opening.has_spaces(self.delimiter), 0
+        for rows in stream_rows(file, chunks, self.delimiter, spaced, opening.line):
+            width = width or rows.cells[0]
+            odd = np.flatnonzero(rows.cells != width)
+            if not len(odd) or odd[0]:
+                yield rows.slice(0, int(odd[0])) if len(odd) else rows
+            if len(odd):
+                raise DataError(
+                    f"{file.path}: line {rows.lines[odd[0]]} has {rows.cells[odd[0]]} cells, but "
+                    f"the lines before have {width}; mend the line, or check skip_rows and delimiter"
+                )
+
+    def _keys(self, rows: Rows) -> list[Key]:
+        if not self.header:
+            return list(range(rows.cells[0]))
+        names = [cells[0].as_py().strip() for cells in rows.slice(0, 1).as_text()]
+        return [name or at for at, name in enumerate(names)]
+
+    def _body(self, file: File) -> Iterator[Rows]:
+        for i, rows in enumerate(self._all_rows(file)):
+            if not i:
+                check_same_columns(file.path, self._keys(rows), self.selection.path, self.keys)
+            yield rows.slice(1) if self.header and not i else rows
+
+    def _settle(self, files: Iterable[File]) -> Iterator[File]:
+        """Take the layout from the first file that has rows. Returns the files from that one."""
+        remaining = iter(files)
+        for file in remaining:
+            self.delimiter = self.given_delimiter or self._open(file)[0].delimiter(self.spelling)
+            if (rows := next(self._all_rows(file), None)) is not None:
+                break
+        else:
+            raise DataError(
+                f"{file.path} is empty, or has no rows after skip_rows={self.skip_rows}"
+            )
+        sample = rows.slice(0, SAMPLE_ROWS)
+        self.header = (
+            has_header(sample, self.spelling) if self.given_header is None else self.given_header
+        )
+        self.keys = self._keys(sample)
+        width = len(self.keys) - (spare_columns(sample) if self.header else 0)
+        self.spare = range(width, len(self.keys))
+        self.selection = Selection(self.columns, self.keys[:width], file.path)
+        self.declared = self._declared_types(width)
+        return chain([file], remaining)
+
+    # Types
+
+    def _declared_types(self, width: int) -> dict[int, CellType]:
+        defaults = self.record_defaults
+        if isinstance(defaults, Mapping):
+            entries = {self.selection.find(key): default for key, default in defaults.items()}
+        elif isinstance(defaults, list | tuple):
+            if len(defaults) not in (width, len(self.keys)):
+                hint = "" if self.delimiter != NO_DELIMITER else "; is the delimiter right?"
+                raise DataError(
+                    f"record_defaults has {len(defaults)} entries, but {self.selection.path} has "
+                    f"{width} columns{hint}"
+                )
+            entries = dict(enumerate(defaults))
+        else:
+            entries = dict.fromkeys(range(width), defaults)
+        return {at: from_default(each) for at, each in entries.items() if each is not None}
+
+    def _parse(self, rows: Rows, types: Mapping[int, CellType] | None = None) -> dict[int, Any]:
+        """The selected columns: with `types`, numbers as numbers; otherwise all as strings."""
+        spelling = self.spelling
+        wanted = dict.fromkeys([*self.selection.positions, *self.spare], pa.string())
+        wanted |= {at: spelling.arrow_type(kind) for at, kind in (types or {}).items()}
+        cells = rows.parse(wanted, null_values=spelling.missing, decimal_point=spelling.decimal)
+        for at in self.spare:
+            filled = np.flatnonzero(pc.binary_length(pc.utf8_trim_whitespace(cells.pop(at))))
+            if len(filled):
+                raise DataError(
+                    f"{rows.file.path}: line {rows.lines[filled[0]]} has a value in column {at}, "
+                    "which has no name in the header"
+                )
+        return cells
+
+    def _type(self, at: int, cells: Any) -> CellType:
+        if at in self.declared:
+            return self.declared[at]
+        if pa.types.is_string(cells.type):
+            return self.spelling.infer(cells)
+        if pa.types.is_integer(cells.type) and cells.null_count:
+            return self.spelling.infer(cells.cast(pa.string()).fill_null(""))
+        return INTEGER if pa.types.is_integer(cells.type) else FLOAT
+
+    def _convert(self, parts: Sequence[Rows], parsed: Sequence[dict[int, Any]]) -> dict[int, Any]:
+        """Settle the types by `parts`, and give their arrays."""
+        self.types: dict[int, CellType] = {}
+        arrays = {}
+        for at in self.selection.positions:
+            cells = pa.chunked_array([each[at] for each in parsed])
+            try:
+                self.types[at] = self._type(at, cells)
+                arrays[at] = self.spelling.convert(cells, self.types[at])
+            except Misfit as misfit:
+                firsts = list(accumulate((rows.size for rows in parts), initial=0))
+                i = bisect_right(firsts, misfit.index) - 1
+                raise self._error(parts[i], misfit.index - firsts[i], at, misfit) from None
+        return arrays
+
+    def _error(self, rows: Rows, index: int, at: int, misfit: Misfit) -> DataError:
+        cell = rows.slice(index, index + 1).as_text()[at][0].as_py()
+        problem = misfit.problem.replace("{name:", f"{{{self.keys[at]!r}:")
+        return DataError(
+            f"{rows.file.path}: line {rows.lines[index]}, column {self.keys[at]!r} holds "
+            f"{reprlib.repr(cell)}, {problem}"
+        )
+
+    # Reading
+
+    def prepare(self, files: Iterable[File]) -> Columns:
+        parts, count = [], 0
+        for rows in chain.from_iterable(map(self._body, self._settle(files))):
+            parts.append(rows.slice(0, INFERRED_ROWS - count))
+            count += parts[-1].size
+            if count == INFERRED_ROWS:
+                break
+        arrays = self._convert(parts, list(map(self._parse, parts)))
+        return Columns.of(self.selection.build({at: each[:0] for at, each in arrays.items()}))
+
+    def stream(self, file: File) -> Iterator[Any]:
+        for rows in self._body(file):
+            yield from self._stream_block(rows)
+
+    def _stream_block(self, rows: Rows) -> Iterator[Any]:
+        try:
+            cells = self._parse(rows, self.types)
+        except pa.ArrowInvalid:
+            cells = self._parse(rows)
+        arrays = {}
+        for at, kind in self.types.items():
+            try:
+                arrays[at] = self.spelling.convert(cells[at], kind)
+            except Misfit as misfit:
+                yield from self._stream_block(rows.slice(0, misfit.index))
+                raise self._error(rows, misfit.index, at, misfit) from None
+        yield self.selection.build(arrays)
+
+    def load(self, files: Sequence[File], num_threads: int | None) -> Block:
+        remaining = chain.from_iterable(map(self._body, self._settle(files)))
+        parts = [next(remaining)]
+        guesses = {
+            at: self._guess(at, cells) for at, cells in self._parse(parts[0].slice(0, 200)).items()
+        }
+        # The caller mostly waits here, so it leaves its CPU to one more thread.
+        threads = background_threads(None) + 1 if num_threads is None else num_threads
+        threads = threads if sum(file.size for file in files) > len(parts[0].text) + 1024 else 0
+
+        def kept() -> Iterator[Rows]:
+            yield parts[0]
+            for rows in remaining:
+                parts.append(rows)
+                yield rows
+
+        try:
+            parsed = list(
+                parallel_map(lambda rows: self._parse(rows, guesses), kept(), threads, Loop())
+            )
+        except pa.ArrowInvalid:  # a later cell belies a guess, so judge every cell
+            parts += remaining
+            parsed = list(parallel_map(self._parse, parts, threads, Loop()))
+        return Columns.of(self.selection.build(self._convert(parts, parsed))).whole()
+
+    def _guess(self, at: int, cells: Any) -> CellType:
+        try:
+            kind = self._type(at, cells)
+        except Misfit:
+            return TEXT
+        # With nothing but gaps or integers to go by, float64 could hide what the rest is.
+        unsure = (
+            kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
+        )
+        return TEXT if unsure else kind
+
+
+def _check_header(header: Any) -> bool | None:
+    if isinstance(header, str) and header == "infer":
+        return None
+    if not isinstance(header, bool | np.bool_):  # pandas' header=0 means True
+        raise ValueError(f"header must be True, False or 'infer', got {describe(header)}")
+    return flag("header", header)
+
+
+def _character(name: str, value: Any) -> str:
+    if not (
+        isinstance(value, str) and len(value) == 1 and value.isascii() and value not in '"\r\n\0'
+    ):
+        raise ValueError(f"{name} must be one ASCII character, not a quote, got {describe(value)}")
+    return value
+
+
+def _check_na_values(na_values: Any) -> list[str]:
+    if na_values is None or isinstance(na_values, str | int | float):
+        na_values = [] if na_values is None else [na_values]
+    if isinstance(na_values, Mapping | bytes) or not isinstance(na_values, Iterable):
+        raise TypeError(f"na_values must be a str or a list of them, got {describe(na_values)}")
+    return list(map(str, na_values))

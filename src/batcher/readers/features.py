@@ -1,0 +1,114 @@
+"""What to take from a `tf.train.Example`, and as what."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import LARGEST_RECORD, Kind
+from batcher.arguments import describe, integer
+from batcher.arrays import fill_value, object_array
+from batcher.ragged import Ragged
+
+DTYPES: dict[int, Any] = {
+    Kind.BYTES_LIST: bytes,
+    Kind.FLOAT_LIST: "float32",
+    Kind.INT64_LIST: "int64",
+}
+
+
+class Feature:
+    kind: int
+    count = -1  # values in each record, if fixed
+    raw_size = -1
+    default: Any = None
+    _arguments: tuple[Any, ...]
+
+    def column(self, values: NDArray[Any], offsets: NDArray[np.int64]) -> Any:
+        return Ragged._unchecked(values[: offsets[-1]], offsets)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __repr__(self) -> str:
+        texts = ["bytes" if each is bytes else repr(each) for each in self._arguments]
+        return f"{type(self).__name__}({', '.join(texts)})"
+
+
+class VarLenFeature(Feature):
+    """Any number of values of `dtype`: "int64", "float32" or `bytes`. The column is `Ragged`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.kind = _kind_of(dtype)
+        self.dtype = DTYPES[self.kind]
+        self._arguments = (self.dtype,)
+
+
+class FixedLenFeature(Feature):
+    """Values of `dtype` that fill `shape`. Without `default_value`, a missing one is an error."""
+
+    def __init__(self, shape: Any, dtype: Any, default_value: Any = None) -> None:
+        self.shape, self.kind = _shape_of(shape), _kind_of(dtype)
+        self.dtype, self.default_value = DTYPES[self.kind], default_value
+        self.count, self._arguments = math.prod(self.shape), (self.shape, self.dtype)
+        if default_value is not None:
+            self.default = self._checked_default(np.array(default_value, object).ravel().tolist())
+            self._arguments += (self.default,)
+
+    def _checked_default(self, values: list[Any]) -> list[Any]:
+        if len(values) not in (1, self.count):
+            raise ValueError(
+                f"default_value has {len(values)} values, but the shape is {self.shape}"
+            )
+        like = object_array([b""]) if self.dtype is bytes else np.empty(0, self.dtype)
+        values = [fill_value(value, like, "default_value").item() for value in values]
+        values = [value.encode() if isinstance(value, str) else value for value in values]
+        return values if len(values) == self.count else values * self.count
+
+    def column(self, values: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
+        return values[: offsets[-1]].reshape(len(offsets) - 1, *self.shape)
+
+
+class RawFeature(Feature):
+    """One bytes value seen as an array of `shape` and `dtype`, as `tf.io.decode_raw` sees it."""
+
+    kind, count = Kind.BYTES_LIST, 1
+
+    def __init__(self, shape: Any, dtype: Any) -> None:
+        self.shape, self.dtype = _shape_of(shape), np.dtype(dtype)
+        if self.dtype.hasobject or not self.dtype.itemsize or self.dtype.shape:
+            raise TypeError(f"dtype must be plain bytes of a known size, got {self.dtype}")
+        self.raw_size = math.prod(self.shape) * self.dtype.itemsize
+        self._arguments = self.shape, self.dtype
+
+    def column(self, values: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
+        array = values[: offsets[-1]].view(self.dtype).reshape(len(offsets) - 1, *self.shape)
+        return array.astype(self.dtype.newbyteorder("="), copy=False)
+
+
+def _shape_of(shape: Any) -> tuple[int, ...]:
+    lengths = shape if isinstance(shape, Iterable) else [shape]
+    checked = tuple(integer("each length in shape", n) for n in lengths)
+    if math.prod(filter(None, checked)) > LARGEST_RECORD:
+        raise ValueError(f"shape {checked} is larger than any record can be")
+    return checked
+
+
+def _kind_of(dtype: Any) -> int:
+    for kind, known in DTYPES.items():
+        if dtype in (known, np.dtype(known).type, np.dtype(known), np.dtype(known).name):
+            return kind
+    raise ValueError(
+        f"an Example holds 'int64', 'float32' or bytes, got dtype {describe(dtype)}; "
+        "use cast() or RawFeature for others"
+    )

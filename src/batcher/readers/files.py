@@ -1,0 +1,144 @@
+"""Finding files, noticing that they changed, and getting at their bytes."""
+
+from __future__ import annotations
+
+import glob
+import mmap
+import os
+import stat
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import AddressSpace
+from batcher.arguments import describe
+from batcher.errors import DataError
+
+CHUNK_BYTES = 1 << 20
+WINDOW_BITS = {"gzip": 31, "zlib": 15}
+GZIP_MAGIC = b"\x1f\x8b\x08"
+
+
+class File(NamedTuple):
+    """A file as it was when it was found."""
+
+    path: str
+    size: int
+    modified: int
+
+    @staticmethod
+    def at(path: Any) -> File:
+        path = os.path.abspath(as_path(path))
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(f"{path} is a folder; pass a pattern such as {path + '/*'!r}")
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError(f"{path} is not a regular file, so it cannot be read more than once")
+        return File(path, status.st_size, status.st_mtime_ns)
+
+    def check(self) -> None:
+        try:
+            change = None if File.at(self.path) == self else "has changed"
+        except FileNotFoundError:
+            change = "has been removed"
+        if change:
+            raise DataError(
+                f"{self.path} {change} since the reader was made; make the reader again"
+            )
+
+    def head(self, size: int) -> bytes:
+        with open(self.path, "rb") as stream:
+            return stream.read(size)
+
+
+def as_path(value: Any) -> str:
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise TypeError(f"a path must be a str or a Path, got {describe(value)}")
+    return os.path.expanduser(os.fsdecode(value))
+
+
+def find_paths(patterns: Any) -> list[str]:
+    """A path that exists is taken as it is. Any other is a glob, whose files come sorted."""
+    if isinstance(patterns, str | bytes | os.PathLike):
+        patterns = [patterns]
+    elif isinstance(patterns, set | frozenset):
+        patterns = sorted(map(as_path, patterns))
+    elif not isinstance(patterns, Iterable) or hasattr(patterns, "read"):
+        raise TypeError(
+            f"files must be a path, a glob or a list of paths, got {describe(patterns)}"
+        )
+    paths = []
+    for pattern in map(as_path, patterns):
+        matches = [pattern]
+        if not os.path.exists(pattern):
+            matches = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+        if not matches:
+            raise FileNotFoundError(f"no file matches {pattern!r}")
+        paths += matches
+    if not paths:
+        raise ValueError("the list of files is empty")
+    return paths
+
+
+def check_compression(compression: Any, *also: str) -> Any:
+    choices = (*also, None, *WINDOW_BITS)
+    if not isinstance(compression, str | None) or compression not in choices:
+        raise ValueError(f"compression must be one of {choices}, got {describe(compression)}")
+    return compression
+
+
+def read_chunks(file: File, compression: str | None) -> Iterator[bytes]:
+    """The file's content, in pieces of at most CHUNK_BYTES."""
+    file.check()
+    with open(file.path, "rb") as stream:
+        if compression is None:
+            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
+        else:
+            yield from _inflate(stream, file, compression)
+    file.check()
+
+
+def _inflate(stream: BinaryIO, file: File, compression: str) -> Iterator[bytes]:
+    pending = stream.read(CHUNK_BYTES)
+    while pending:  # gzip files may be concatenated, and padded with zeros
+        inflater = zlib.decompressobj(WINDOW_BITS[compression])
+        while not inflater.eof:
+            pending = pending or stream.read(CHUNK_BYTES)
+            try:
+                chunk = inflater.decompress(pending, CHUNK_BYTES)
+            except zlib.error as error:
+                raise DataError(
+                    f"{file.path}: the {compression} stream is damaged between bytes "
+                    f"{stream.tell() - len(pending)} and {stream.tell()} ({error}); if the file "
+                    "is not compressed that way, pass another `compression`"
+                ) from None
+            if chunk:
+                yield chunk
+            elif not pending and not inflater.eof:
+                raise DataError(
+                    f"{file.path}: the {compression} stream is truncated at byte {file.size}"
+                )
+            pending = inflater.unconsumed_tail
+        pending = inflater.unused_data.lstrip(b"\0")
+        while not pending and (more := stream.read(CHUNK_BYTES)):
+            pending = more.lstrip(b"\0")
+
+
+def map_files(files: Sequence[File]) -> tuple[NDArray[np.uint8], list[int]]:
+    """One array over all of `files`, and where each begins in it."""
+    *starts, size = accumulate((f.size + -f.size % mmap.PAGESIZE for f in files), initial=0)
+    space = AddressSpace(size)
+    for file, start in zip(files, starts, strict=True):
+        with open(file.path, "rb") as stream:
+            file.check()
+            try:
+                space.place(stream.fileno(), start, file.size)
+            except OSError as error:
+                raise OSError(
+                    error.errno, f"{error.strerror} on mapping it; pass stream=True", file.path
+                ) from None
+    return space.array(), starts

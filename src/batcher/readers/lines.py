@@ -1,0 +1,44 @@
+"""Lines of text."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from batcher.arguments import integer
+from batcher.arrays import object_array
+from batcher.readers.base import Reader
+from batcher.readers.files import File, check_compression
+from batcher.readers.text import LONGEST_LINE, check_encoding, decode, too_long
+from batcher.tables.columnar import Columns
+
+
+class LinesReader(Reader):
+    name = "read_lines"
+
+    def __init__(self, skip_rows: int, encoding: str, compression: str | None) -> None:
+        self.skip_rows, self.encoding = integer("skip_rows", skip_rows), check_encoding(encoding)
+        self.compression = check_compression(compression, "infer")
+        self.arguments = self.skip_rows, encoding, compression
+
+    def prepare(self, files: Iterable[File]) -> Columns:
+        return Columns.of(object_array([]))
+
+    def stream(self, file: File) -> Iterator[NDArray[Any]]:
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        unfinished: list[str] = []
+        line = self.skip_rows + 1
+        for text in decode(self.chunks(file), file, self.encoding, self.skip_rows):
+            lines = newlines.decode(text).split("\n")
+            unfinished.append(lines[0])
+            if sum(map(len, unfinished)) > LONGEST_LINE:
+                raise too_long(file, line)
+            if len(lines) > 1:
+                lines[0], unfinished = "".join(unfinished), [lines.pop()]
+                line += len(lines)
+                yield object_array(lines)
+        if any(unfinished) or newlines.decode("", final=True):
+            yield object_array(["".join(unfinished)])

@@ -1,0 +1,90 @@
+"""The `columns` argument: which columns of a table are read, and how they are nested."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from batcher.arguments import describe
+from batcher.errors import DataError
+from batcher.ragged import Ragged
+from batcher.structure import flatten
+
+Key = str | int
+
+
+class Selection:
+    """`keys` has the name of each column in the file, or its position if it has none."""
+
+    def __init__(self, columns: Any, keys: Sequence[Key], path: str) -> None:
+        self.keys, self.path = keys, path
+        self._places: dict[Key, list[int]] = {}
+        for at, key in enumerate(keys):
+            self._places.setdefault(key, []).append(at)
+        self.tree, leaves = flatten({key: key for key in keys} if columns is None else columns)
+        if not leaves or any(isinstance(leaf, list | range) and not leaf for leaf in leaves):
+            raise ValueError(f"columns must name at least one column, got {describe(columns)}")
+        self.leaves = [
+            list(map(self.find, leaf)) if isinstance(leaf, list | range) else self.find(leaf)
+            for leaf in leaves
+        ]
+        self.positions = sorted(set(np.hstack(self.leaves).tolist()))
+
+    def find(self, key: Any) -> int:
+        count = len(self.keys)
+        if isinstance(key, int | np.integer) and not isinstance(key, bool):
+            if not -count <= key < count:
+                raise ValueError(f"{self.path} has {count} columns, so none at position {key}")
+            return int(key) % count
+        if not isinstance(key, str):
+            raise TypeError(f"a column is chosen by its name or position, got {describe(key)}")
+        places = self._places.get(key, [])
+        if len(places) > 1:
+            raise DataError(
+                f"{self.path}: columns {places} are all named {key!r}; choose `columns` by position"
+            )
+        if not places:
+            raise ValueError(f"{self.path} has no column {key!r}; {self._nearest(key)}")
+        return places[0]
+
+    def _nearest(self, key: str) -> str:
+        from difflib import get_close_matches  # slow to import, and only for this error
+
+        names = {name.lower(): name for name in self.keys if isinstance(name, str)}
+        if not names:
+            return "it has no header, so choose by position, or pass header=True"
+        nearest = get_close_matches(key.lower(), names, 3, 0)
+        return f"the nearest are {', '.join(repr(names[name]) for name in nearest)}"
+
+    def build(self, arrays: Mapping[int, Any]) -> Any:
+        """The data, from the array at each of `positions`."""
+        return self.tree.build(
+            self._stack(leaf, arrays) if isinstance(leaf, list) else arrays[leaf]
+            for leaf in self.leaves
+        )
+
+    def _stack(self, positions: list[int], arrays: Mapping[int, Any]) -> Any:
+        kinds = [_kind(arrays[at]) for at in positions]
+        for at, kind in zip(positions, kinds, strict=True):
+            if kind != kinds[0] or kind == "lists":
+                raise DataError(
+                    f"{self.path}: column {self.keys[at]!r} holds {kind}, so it cannot be in one "
+                    f"vector with {self.keys[positions[0]]!r}, which holds {kinds[0]}; list only "
+                    "numbers together, and put the others beside them in a tuple or dict"
+                )
+        return np.stack([arrays[at] for at in positions], axis=1)
+
+
+def _kind(array: Any) -> str:
+    if isinstance(array, Ragged):
+        return "lists"
+    return {"O": "text", "M": "dates", "m": "durations"}.get(array.dtype.kind, "numbers")
+
+
+def check_same_columns(path: str, keys: Sequence[Any], first: str, expected: Sequence[Any]) -> None:
+    if list(keys) != list(expected):
+        odd = [key for key in (*keys, *expected) if (key in keys) != (key in expected)]
+        difference = f"only one has {describe(odd)[5:]}" if odd else "they come in another order"
+        raise DataError(f"{path}: its columns differ from those of {first}: {difference}")

@@ -1,0 +1,197 @@
+"""The functions that make a dataset of files.
+
+`files` is a path, a glob (sorted), a list of paths, or a `Dataset` of paths (streamed, in its
+order). By default rows can be reached by number. `stream=True` gives the same rows in bounded
+memory, and `num_parallel_reads=k` streams them from k files in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Kind, survey_example
+from batcher.arguments import flag, integer
+from batcher.dataset import Dataset
+from batcher.errors import DataError
+from batcher.readers.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
+from batcher.readers.files import File, find_paths
+from batcher.stages.read import ReadIndexed, ReadPaths, ReadStream, Recipe
+
+
+def _read(files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None) -> Dataset:
+    streams = flag("stream", stream) | (integer("num_parallel_reads", width, 1) > 1)
+    if isinstance(files, Dataset):
+        return Dataset._of(ReadPaths(files._stage, recipe, width, num_threads), files)
+    stamps = [(file.path, file.size, file.modified) for file in map(File.at, find_paths(files))]
+    if streams:
+        return Dataset._of(ReadStream(recipe, width, num_threads, stamps))
+    return Dataset._of(ReadIndexed(recipe, stamps, num_threads))
+
+
+def read_csv(
+    files: Any,
+    columns: Any = None,
+    *,
+    record_defaults: Any = None,
+    header: bool | str = "infer",
+    delimiter: str | None = None,
+    skip_rows: int = 0,
+    na_values: str | Iterable[str] | None = None,
+    decimal: str = ".",
+    date_format: str | None = None,
+    encoding: str = "utf-8",
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """The rows of delimited tables, as dicts by column name or position. Needs pyarrow.
+
+    Parameters
+    ----------
+    files
+        A path, a glob, a list of paths, or a `Dataset` of paths.
+    columns
+        Another structure: a name or position is one column, a list of them is a vector, and
+        tuples and dicts nest. `(["age", "fare"], "survived")` gives `(x, y)`.
+    record_defaults
+        The type of each column and what fills its missing cells, as in TensorFlow: a list with
+        an entry for each column of the file, a dict by name, or one value for all.
+    header, delimiter
+        Found from the first rows, unless given. `" "` stands for runs of spaces and tabs.
+    skip_rows
+        Lines above the table, in each file.
+    na_values, decimal, date_format, encoding
+        How the files spell missing values, decimal marks, dates (as `strptime` does) and text.
+    stream, num_parallel_reads
+        Read in bounded memory instead of loading, and from how many files in turn.
+    compression
+        "infer" (gzip, whatever the name), None, "gzip" or "zlib".
+    """
+    layout = header, delimiter, skip_rows, na_values, decimal, date_format
+    recipe = "read_csv", (columns, record_defaults, *layout, encoding, compression)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_tfrecord(
+    files: Any,
+    features: Mapping[str, Feature] | None = None,
+    *,
+    on_error: str = "raise",
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """The records of TFRecord files: their bytes, or with `features`, dicts of those features.
+
+    Both checksums are always checked. `on_error="skip"` warns with what was lost and goes on.
+    Plain files are read in place, so they may be larger than memory. See `read_csv` for the
+    arguments that all readers share.
+    """
+    recipe = "read_tfrecord", (features, on_error, compression)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_fixed_length(
+    files: Any,
+    record_bytes: int | None = None,
+    *,
+    dtype: Any = "uint8",
+    header_bytes: int = 0,
+    footer_bytes: int = 0,
+    hop_bytes: int | None = None,
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """Records of `record_bytes`, each seen as `dtype`, or a vector of it, in native byte order.
+
+    A structured dtype gives a dict of its fields. Records start `hop_bytes` apart, by default
+    end to end. Plain files are read in place. See `read_csv` for the shared arguments.
+    """
+    layout = record_bytes, dtype, header_bytes, footer_bytes, hop_bytes
+    recipe = "read_fixed_length", (*layout, compression)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_lines(
+    files: Any,
+    *,
+    skip_rows: int = 0,
+    encoding: str = "utf-8",
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """Each line as a `str`, without its line end. See `read_csv` for the arguments."""
+    recipe = "read_lines", (skip_rows, encoding, compression)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_parquet(
+    files: Any,
+    columns: Any = None,
+    *,
+    stream: bool = False,
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """The rows of Parquet files, in their own types, with lists as `Ragged`. Needs pyarrow.
+
+    An integer or bool column with nulls is float64. See `read_csv` for the arguments.
+    """
+    return _read(files, ("read_parquet", (columns,)), stream, num_parallel_reads, num_threads)
+
+
+def infer_features(files: Any) -> dict[str, Feature]:
+    """The `features` that read every Example in `files`.
+
+    A feature that is ever absent, or varies in length, is a `VarLenFeature`.
+    """
+    if isinstance(files, Dataset):
+        files = files.to_arrays()
+    return survey_features(find_paths(files), "infer")
+
+
+def survey_features(paths: list[str], compression: str) -> dict[str, Feature]:
+    kinds: dict[bytes, int] = {}
+    first: dict[bytes, tuple[int, int]] | None = None
+    steady: set[bytes] = set()  # the features that every record has had as the first had them
+    for path in paths:
+        previous = None
+        for number, record in enumerate(read_tfrecord(path, stream=True, compression=compression)):
+            survey = survey_example(record)
+            if survey is None:
+                raise DataError(f"{path}: record {number} is not a tf.train.Example")
+            if survey == previous:
+                continue
+            if first is None:
+                first, steady = survey, set(survey)
+            steady, previous = {name for name in steady if survey.get(name) == first[name]}, survey
+            for name, (kind, _) in survey.items():
+                known = kinds[name] = kinds.get(name) or kind
+                if kind and kind != known:
+                    raise DataError(
+                        f"{path}: record {number} has {np.dtype(DTYPES[kind]).name} in feature "
+                        f"{name!r}, but earlier ones have {np.dtype(DTYPES[known]).name}"
+                    )
+    features: dict[str, Feature] = {}
+    for name, kind in sorted(kinds.items()):
+        dtype, count = (
+            DTYPES[kind or Kind.BYTES_LIST],
+            first[name][1] if first and name in steady else 0,
+        )
+        try:
+            key = name.decode()
+        except UnicodeDecodeError:
+            raise DataError(f"{paths[0]}: its records are not tf.train.Examples") from None
+        features[key] = (
+            FixedLenFeature([count] * (count > 1), dtype) if count else VarLenFeature(dtype)
+        )
+    return features

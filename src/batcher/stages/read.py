@@ -1,0 +1,194 @@
+"""The sources that read files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from batcher._core import Listed
+from batcher.arguments import background_threads, integer, optional_integer
+from batcher.loop import Loop
+from batcher.readers.base import READERS, Reader
+from batcher.readers.files import File
+from batcher.stages.base import Counting, Form, Stage, Uncounted
+from batcher.tables.base import Block
+from batcher.tables.columnar import Columns
+from batcher.tables.objects import join
+from batcher.threads import Crew
+
+Recipe = tuple[str, tuple[Any, ...]]
+Stamps = list[tuple[str, int, int]]
+
+
+def make_reader(recipe: Recipe) -> Reader:
+    """Readers are imported when used, as some need pyarrow."""
+    name, arguments = recipe
+    import_module(f"batcher.readers.{name.removeprefix('read_')}")
+    return READERS[name](*arguments)
+
+
+def _unchanged(files: list[File]) -> list[File]:
+    for file in files:
+        file.check()
+    return files
+
+
+class ReadIndexed(Counting):
+    def __init__(self, recipe: Recipe, stamps: Stamps, num_threads: int | None) -> None:
+        super().__init__(None)
+        reader, num_threads = make_reader(recipe), optional_integer("num_threads", num_threads)
+        self.name, self.arguments = (
+            reader.name,
+            ((reader.name, reader.arguments), stamps, num_threads),
+        )
+        self.files = _unchanged([File(*stamp) for stamp in stamps])
+        self.block = reader.load(self.files, num_threads)
+        self.length, self.indexed = len(self.block), True
+        table = self.block.table
+        columns = table if isinstance(table, Columns) else reader.prepare(self.files)
+        self.form = Form(columns.tree, columns.specs)
+
+    def settings(self) -> dict[str, Any]:
+        return {"rows": self.length}
+
+    def select(self, loop: Loop, epoch: int) -> list[Block]:
+        _unchanged(self.files)
+        return [self.block]
+
+
+class Streaming(Uncounted):
+    """Rows from `width` files in turn. A file that ends loses its turn, as in tf.data."""
+
+    def __init__(
+        self, parent: Stage | None, recipe: Recipe, width: int, num_threads: int | None
+    ) -> None:
+        super().__init__(parent)
+        self.reader, self.width = make_reader(recipe), integer("num_parallel_reads", width, 1)
+        self.num_threads = optional_integer("num_threads", num_threads)
+        self.name, self.form = self.reader.name, None
+        self.arguments = (self.name, self.reader.arguments), self.width, self.num_threads
+
+    def settings(self) -> dict[str, Any]:
+        return {"num_parallel_reads": self.width}
+
+    def rows(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
+        with Crew(loop, min(background_threads(self.num_threads), self.width)) as crew:
+            slots: list[_OpenFile | None] = []
+            while True:
+                turn, ended = [], False
+                try:
+                    for i in range(self.width):
+                        if i == len(slots) or slots[i] is None:
+                            file = next(files, None)
+                            if file is None and i == len(slots):
+                                break
+                            slots[i : i + 1] = [file and _OpenFile(self.reader, file, crew)]
+                        if (slot := slots[i]) is not None and slot.has_rows():
+                            turn.append(slot)
+                        elif slot is not None:
+                            slots[i], ended = None, True
+                except Exception:
+                    yield from (slot.take(1) for slot in turn)
+                    raise
+                if turn:
+                    yield _in_turns(turn, 1 if ended else min(len(slot.block) for slot in turn))
+                elif not ended:
+                    return
+                loop.check_open()
+
+
+class _OpenFile:
+    """A file whose next block is being read ahead."""
+
+    def __init__(self, reader: Reader, file: File, crew: Crew) -> None:
+        self.blocks, self.crew = _blocks_of(reader, file), crew
+        self.pending = crew.submit(next, self.blocks, None)
+        self.block: Any = ()
+
+    def has_rows(self) -> bool:
+        if not len(self.block):
+            self.block = self.crew.result(self.pending)
+            if self.block is None:
+                return False
+            self.pending = self.crew.submit(next, self.blocks, None)
+        return True
+
+    def take(self, count: int) -> Block:
+        taken: Block = self.block.slice(0, count)
+        self.block = self.block.slice(count)
+        return taken
+
+
+def _blocks_of(reader: Reader, file: File) -> Iterator[Block]:
+    count = 0
+    for data in reader.stream(file):
+        if block := Columns.of(data, first_row=count).whole():
+            count += len(block)
+            yield block
+
+
+def _in_turns(files: list[_OpenFile], count: int) -> Block:
+    block = join([file.take(count) for file in files])
+    if len(files) == 1:
+        return block
+    return block.pick(Listed(np.arange(len(block)).reshape(len(files), count).T.ravel()))
+
+
+class ReadStream(Streaming):
+    def __init__(self, recipe: Recipe, width: int, num_threads: int | None, stamps: Stamps) -> None:
+        super().__init__(None, recipe, width, num_threads)
+        self.arguments += (stamps,)
+        self.files = _unchanged([File(*stamp) for stamp in stamps])
+        columns = self.reader.prepare(self.files)
+        self.form = Form(columns.tree, columns.specs)
+
+    def settings(self) -> dict[str, Any]:
+        size = sum(file.size for file in self.files)
+        return {"files": len(self.files), "bytes": size, **super().settings()}
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        return self.rows(loop, iter(_unchanged(self.files)))
+
+
+class ReadPaths(Streaming):
+    """Streams the files that its parent names."""
+
+    parent: Stage
+
+    def __init__(self, parent: Stage, recipe: Recipe, width: int, num_threads: int | None) -> None:
+        super().__init__(parent, recipe, width, num_threads)
+        if parent.batch_axes:
+            raise ValueError("files must be a Dataset of single paths, not of batches")
+        self._seen: dict[str, File] = {}
+        self._prepared = False
+
+    def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
+        for file in map(File.at, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
+            # A generator may well reuse a name; a list of paths means the same files each time.
+            yield self._seen.setdefault(file.path, file) if self.parent.lazy else file
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        files = self._files(loop, epoch)
+        first = next(files, None)
+        if first is None:
+            return iter(())
+        if not self._prepared:
+            # From epoch 0 where that is free, so that the types do not depend on a restart.
+            sample = self._files(loop, 0) if self.parent.lazy else [first]
+            reader = make_reader(self.arguments[0])
+            reader.prepare(_until_repeat(sample))
+            self.reader, self._prepared = reader, True
+        return self.rows(loop, chain([first], files))
+
+
+def _until_repeat(files: Iterable[File]) -> Iterator[File]:
+    seen = set()
+    for file in files:
+        if file in seen:
+            return
+        seen.add(file)
+        yield file

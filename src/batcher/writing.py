@@ -1,0 +1,107 @@
+"""Writing TFRecord files."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import Encoder, FeatureColumn, Gather
+from batcher.arguments import LARGEST, describe
+from batcher.dataset import Dataset
+from batcher.loop import Loop
+from batcher.ragged import Ragged
+from batcher.readers.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
+from batcher.structure import render
+from batcher.tables.columnar import Columns
+from batcher.tables.schema import Schema
+
+MOST_ROWS_AT_ONCE = 1024  # text may be large, whatever its references weigh
+
+
+def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> None:
+    """Write each row of `data`, a dict of columns or a `Dataset` of dicts, as an Example.
+
+    Integers and bools are stored as int64, floats as float32, and text as UTF-8 bytes. The values
+    of a row are flattened. If anything fails, a file that was at `path` stays as it was.
+    """
+    path, compression = os.path.realpath(as_path(path)), check_compression(compression)
+    dataset = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
+    if dataset._stage.endless or dataset._stage.batch_axes:
+        raise ValueError("write_tfrecord needs a finite dataset of rows; use take() or unbatch()")
+    deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
+    # Hidden, so that a glob of the folder does not find it.
+    partial = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
+    try:
+        with open(partial, "xb") as stream:
+            for records in _encode(dataset):
+                stream.write(deflater.compress(records) if deflater else records)
+            stream.write(deflater.flush() if deflater else b"")
+            stream.flush()
+            os.fsync(stream.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, partial)
+        os.replace(partial, path)
+    except BaseException as error:
+        with suppress(OSError):
+            os.remove(partial)
+        if isinstance(error, OSError) and error.filename == partial:
+            error.filename = path
+        raise
+
+
+def _encode(dataset: Dataset) -> Iterator[bytes]:
+    loop, schema, encoder = Loop(), Schema("none"), Encoder()
+    dataset._preview(loop)
+    for block in dataset._stage.blocks(loop, loop.epoch, loop.start):
+        for table, rows in block.table.runs(block.rows, 1, schema):
+            _check_flat(table)
+            size = min(CHUNK_BYTES // table.typical_bytes + 1, MOST_ROWS_AT_ONCE)
+            for batch in Gather(*table.plan, rows, size):
+                columns = [_feature(name, column) for name, column in batch.items()]
+                yield encoder.encode(columns, len(next(iter(batch.values()))))
+
+
+def _check_flat(table: Columns) -> None:
+    keys, children = table.tree.keys, table.tree.children or ()
+    if (
+        keys is None
+        or not all(isinstance(k, str) for k in keys)
+        or any(c.children for c in children)
+    ):
+        raise TypeError(f"rows must be flat dicts with str keys, got {render(table.tree)}")
+    for name, spec in zip(keys, table.specs, strict=True):
+        if spec.kind not in ("dense", "ragged") or spec.dtype.kind not in "biufOSUT":
+            raise TypeError(f"an Example holds integers, floats and text, but {name!r} is {spec}")
+
+
+def _feature(name: str, column: Any) -> FeatureColumn:
+    if isinstance(column, Ragged):
+        values, offsets = column.values, column.offsets
+    else:
+        values, offsets = column, np.arange(len(column) + 1)
+    items = values.size // max(1, len(values))
+    return FeatureColumn(name.encode(), _stored(values.ravel(), name), offsets * items)
+
+
+def _stored(values: NDArray[Any], name: str) -> NDArray[Any] | list[bytes]:
+    if values.dtype.kind in "OSUT":
+        return [_as_bytes(value, name) for value in values.tolist()]
+    with np.errstate(over="ignore"):
+        stored = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+    lost = values > LARGEST if values.dtype == np.uint64 else np.isinf(stored) & np.isfinite(values)
+    if lost.any():
+        raise ValueError(f"{name!r} holds {values[lost][0]}, which does not fit {stored.dtype}")
+    return stored
+
+
+def _as_bytes(value: Any, name: str) -> bytes:
+    if not isinstance(value, str | bytes):
+        raise TypeError(f"{name!r} must hold numbers, str or bytes, got {describe(value)}")
+    return value.encode() if isinstance(value, str) else bytes(value)
