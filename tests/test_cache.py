@@ -81,3 +81,9 @@ def test_an_endless_dataset_is_refused():
 def test_an_error_is_raised_by_cache_itself():
     with pytest.raises(IndexError):
         Dataset.range(3).map([0, 1].__getitem__).cache()
+
+
+def test_equal_seeds_on_both_sides_of_a_cache_are_unrelated():
+    shuffled = Dataset.range(100).shuffle(seed=0)
+    order = shuffled.to_arrays()
+    assert shuffled.cache().shuffle(seed=0).to_arrays().tolist() != order[order].tolist()

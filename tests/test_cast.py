@@ -156,3 +156,8 @@ def test_arithmetic_needs_float32_or_float64(dtype):
 def test_column_must_pick_one_column(column):
     with pytest.raises(ValueError, match="column"):
         list(Batcher({"x": range(3), "y": range(3)}, 2).cast("float32", column=column))
+
+
+def test_the_mask_is_not_a_column_after_unbatch():
+    rows = Dataset.from_tensor_slices(([1, 2], [3, 4])).batch(4, pad_remainder=True).unbatch()
+    assert rows.cast("float32", column=1, scale=2).peek() == ((1, 6), True)

@@ -150,3 +150,17 @@ def test_a_padding_value_is_never_changed_to_fit(source, value):
 def test_rows_must_have_the_same_number_of_axes():
     with pytest.raises(ValueError, match=naming("row", 3)):
         list(streamed([np.ones(2)] * 3 + [np.ones((2, 2))]).padded_batch(4))
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "expected"),
+    [
+        ([["a"], []], ([2],), [[["a", ""]], [["", ""]]]),
+        ([[], [1, 2]], ([2], -1), [[[-1, -1]], [[1, 2]]]),
+        ([[], [[1, 2]]], ([1, 2],), [[[[0, 0]]], [[[1, 2]]]]),
+    ],
+)
+def test_a_batch_of_empty_lists_is_typed_like_the_others(rows, arguments, expected):
+    batches = list(Dataset.from_generator(lambda: rows).padded_batch(1, *arguments))
+    assert [batch.tolist() for batch in batches] == expected
+    assert batches[0].dtype == batches[1].dtype

@@ -154,3 +154,8 @@ def test_rows_may_differ_only_in_their_first_axis():
 def test_a_ragged_column_has_as_many_rows_as_the_others():
     with pytest.raises(ValueError, match=naming(9, 8)):
         Dataset.from_tensor_slices((Ragged.from_rows(uneven_rows(9)), range(8)))
+
+
+def test_from_rows_does_not_wrap_values():
+    with pytest.raises(ValueError, match=r"rows\[1\] holds 300"):
+        Ragged.from_rows([[1], [300]], "uint8")

@@ -50,8 +50,8 @@ def _brief(value: Any) -> str:
 
 def describe_file(path: str) -> list[str]:
     kind, dataset = _open(File.at(path))
-    stage, loop = dataset._stage, Loop()
-    count = sum(map(len, stage.blocks(loop, 0, None)))
+    stage = dataset._stage
+    count = sum(map(len, stage.open(Loop())))
     assert stage.form is not None
     names = stage.form.tree.keys or ["record"]
     lines = [f"{path}: {kind}, {count} rows", "  columns:"]

@@ -9,8 +9,6 @@ USES_AVX2: bool
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
 
-class Memory: ...
-
 # Orders
 
 class Order:
@@ -177,6 +175,8 @@ class Tree:
     def transpose(
         self, elements: list[Any], nested: tuple[type, ...]
     ) -> tuple[list[list[Any]], int]: ...
+
+def copy_nested(value: Any, copy_other: Callable[[Any, int], Any], depth: int) -> Any: ...
 
 class Gather:
     def __init__(

@@ -198,7 +198,7 @@ class Dataset:
     def cache(self) -> Dataset:
         """Read one pass into memory, now. The result's rows can be reached by number."""
         loop = Loop()
-        loop.begin(self._tracker.counter.epoch, None, self._stage.seeds)
+        loop.epoch = self._tracker.counter.epoch
         return self._of(cache(self._stage, loop), self)
 
     def as_torch(self, device: Any = None) -> Dataset:
@@ -284,7 +284,7 @@ class Dataset:
 
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
-        return iterate(stage, lambda loop: tracker.claim(loop, stage.seeds, stage.span))
+        return iterate(stage, lambda loop: tracker.claim(loop, stage.span))
 
     def as_numpy_iterator(self) -> DatasetIterator:
         """`iter(self)`, under tf.data's name."""
@@ -296,7 +296,7 @@ class Dataset:
 
     def peek(self) -> Any:
         """The first element of the next loop, without starting it."""
-        with iterate(self._stage, self._preview) as elements:
+        with iterate(self._stage, self._tracker.preview) as elements:
             for element in elements:
                 return element
         raise ValueError("the next loop is empty, so there is no element to peek at")
@@ -304,11 +304,8 @@ class Dataset:
     def to_arrays(self) -> Any:
         """All the rows of the next loop as one batch, without starting it."""
         loop = Loop()
-        self._preview(loop)
+        self._tracker.preview(loop)
         return to_arrays(self._stage, loop)
-
-    def _preview(self, loop: Loop) -> None:
-        self._tracker.preview(loop, self._stage.seeds)
 
     def set_epoch(self, epoch: int) -> None:
         """Start the next loop at `epoch`. Loops count epochs by themselves without this.

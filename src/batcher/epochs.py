@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from batcher.loop import Loop, Mark
-from batcher.seeds import Seed
 
 _claiming = threading.Lock()
 
@@ -51,7 +50,7 @@ class Tracker:
             yield tracker
             tracker = tracker.parent
 
-    def preview(self, loop: Loop, seeds: Iterable[Seed]) -> None:
+    def preview(self, loop: Loop) -> None:
         """Begin `loop` where the next one will, and claim nothing."""
         for tracker in self._ancestors():
             if tracker.loaded is not None:
@@ -60,12 +59,12 @@ class Tracker:
                     "would ignore; call load_state_dict on the dataset that you loop over"
                 )
         epoch, mark = self.loaded or Position()
-        loop.begin(self.counter.epoch if epoch is None else epoch, mark, seeds)
+        loop.epoch, loop.start = self.counter.epoch if epoch is None else epoch, mark
 
-    def claim(self, loop: Loop, seeds: Iterable[Seed], span: int) -> None:
+    def claim(self, loop: Loop, span: int) -> None:
         """Begin `loop` as the next one, with `span` epochs of its own."""
         with _claiming:
-            self.preview(loop, seeds)
+            self.preview(loop)
             if self.loaded is None or self.loaded.epoch is None:  # else claimed before the save
                 self.counter.epoch += span
             self.latest, self.loaded = loop, None

@@ -38,7 +38,7 @@ def iterate(stage: Stage, begin: Callable[[Loop], None]) -> DatasetIterator:
 
     def feed() -> Iterator[tuple[Marks, Iterator[Any]]]:
         begin(loop)
-        for block in stage.blocks(loop, loop.epoch, loop.start):
+        for block in stage.open(loop):
             for piece in block.table.pieces(block.rows):
                 yield block.marks, piece
 

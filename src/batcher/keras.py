@@ -16,9 +16,6 @@ from batcher.loop import Loop
 from batcher.stages.base import Stage
 from batcher.stages.batch import Batch
 
-# Before training, and outside any epoch, Keras asks for this many batches to learn their shapes.
-PROBED_BATCHES = 2
-
 
 class KerasDataset(PyDataset):  # type: ignore[misc]
     """Gives the batches of one loop in each epoch, in the loop's order, whatever index is asked.
@@ -36,18 +33,16 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         self._in_epoch = self._replayed = False
         self._batches: Iterator[Any] | None = None
         self._first: Any = None
+        self._looked: tuple[Iterator[Any], int] | None = None
         self._served = 0
         self._length = self._steps = None if stage.endless else self._count(whole=True)
 
-    def _preview(self, loop: Loop) -> None:
-        self._tracker.preview(loop, self._stage.seeds)
-
     def _count(self, whole: bool) -> int:
         loop, stage = Loop(), self._stage
-        self._preview(loop)
-        start = None if whole else loop.start
-        known = stage.length if start is None else stage.remaining(loop.epoch, start)
-        return sum(map(len, stage.blocks(loop, loop.epoch, start))) if known is None else known
+        self._tracker.preview(loop)
+        loop.start = None if whole else loop.start
+        known = stage.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
+        return sum(map(len, stage.open(loop))) if known is None else known
 
     @property
     def num_batches(self) -> int | None:
@@ -60,7 +55,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
 
     def on_epoch_begin(self) -> None:
         with self._lock:
-            self._in_epoch = True
+            self._in_epoch, self._looked = True, None
             if self._length is not None and not self._replay():
                 resumed = self._tracker.loaded is not None and self._tracker.loaded.mark
                 self._steps = self._count(whole=False) if resumed else self._length
@@ -81,8 +76,11 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, index: int) -> Any:
         with self._lock:
-            if not self._in_epoch and index < PROBED_BATCHES:
-                return self._for_keras(self._probe(index))
+            # Outside an epoch, Keras learns the shapes from batches 0 and 1, TensorFlow reads
+            # ahead in a loop that is under way, and users look at what the next epoch holds.
+            under_way = 1 < self._served != self._steps
+            if not self._in_epoch and (index < 2 or self._looked or not under_way):
+                return self._for_keras(self._look(index))
             if self._length is None and index == 0:
                 self._replay()
             return self._for_keras(self._next())
@@ -90,13 +88,20 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Any]:
         return map(self._for_keras, self._start())
 
-    def _probe(self, index: int) -> Any:
+    def _look(self, index: int) -> Any:
+        """Batch `index` of the next whole loop, which is not started."""
+
         def from_the_top(loop: Loop) -> None:
-            self._preview(loop)
+            self._tracker.preview(loop)
             loop.start = None
 
-        with iterate(self._stage, from_the_top) as batches:
-            return list(islice(batches, index + 1))[-1]
+        batches, taken = self._looked or (iter(()), index + 1)
+        if index < taken:
+            batches, taken = iterate(self._stage, from_the_top), 0
+        self._looked = batches, index + 1
+        for batch in islice(batches, index - taken, None):
+            return batch
+        raise IndexError(f"there is no batch {index}")
 
     def _next(self) -> Any:
         if self._batches is None or self._served == self._steps:

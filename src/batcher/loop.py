@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from batcher._core import Progress
@@ -39,16 +38,15 @@ class Stats(NamedTuple):
 
 
 class Loop(Progress):
-    """Where a loop started, and the seeds it keeps whatever is loaded while it runs."""
+    """Where a loop starts, and what its stages need to know of it."""
 
     marks: Marks | None
-    epoch: int
-    start: Mark | None
-    seeds: dict[Seed, int]
+    epoch = 0
+    start: Mark | None = None
 
-    def begin(self, epoch: int, start: Mark | None, seeds: Iterable[Seed]) -> None:
-        self.epoch, self.start = epoch, start
-        self.seeds = {seed: seed.value for seed in seeds}
+    def __init__(self) -> None:
+        self.seeds: dict[Seed, int] = {}  # kept, whatever is loaded while the loop runs
+        self.demands: dict[object, int] = {}  # how many elements each stage is asked for at a time
 
     @property
     def mark(self) -> Mark | None:

@@ -61,6 +61,8 @@ class Ragged:
                     f"rows[{i}] has dtype {array.dtype} after a row of {first.dtype}; "
                     "convert the rows, or pass the dtype that you want"
                 )
+            if dtype is not None and np.dtype(dtype).kind in "iu" and array.dtype.kind in "iuf":
+                _check_kept(array, np.dtype(dtype), i)
         values = np.concatenate(list(filled.values()) or [first], dtype=dtype, casting="unsafe")
         return Ragged._unchecked(values, offsets_of([len(array) for array in arrays]))
 
@@ -107,6 +109,8 @@ class Ragged:
                 raise IndexError(f"index {index} is out of range for {len(self)} rows")
             row = operator.index(index) % len(self)
             return self._values[self._offsets[row] : self._offsets[row + 1]]
+        if isinstance(index, tuple):
+            raise TypeError("a Ragged takes one index; use ragged[row][item]")
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
         rows = positions_in(index, len(self)).ravel()
@@ -150,6 +154,14 @@ def checked_offsets(offsets: NDArray[Any], value_count: int, name: str) -> NDArr
     if offsets[-1] != value_count:
         raise ValueError(f"{name} must end at the {value_count} values, but end at {offsets[-1]}")
     return np.require(offsets, np.int64, ["C", "A"])
+
+
+def _check_kept(row: NDArray[Any], dtype: np.dtype[Any], number: int) -> None:
+    if row.dtype != dtype:
+        with np.errstate(invalid="ignore"):
+            changed = row.astype(dtype) != row
+        if changed.any():
+            raise ValueError(f"rows[{number}] holds {row[changed][0]}, which {dtype} cannot hold")
 
 
 def _mix_well(a: NDArray[Any], b: NDArray[Any]) -> bool:

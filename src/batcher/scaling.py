@@ -50,6 +50,8 @@ class Scaling:
                     f"{argument} of shape {factor.shape} does not broadcast against a row of "
                     f"{name}, which has shape {tuple(shape)}"
                 )
+        if kind == "sparse" and self.dtype == np.float16:
+            raise ValueError(f"{name} is sparse, and scipy has no sparse float16")
         if kind == "sparse" and self.offset.any():
             raise ValueError(f"{name} is sparse, and an offset would fill in all its zeros")
 
@@ -79,7 +81,12 @@ class Scaling:
                 data *= np.broadcast_to(self.scale, csr.shape[-1:])[csr.indices]
             return type(csr)((data, csr.indices, csr.indptr), csr.shape)
         result = aligned_empty(value.shape, self.dtype)
-        np.copyto(result, value, casting="unsafe")
+        try:
+            np.copyto(result, value, casting="unsafe")
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"cannot cast a column of {value.dtype} to {self.dtype}: {error}"
+            ) from None
         if self.scales:
             scale, offset = self._trailing(result.ndim)
             result *= scale

@@ -2,37 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import MutableMapping
+from copy import copy
 from typing import Any
 
 import numpy as np
 
-from batcher._core import Memory
-from batcher.arrays import is_instance
-from batcher.structure import check_depth
+from batcher._core import copy_nested
+from batcher.arrays import is_instance, is_sparse
+from batcher.ragged import Ragged
+from batcher.structure import DEEPEST, check_depth, is_nested
 
-_IMMUTABLE = {bool, int, float, str, bytes, type(None), *np.sctypeDict.values()} - {np.void}
+
+def snapshot(value: Any) -> Any:
+    """`value` with all that batching would read copied. Other objects are kept as they are."""
+    return copy_nested(value, _copy_other, DEEPEST)
 
 
-def snapshot(value: Any, depth: int = 0) -> Any:
-    """`value` with its containers and arrays copied. Other objects are kept as they are."""
-    kind = type(value)
-    if kind in _IMMUTABLE:
-        return value
-    if isinstance(value, np.ndarray | np.void | bytearray):
-        # A batch of ours is never overwritten.
-        return value if type(getattr(value, "base", None)) is Memory else value.copy()
-    if isinstance(value, tuple | list | dict):
-        check_depth(depth)
-    if kind is tuple or kind is list:
-        if _IMMUTABLE.issuperset(map(type, value)):
-            return value[:]
-        return kind([snapshot(item, depth + 1) for item in value])
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return kind(*[snapshot(item, depth + 1) for item in value])
-    if isinstance(value, dict):
-        copied = value.copy()
-        copied.update([(key, snapshot(item, depth + 1)) for key, item in value.items()])
+def _copy_other(value: Any, depth: int) -> Any:
+    if is_nested(value) or isinstance(value, list):
+        check_depth(DEEPEST - depth)
+        if isinstance(value, tuple | list):
+            items = copy_nested(list(value), _copy_other, depth)
+            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        copied = copy(value) if isinstance(value, MutableMapping) else {}
+        for key, item in value.items():
+            copied[key] = copy_nested(item, _copy_other, depth - 1)
         return copied
-    if is_instance(value, "torch", "Tensor") and value.is_cpu:
-        return value.clone()
+    if isinstance(value, Ragged):
+        return Ragged._unchecked(value.values.copy(), value.offsets.copy())
+    if is_instance(value, "torch", "Tensor"):
+        return value.clone() if value.is_cpu else value
+    array_like = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if isinstance(value, np.void | bytearray) or is_sparse(value) or array_like:
+        return value.copy() if hasattr(value, "copy") else value
     return value

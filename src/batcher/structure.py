@@ -21,8 +21,13 @@ def flatten(data: Any) -> tuple[Tree, list[Any]]:
     return _walk(data, leaves, 0), leaves
 
 
+def is_nested(value: object) -> bool:
+    # scipy's DOK matrices are dicts.
+    return isinstance(value, NESTED) and not (isinstance(value, dict) and hasattr(value, "tocsr"))
+
+
 def _walk(node: Any, leaves: list[Any], depth: int) -> Tree:
-    if not isinstance(node, NESTED):
+    if not is_nested(node):
         leaves.append(node)
         return LEAF
     check_depth(depth)

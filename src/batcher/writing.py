@@ -23,6 +23,7 @@ from batcher.tables.columnar import Columns
 from batcher.tables.schema import Schema
 
 MOST_ROWS_AT_ONCE = 1024  # text may be large, whatever its references weigh
+ROWS_FROM_PYTHON = 32
 
 
 def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> None:
@@ -58,8 +59,8 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
 
 def _encode(dataset: Dataset) -> Iterator[bytes]:
     loop, schema, encoder = Loop(), Schema("none"), Encoder()
-    dataset._preview(loop)
-    for block in dataset._stage.blocks(loop, loop.epoch, loop.start):
+    dataset._tracker.preview(loop)
+    for block in dataset._stage.open(loop, ROWS_FROM_PYTHON):
         for table, rows in block.table.runs(block.rows, 1, schema):
             _check_flat(table)
             size = min(CHUNK_BYTES // table.typical_bytes + 1, MOST_ROWS_AT_ONCE)

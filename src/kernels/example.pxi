@@ -57,7 +57,7 @@ cdef class RecordCollator(Collator):
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         cdef int64_t* ends = <int64_t*>stretch.batch
-        cdef int64_t i, sound = 0, stride = stretch.count + 1
+        cdef int64_t i, ahead, sound = 0, stride = stretch.count + 1
         cdef Spill* failures = stretch.spills + self.column_count
         cdef Failure failure
         cdef Wire record = Wire(NULL, NULL)
@@ -67,9 +67,8 @@ cdef class RecordCollator(Collator):
         for i in range(stretch.count):
             prefetch(&self.starts[0] + stretch.rows[i + 16])
             if i + 4 < stretch.count:
-                prefetch_row(
-                    <const char*>&self.data[0] + self.starts[stretch.rows[i + 4]], self.typical_bytes
-                )
+                ahead = self.starts[stretch.rows[i + 4]]
+                prefetch_row(<const char*>&self.data[0] + ahead, self.typical_bytes)
             failure = Failure(i, SOUND, 0, 0)
             failure.fault = self.open(stretch.rows[i], &record)
             if not failure.fault:

@@ -46,7 +46,8 @@ cdef class Segments(Order):
         segments = list(zip(firsts, counts, strict=True))
         self.length, self.step = sum(counts), step
         self.limit = max([first + (n - 1) * step + 1 for first, n in segments if n], default=0)
-        self.firsts, self.starts = np.array(firsts, np.int64), np.cumsum([0, *counts], dtype=np.int64)
+        self.firsts = np.array(firsts, np.int64)
+        self.starts = np.cumsum([0, *counts], dtype=np.int64)
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         cdef int64_t i, at, half, left

@@ -49,7 +49,7 @@ cdef inline char copy_byte(Framer* framer) noexcept nogil:
     framer.out[0] = framer.at[0]
     framer.out += 1
     framer.at += 1
-    return framer.at[-1]
+    return (framer.at - 1)[0]
 
 
 cdef RowFault copy_quoted(Framer* framer) noexcept nogil:
@@ -57,7 +57,7 @@ cdef RowFault copy_quoted(Framer* framer) noexcept nogil:
     cdef char byte = copy_byte(framer)
     while framer.at < framer.end:
         byte = copy_byte(framer)
-        if byte == c'\r' or (byte == c'\n' and framer.at[-2] != c'\r'):
+        if byte == c'\r' or (byte == c'\n' and (framer.at - 2)[0] != c'\r'):
             framer.line += 1
         elif byte == c'"' and framer.at < framer.end and framer.at[0] == c'"':
             copy_byte(framer)

@@ -69,7 +69,7 @@ def scan_records(const uint8_t[::1] data not None, uint64_t start):
             starts[count] = at
             count += 1
             at += length + FRAME_BYTES
-    return np.array(starts[:count]), at, <int>fault, length
+    return np.array(starts[:count]), at, fault, length
 
 
 def find_record(const uint8_t[::1] data not None, uint64_t start):

@@ -64,7 +64,7 @@ cdef class Tree:
         cdef Tree child
         if self.children is None:
             (<list>columns[first]).append(element)
-            return not isinstance(element, nested)
+            return not isinstance(element, nested) or hasattr(element, "tocsr")  # a DOK matrix
         if self.keys is None and not isinstance(element, tuple):
             return False
         if self.keys is not None and not (isinstance(element, nested) and hasattr(element, "keys")):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,9 @@ class SparseColumn(Column):
     def of(matrix: Any, name: str) -> SparseColumn:
         if matrix.ndim != 2:
             raise TypeError(f"{name} must have two axes to be sparse, got shape {matrix.shape}")
-        if matrix.format in ("csc", "bsr"):  # scipy converts them without looking at their indices
-            _check_compressed(matrix, name)
-        elif matrix.format == "coo":
-            _check_indices(matrix.row, matrix.shape[0], name, np.arange(matrix.nnz))
+        check_sparse(matrix, name)  # first, as scipy converts without looking at the indices
         csr = matrix.tocsr()
-        offsets = _check_compressed(csr, name)
+        offsets = np.require(csr.indptr, np.int64, ["C", "A"])
         data, indices = (
             RaggedColumn(array_column(each[: offsets[-1]]), offsets)
             for each in (csr.data, csr.indices)
@@ -70,22 +67,35 @@ class SparseColumn(Column):
         return TransformedColumn(self, scaling)
 
 
-def _check_compressed(matrix: Any, name: str) -> NDArray[np.int64]:
-    lines, width = matrix.shape[::-1] if matrix.format == "csc" else matrix.shape
+def check_sparse(matrix: Any, name: str) -> None:
+    if matrix.format == "coo":
+        _check_indices(matrix.row, matrix.shape[0], name, lambda at: f"entry {at}")
+        _check_indices(matrix.col, matrix.shape[1], name, lambda at: f"row {matrix.row[at]}")
+    if matrix.format not in ("csr", "csc", "bsr"):
+        return
+    line, (lines, width) = (
+        ("column", matrix.shape[::-1]) if matrix.format == "csc" else ("row", matrix.shape)
+    )
     height, breadth = getattr(matrix, "blocksize", (1, 1))
     indptr, stored = matrix.indptr, min(len(matrix.data), len(matrix.indices))
     if indptr.shape != (lines // height + 1,):
-        raise ValueError(f"{name} is corrupt: it has {lines} rows, but {len(indptr)} in indptr")
+        raise ValueError(f"{name} is corrupt: it has {lines} {line}s, but {len(indptr)} in indptr")
     # scipy allows unused room after the last row.
     offsets = checked_offsets(indptr, min(stored, indptr[-1]), f"the indptr of {name}")
-    _check_indices(matrix.indices[: offsets[-1]], width // breadth, name, offsets)
-    return offsets
+    indices = matrix.indices[: offsets[-1]]
+    _check_indices(
+        indices,
+        width // breadth,
+        name,
+        lambda at: f"{line} {offsets.searchsorted(at, 'right') - 1}",
+    )
 
 
-def _check_indices(indices: NDArray[Any], width: int, name: str, offsets: NDArray[Any]) -> None:
+def _check_indices(
+    indices: NDArray[Any], width: int, name: str, place: Callable[[int], str]
+) -> None:
     if indices.size and (indices.min() < 0 or indices.max() >= width):
-        at = ((indices < 0) | (indices >= width)).argmax()
+        at = int(((indices < 0) | (indices >= width)).argmax())
         raise ValueError(
-            f"{name} is corrupt: row {np.searchsorted(offsets, at, 'right') - 1} has index "
-            f"{indices[at]}, outside range({width})"
+            f"{name} is corrupt: {place(at)} has index {indices[at]}, outside range({width})"
         )

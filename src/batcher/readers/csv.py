@@ -18,7 +18,7 @@ from batcher.readers.base import Reader
 from batcher.readers.csv_cells import FLOAT, INTEGER, TEXT, CellType, Misfit, Spelling, from_default
 from batcher.readers.csv_layout import SAMPLE_ROWS, Opening, has_header, spare_columns
 from batcher.readers.csv_rows import NO_DELIMITER, Rows, stream_rows
-from batcher.readers.files import File, check_compression
+from batcher.readers.files import CHUNK_BYTES, File, check_compression
 from batcher.readers.selection import Key, Selection, check_same_columns
 from batcher.readers.text import LONGEST_LINE, check_encoding, decode
 from batcher.tables.base import Block
@@ -26,6 +26,7 @@ from batcher.tables.columnar import Columns
 from batcher.threads import parallel_map
 
 INFERRED_ROWS = 10_000
+GUESSED_ROWS = 200  # when loading, from which pyarrow is told what to parse as numbers
 
 
 class CsvReader(Reader):
@@ -85,7 +86,7 @@ class CsvReader(Reader):
             if len(odd):
                 raise DataError(
                     f"{file.path}: line {rows.lines[odd[0]]} has {rows.cells[odd[0]]} cells, but "
-                    f"the lines before have {width}; mend the line, or check skip_rows and delimiter"
+                    f"the lines before have {width}; mend it, or check skip_rows and delimiter"
                 )
 
     def _keys(self, rows: Rows) -> list[Key]:
@@ -112,6 +113,7 @@ class CsvReader(Reader):
                 f"{file.path} is empty, or has no rows after skip_rows={self.skip_rows}"
             )
         sample = rows.slice(0, SAMPLE_ROWS)
+        self.sample = sample._replace(text=sample.text.copy())
         self.header = (
             has_header(sample, self.spelling) if self.given_header is None else self.given_header
         )
@@ -218,29 +220,23 @@ class CsvReader(Reader):
         yield self.selection.build(arrays)
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        remaining = chain.from_iterable(map(self._body, self._settle(files)))
-        parts = [next(remaining)]
-        guesses = {
-            at: self._guess(at, cells) for at, cells in self._parse(parts[0].slice(0, 200)).items()
-        }
+        files = list(self._settle(files))
         # The caller mostly waits here, so it leaves its CPU to one more thread.
         threads = background_threads(None) + 1 if num_threads is None else num_threads
-        threads = threads if sum(file.size for file in files) > len(parts[0].text) + 1024 else 0
+        threads = threads if max(file.size for file in files) > CHUNK_BYTES else 0
 
-        def kept() -> Iterator[Rows]:
-            yield parts[0]
-            for rows in remaining:
-                parts.append(rows)
-                yield rows
-
-        try:
-            parsed = list(
-                parallel_map(lambda rows: self._parse(rows, guesses), kept(), threads, Loop())
+        def parse_all(types: Mapping[int, CellType] | None) -> list[tuple[Rows, dict[int, Any]]]:
+            parts = chain.from_iterable(map(self._body, files))
+            return list(
+                parallel_map(lambda rows: (rows, self._parse(rows, types)), parts, threads, Loop())
             )
+
+        first = self._parse(self.sample.slice(self.header, GUESSED_ROWS))
+        try:
+            parsed = parse_all({at: self._guess(at, cells) for at, cells in first.items()})
         except pa.ArrowInvalid:  # a later cell belies a guess, so judge every cell
-            parts += remaining
-            parsed = list(parallel_map(self._parse, parts, threads, Loop()))
-        return Columns.of(self.selection.build(self._convert(parts, parsed))).whole()
+            parsed = parse_all(None)
+        return Columns.of(self.selection.build(self._convert(*zip(*parsed, strict=True)))).whole()
 
     def _guess(self, at: int, cells: Any) -> CellType:
         try:

@@ -127,7 +127,7 @@ class Spelling:
     def _moments(self, cells: Any) -> NDArray[np.datetime64]:
         distinct = pc.unique(cells)
         moments = np.array(list(map(self._formatted, distinct.to_pylist())), "datetime64[us]")
-        return moments[np.asarray(pc.index_in(cells, distinct))]
+        return moments.take(np.asarray(pc.index_in(cells, distinct), np.intp))
 
     def _are_formatted(self, cells: Any) -> NDArray[np.bool_]:
         return ~np.isnat(self._moments(cells))
@@ -152,7 +152,7 @@ class Spelling:
         if _matches(values, _ISO_DATE).all():
             finer = [("ns", r".*\.\d{7}.*"), ("us", r".*\..*"), ("s", ".*:.*")]
             return _dates(next((unit for unit, sign in finer if _matches(values, sign).any()), "D"))
-        self._check_text(trimmed, values, formatted)
+        self._check_text(trimmed, values, bool(formatted))
         return TEXT
 
     def _check_text(self, cells: Any, values: Any, formatted: bool) -> None:
@@ -175,7 +175,7 @@ class Spelling:
         if _matches(values, _OTHER_DATE).all():
             raise Misfit(
                 first(~dates),
-                f"a date in another spelling; pass its date_format, such as '%d/%m/%Y', or {as_text}",
+                f"a date in another spelling; pass a date_format like '%d/%m/%Y', or {as_text}",
             )
         for kind, fits in (("numbers", numbers), ("dates", dates)):
             odd = np.count_nonzero(~fits[places] & present) / np.count_nonzero(present)
@@ -242,7 +242,7 @@ class Spelling:
 
 
 def _dates(unit: str) -> CellType:
-    return CellType(np.dtype(f"datetime64[{unit}]"), np.datetime64("NaT", unit))  # type: ignore[call-overload]
+    return CellType(np.dtype(f"datetime64[{unit}]"), "NaT")
 
 
 def _check_exact(cells: Any, values: Any, largest: int) -> None:
@@ -258,7 +258,7 @@ def _check_exact(cells: Any, values: Any, largest: int) -> None:
 def _unfit(kind: CellType, opening: str) -> str:
     dtype = "text" if kind.dtype == object else kind.dtype
     if kind.inferred:
-        return f"{opening} {dtype} as inferred; set the column's type in record_defaults, or pass na_values"
+        return f"{opening} {dtype} as inferred; set its type in record_defaults, or pass na_values"
     return f"{opening} {dtype} as record_defaults requires; change that, or pass na_values"
 
 

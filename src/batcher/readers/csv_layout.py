@@ -69,8 +69,8 @@ class Opening:
         odd = (rows.cells != usual).argmax()
         raise DataError(
             f"{self.file.path}: line {rows.lines[odd]} has {rows.cells[odd]} cells, but most lines "
-            f"have {usual} between {rows.delimiter!r}; mend the line, pass skip_rows if it is above "
-            "the table, or pass the right delimiter"
+            f"have {usual} between {rows.delimiter!r}; mend the line, pass skip_rows if it is "
+            "above the table, or pass the right delimiter"
         )
 
 
@@ -86,7 +86,7 @@ def _mostly_numbers(rows: Rows, spelling: Spelling) -> bool:
     """Whether a typical row is numbers alone, which no column of prose is."""
     last = np.flatnonzero(rows.cells == np.bincount(rows.cells).argmax())[-1]
     row = rows.slice(int(last), int(last) + 1)
-    return _number_columns(row, spelling) == row.cells[0]
+    return _number_columns(row, spelling) == int(row.cells[0])
 
 
 def _number_columns(rows: Rows, spelling: Spelling) -> int:

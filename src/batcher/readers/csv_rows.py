@@ -50,7 +50,9 @@ class Rows(NamedTuple):
             pa_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(self.text) + 1
             ),
-            pa_csv.ParseOptions(self.delimiter.replace(WHITESPACE, "\t"), newlines_in_values=True),
+            pa_csv.ParseOptions(
+                delimiter=self.delimiter.replace(WHITESPACE, "\t"), newlines_in_values=True
+            ),
             pa_csv.ConvertOptions(
                 column_types={names[at]: kind for at, kind in types.items()},
                 include_columns=[names[at] for at in types],

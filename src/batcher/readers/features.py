@@ -92,7 +92,9 @@ class RawFeature(Feature):
         self._arguments = self.shape, self.dtype
 
     def column(self, values: NDArray[Any], offsets: NDArray[np.int64]) -> NDArray[Any]:
-        array = values[: offsets[-1]].view(self.dtype).reshape(len(offsets) - 1, *self.shape)
+        array: NDArray[Any] = (
+            values[: offsets[-1]].view(self.dtype).reshape(len(offsets) - 1, *self.shape)
+        )
         return array.astype(self.dtype.newbyteorder("="), copy=False)
 
 

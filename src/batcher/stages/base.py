@@ -7,7 +7,7 @@ has no state of its own to save: it either passes its parent's marks on, or coun
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from batcher._core import Tree
@@ -37,6 +37,7 @@ class Stage(ABC):
     name: str
     arguments: tuple[Any, ...] = ()  # with the parent, what makes the stage again from a pickle
     seed: Seed | None = None
+    earlier: Sequence[str] = ()  # the stages that made this source
     indexed = False  # whether a pass is at most one block, whose length is known
 
     # Each of these facts is the parent's, until the stage sets another.
@@ -71,6 +72,17 @@ class Stage(ABC):
     @abstractmethod
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         """The pass that begins at `epoch`, from just after `start`."""
+
+    def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
+        """The blocks of `loop`, whose consumer takes `demand` elements at a time."""
+        loop.seeds = {seed: seed.value for seed in self.seeds}
+        for stage in reversed(self.chain()):
+            loop.demands[stage], demand = demand, stage.demand(demand)
+        return self.blocks(loop, loop.epoch, loop.start)
+
+    def demand(self, elements: int) -> int:
+        """How many of the parent's elements may be waited for, to give that many."""
+        return elements
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
         """The elements of that pass after `mark`, if known. Raises if it cannot go on there."""
@@ -136,7 +148,7 @@ class Keys:
     def __init__(self, stage: Stage, seed: Seed, chooses_rows: bool = True) -> None:
         self.seed = stage.seed = seed
         self.name = stage.name
-        self.ordinal = ordinal(stage.name, stage.parent)
+        self.ordinal = lineage(stage.parent).count(stage.name)
         stage.seeds += (seed,)
         if seed.drawn and chooses_rows:
             stage.unseeded = stage.name
@@ -145,9 +157,9 @@ class Keys:
         return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
 
 
-def ordinal(name: str, parent: Stage | None) -> int:
-    """How many stages called `name` come before the one that follows `parent`."""
-    return sum(each.name == name for each in parent.chain()) if parent else 0
+def lineage(stage: Stage | None) -> list[str]:
+    """The name of every stage up to `stage`, also of those that a cache stands for."""
+    return [name for each in stage.chain() for name in (*each.earlier, each.name)] if stage else []
 
 
 def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:

@@ -49,6 +49,9 @@ class Batch(Stage):
     def count(self, rows: int) -> int:
         return rows // self.size if self.drop else -(-rows // self.size)
 
+    def demand(self, elements: int) -> int:
+        return elements * self.size
+
     def remaining(self, epoch: int, mark: Mark) -> int | None:
         rows = self.parent.remaining(epoch, mark)
         return None if rows is None else self.count(rows)

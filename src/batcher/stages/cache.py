@@ -13,14 +13,14 @@ from batcher.arguments import background_threads
 from batcher.arrays import NUMBERS, is_sparse
 from batcher.loop import Loop
 from batcher.ragged import Ragged
-from batcher.stages.base import Counting, Form, Stage
+from batcher.stages.base import Counting, Form, Stage, lineage
 from batcher.stages.fingerprint import fingerprint
 from batcher.stages.unbatch import rows_of
 from batcher.structure import flatten, names
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.mapped import Mapped
-from batcher.tables.objects import ElementTable, Objects, join
+from batcher.tables.objects import RUN_ELEMENTS, ElementTable, Objects, join
 from batcher.tables.schema import Schema
 from batcher.tables.stacking import stack
 
@@ -35,6 +35,7 @@ class Cache(Counting):
         self.arguments, self.origin = (data, boxed, facts), facts["origin"]
         self.unseeded, self.branch = facts["unseeded"], facts["branch"]
         self.batch_axes, self.masks = facts["batch_axes"], facts["masks"]
+        self.earlier = facts["earlier"]
         if boxed:
             elements = Objects(data, Span(range(len(data)))).whole()
             self.block = Mapped(_copies, [elements], borrowed=False).whole()
@@ -57,11 +58,11 @@ def _copies(block: Block) -> Iterator[Any]:
 def cache(stage: Stage, loop: Loop) -> Cache:
     origin = ".".join(fingerprint(stage, elastic=False))
     if stage.seeds:
-        origin += f" with seeds {[loop.seeds[seed] for seed in stage.seeds]}"
+        origin += f" with seeds {[seed.value for seed in stage.seeds]}"
     if stage.varies:
         origin += f" in epoch {loop.epoch}"
     facts: dict[str, Any] = {"origin": origin, "unseeded": stage.unseeded, "branch": stage.branch}
-    facts |= {"batch_axes": stage.batch_axes, "masks": stage.masks}
+    facts |= {"batch_axes": stage.batch_axes, "masks": stage.masks, "earlier": lineage(stage)}
 
     blocks = _whole_pass(stage, loop, "cached")
     if not blocks:
@@ -89,7 +90,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
     batched = bool(stage.batch_axes)
     if batched and blocks and stage.form is None:  # a function may have reduced each to a number
         blocks = [Objects(list(each.kept()), each.numbers).whole() for each in blocks]
-        batched = not any(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
+        batched = not all(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
     if batched:
         blocks = [rows for rows in rows_of(blocks) if rows]
     return _one_batch(join(blocks)) if blocks else _no_rows(stage.form, batched)
@@ -98,7 +99,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
 def _whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     if stage.endless:
         raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")
-    return list(stage.blocks(loop, loop.epoch, loop.start))
+    return list(stage.open(loop, RUN_ELEMENTS))
 
 
 def _one_batch(block: Block) -> Any:

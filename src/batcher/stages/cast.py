@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -10,13 +12,14 @@ import numpy as np
 
 from batcher._core import Tree
 from batcher.arguments import describe
-from batcher.arrays import is_sparse, to_numpy
+from batcher.arrays import is_instance, is_sparse, to_numpy
 from batcher.loop import Loop, Mark
 from batcher.ragged import Ragged
 from batcher.scaling import Scaling
 from batcher.stages.base import Form, Stage
 from batcher.structure import flatten, names, paths
 from batcher.tables.base import Block, Table
+from batcher.tables.batches import Batches
 from batcher.tables.columnar import Columns
 from batcher.tables.mapped import Mapped
 
@@ -58,8 +61,8 @@ class Cast(Stage):
         choices = ", ".join(repr(each[0] if len(each) == 1 else each) for each in found)
         raise ValueError(f"cast needs column to be one of {choices}, got {self.column!r}")
 
-    def _cast_columns(self, table: Columns) -> Columns:
-        at, name = self._find(table.tree, 0)
+    def _cast_columns(self, masks: int, table: Columns) -> Columns:
+        at, name = self._find(table.tree, masks)
         columns = list(table.columns)
         self.scaling.check(columns[at].spec.shape, columns[at].spec.kind, name)
         columns[at] = columns[at].cast(self.scaling)
@@ -74,6 +77,11 @@ class Cast(Stage):
             yield tree.build(leaves)
 
     def _cast_leaf(self, value: Any, name: str) -> Any:
+        if value is None:
+            raise TypeError(f"{name} is None, which cannot be cast to {self.scaling.dtype}")
+        if is_instance(value, "torch", "Tensor"):
+            cast = self._cast_leaf(to_numpy(value, name), name)
+            return sys.modules["torch"].from_numpy(np.asarray(cast))
         if isinstance(value, Ragged):
             shape = (len(value), None, *value.values.shape[1:])
             self.scaling.check(shape[self.batch_axes :], "ragged", name)
@@ -91,7 +99,8 @@ class Cast(Stage):
         for block in self.parent.blocks(loop, epoch, start):
             table = block.table
             if table not in self._tables:
-                self._tables[table] = table.recast(self._cast_columns)
+                masks = self.masks - (isinstance(table, Batches) and table.collation.masked)
+                self._tables[table] = table.recast(partial(self._cast_columns, masks))
             if (fused := self._tables[table]) is not None:
                 yield Block(fused, block.rows, block.marks)
             else:

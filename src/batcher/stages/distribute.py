@@ -69,6 +69,6 @@ class Distribute(Stage):
         if 0 < last < self.world_size:
             raise ValueError(
                 f"the last batch has {last} row(s), too few for {self.world_size} ranks, and a "
-                "rank with no step would hang the others; drop it with drop_last or drop_remainder, "
-                "or pad it with pad_last or pad_remainder"
+                "rank with no step would hang the others; drop it with drop_last or "
+                "drop_remainder, or pad it with pad_last or pad_remainder"
             )

@@ -11,7 +11,7 @@ from batcher.loop import Loop
 from batcher.snapshot import snapshot
 from batcher.stages.base import Uncounted
 from batcher.tables.base import Block
-from batcher.tables.objects import Objects, in_runs
+from batcher.tables.objects import Objects, in_lists
 
 
 class FromGenerator(Uncounted):
@@ -29,7 +29,7 @@ class FromGenerator(Uncounted):
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         rows, count = iter(self.fn()), 0
-        for run in in_runs(map(snapshot, rows)):
+        for run in in_lists(map(snapshot, rows), loop.demands[self]):
             yield Objects(run, Span(range(count, count + len(run)))).whole()
             count += len(run)
         if count:

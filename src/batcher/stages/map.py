@@ -18,7 +18,7 @@ from batcher.stages.elementwise import remake
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.mapped import Mapped
-from batcher.tables.objects import in_runs
+from batcher.tables.objects import in_lists
 from batcher.threads import parallel_map
 
 
@@ -56,14 +56,17 @@ class Map(Stage):
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         threads = usable_cpus() if self.parallel_calls == AUTOTUNE else self.parallel_calls
 
+        compute = self.compute()
+        borrowed = self.lazy and not threads
+
         def results(inputs: Iterable[Any]) -> Iterator[Any]:
-            if threads:
-                return parallel_map(self.compute(), inputs, threads, loop)
-            return map(self.compute(), inputs)
+            # A result that will be held is copied before its thread makes another.
+            each = compute if borrowed else lambda item: snapshot(compute(item))
+            return parallel_map(each, inputs, threads, loop) if threads else map(each, inputs)
 
         def make(blocks: Iterator[Block]) -> Iterator[list[Any]]:
             inputs = (self.inputs(*self.sources(loop, block)) for block in blocks)
-            return in_runs(map(snapshot, results(chain.from_iterable(inputs))))
+            return in_lists(results(chain.from_iterable(inputs)), loop.demands[self])
 
         def apply(*sources: Block) -> Iterator[Any]:
             return results(self.inputs(*sources))
@@ -72,7 +75,7 @@ class Map(Stage):
         if not self.lazy:
             # A stream is mapped as it comes: in order, and so that buffers hold the results.
             return remake(blocks, make)
-        return (Mapped(apply, self.sources(loop, each), True).whole(each.marks) for each in blocks)
+        return (Mapped(apply, self.sources(loop, b), borrowed).whole(b.marks) for b in blocks)
 
 
 class RandomMap(Map):

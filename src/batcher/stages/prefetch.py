@@ -29,6 +29,9 @@ class Prefetch(Stage):
     def settings(self) -> dict[str, Any]:
         return {"buffer_size": self.size}
 
+    def demand(self, elements: int) -> int:
+        return 1
+
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         size = AUTOTUNED_SIZE if self.size == AUTOTUNE else min(self.size, LARGEST_SIZE)
         return run_ahead(self._made(self.parent.blocks(loop, epoch, start)), size, loop)

@@ -166,6 +166,9 @@ class ReadPaths(Streaming):
         self._seen: dict[str, File] = {}
         self._prepared = False
 
+    def demand(self, elements: int) -> int:
+        return 1
+
     def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
         for file in map(File.at, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
             # A generator may well reuse a name; a list of paths means the same files each time.

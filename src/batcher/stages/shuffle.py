@@ -59,6 +59,9 @@ class BufferedShuffle(Shuffling):
     def settings(self) -> dict[str, Any]:
         return {"buffer_size": self.size, **super().settings()}
 
+    def demand(self, elements: int) -> int:
+        return self.size // 2 + 1
+
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         buffer = ShuffleBuffer(self.key(loop, epoch))
         held: list[Block] = []
@@ -79,7 +82,7 @@ class BufferedShuffle(Shuffling):
     def _steps(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
         """Regroup the input. An error comes after the elements before it."""
         arrivals: list[Block] = []
-        count, fewest = 0, self.size // 2 + 1
+        count, fewest = 0, self.demand(1)
         previous, one_table = None, True
         try:
             for block in blocks:

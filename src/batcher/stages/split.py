@@ -16,7 +16,7 @@ from batcher.arrays import one_per_row
 from batcher.loop import Loop
 from batcher.rounding import round_shares
 from batcher.seeds import Seed, derive_key, digest
-from batcher.stages.base import Counting, Keys, Stage, ordinal, require_indexed
+from batcher.stages.base import Counting, Keys, Stage, lineage, require_indexed
 from batcher.tables.base import Block
 
 Integers = NDArray[np.int64]
@@ -120,7 +120,7 @@ def _divide(
     if seed is None:
         starts = [sum(counts[:part]) for part in range(len(counts))]
         return [Span(range(start, start + n)) for start, n in zip(starts, counts, strict=True)]
-    key = derive_key(Part.name, ordinal(Part.name, parent), seed.value)
+    key = derive_key(Part.name, lineage(parent).count(Part.name), seed.value)
     try:
         rows = permutation(sum(counts), key).to_array()
     except MemoryError:

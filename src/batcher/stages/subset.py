@@ -27,6 +27,9 @@ class Subset(Counting):
             self.endless = False
             self.length = stop if parent.counted else None
 
+    def demand(self, elements: int) -> int:
+        return elements if self.stop is None else max(1, min(elements, self.stop))
+
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         if self.stop == 0:
             return

@@ -28,6 +28,9 @@ class Unbatch(Uncounted):
                     raise ValueError(f"unbatch needs elements with rows, but {name} is a scalar")
             self.form = Form(tree, [_row_spec(spec) for spec in specs])
 
+    def demand(self, elements: int) -> int:
+        return 1
+
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         if self.parent.form is not None and self.parent.form.specs[0].shape[0] == 0:
             return iter(())  # and an endless parent would be searched for a row for ever

@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from batcher._core import Order, Span
+from batcher.arguments import LARGEST
 from batcher.arrays import object_array
 from batcher.tables.base import Block, Table, chain_orders
 from batcher.tables.columnar import Columns
@@ -44,6 +45,23 @@ def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
         if len(run) == longest < RUN_ELEMENTS:
             longest *= 2
         yield run
+
+
+def in_lists(elements: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size`, for a source that may block. An error comes after the elements before it."""
+    remaining = iter(elements)
+    while True:
+        made: list[T] = []
+        try:
+            made.extend(islice(remaining, min(size, LARGEST)))
+        except Exception:
+            if made:
+                yield made
+            raise
+        if made:
+            yield made
+        if len(made) < size:
+            return
 
 
 class ElementTable(Table):

@@ -19,6 +19,7 @@ from batcher.columns.ragged import RaggedColumn
 from batcher.ragged import Ragged
 from batcher.structure import LEAF, match, names
 from batcher.tables.columnar import Columns
+from batcher.tables.schema import UNTYPED
 
 Shape = tuple[int | None, ...]
 
@@ -72,7 +73,26 @@ class Padding:
             )
         return rules
 
+    def _with_guessed_types(self, table: Columns) -> Columns:
+        """When a pass begins with a batch of `[]`s, only the arguments hint at their type."""
+        shapes = match(table.tree, self.shapes, "padded_shapes")
+        fills = match(table.tree, self.values, "padding_values")
+        columns = list(table.columns)
+        for at, (column, given, fill) in enumerate(zip(columns, shapes, fills, strict=True)):
+            if isinstance(column, RaggedColumn) and not _is_typed(column):
+                further = () if given is None else _parse_shape(given, "data")[1:]
+                dtype = (
+                    object
+                    if isinstance(fill, str | bytes)
+                    else np.asarray(0 if fill is None else fill).dtype
+                )
+                values = np.empty((0, *(n or 0 for n in further)), dtype)
+                columns[at] = RaggedColumn(array_column(values), column.offsets)
+        return Columns(table.tree, columns, table.numbers, stacked=True)
+
     def plan(self, table: Columns) -> Plan:
+        if table.stacked and not all(map(_is_typed, table.columns)):
+            table = self._with_guessed_types(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
         plans = [
             plan if rule is None else _padded_plan(column, rule, table)
@@ -88,6 +108,10 @@ def padded_form(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
     if rule.with_lengths:
         return Tree((LEAF, LEAF)), [Spec(shape, spec.dtype), Spec((), np.dtype(np.int64))]
     return LEAF, [Spec(shape, spec.dtype)]
+
+
+def _is_typed(column: Column) -> bool:
+    return column.spec.dtype.metadata != UNTYPED.metadata
 
 
 def _parse_shape(given: Any, name: str) -> Shape:
@@ -107,8 +131,6 @@ def _padded_plan(column: Column, rule: Rule, table: Columns) -> Plan:
         values = array.reshape(len(array) * array.shape[1], *array.shape[2:])
         column = RaggedColumn(array_column(values), np.arange(len(array) + 1) * array.shape[1])
     if isinstance(column, RaggedColumn):
-        if table.stacked and not column.values.length and isinstance(rule.fill, str | bytes):
-            column = RaggedColumn(ObjectColumn(np.empty(0, object)), column.offsets)  # only `[]`s
         native = _native_plan(column, rule, table.numbers)
         if native is not None:
             return native

@@ -3,10 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from batcher._core import Tree
 from batcher.columns.base import Spec
 from batcher.structure import names, paths, render
+
+# The dtype of rows that have all been `[]`. It is float64, as numpy has it, but can be told apart.
+UNTYPED = np.dtype(np.float64, metadata={"untyped": True})
 
 
 class Schema:
@@ -19,6 +26,7 @@ class Schema:
         self.shapes = shapes
         self.tree: Tree | None = None
         self.specs: dict[str, Spec] = {}
+        self.samples: dict[str, NDArray[Any]] = {}  # one value from a row that had any
         self.latest: Sequence[Spec] = ()
 
     def admit(self, tree: Tree, specs: Sequence[Spec], row: int) -> None:

@@ -13,12 +13,12 @@ from batcher.arrays import NUMBERS, is_sparse, object_array, to_numpy
 from batcher.columns.base import Column, Spec
 from batcher.columns.dense import array_column
 from batcher.columns.ragged import RaggedColumn
-from batcher.columns.sparse import SparseColumn
+from batcher.columns.sparse import SparseColumn, check_sparse
 from batcher.columns.uneven import UnevenColumn
 from batcher.ragged import Ragged, offsets_of
 from batcher.structure import NESTED, flatten, names
 from batcher.tables.columnar import Columns
-from batcher.tables.schema import Schema, nesting_error, shape_error
+from batcher.tables.schema import UNTYPED, Schema, nesting_error, shape_error
 
 _type_of = attrgetter("shape", "dtype")
 
@@ -44,6 +44,8 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     array = _stack_alike(values)
     if array is not None:
         schema.admit_column(name, Spec(array.shape[1:], array.dtype), numbers[0])
+        if array.ndim > 1 and name not in schema.samples:
+            schema.samples[name] = array[0, :1].copy()
         return array_column(array)
     if all(map(is_sparse, values)):
         return _stack_sparse(values, name, numbers, schema)
@@ -55,8 +57,15 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     # An empty list has no dtype or further axes of its own, and takes those of the other rows.
     typed = next((array for array in arrays if array.shape != (0,)), None)
     like = schema.specs.get(name) if typed is None else Spec(*_type_of(typed))
-    if like is None and schema.shapes == "none":
-        return array_column(np.empty((len(arrays), 0), arrays[0].dtype))
+    if typed is None and schema.shapes == "none":
+        # The sample is in no row. It is there to say what pads this column.
+        dtypes = (a.dtype for a, v in zip(arrays, values, strict=True) if not isinstance(v, list))
+        untyped = np.empty(0, next(dtypes, UNTYPED))
+        return RaggedColumn(
+            array_column(schema.samples.get(name, untyped)), np.zeros(len(arrays) + 1, np.int64)
+        )
+    if typed is not None and typed.ndim and typed.size:
+        schema.samples.setdefault(name, typed[:1].copy())
     if like is not None and like.shape:
         empty = np.empty((0, *(n or 0 for n in like.shape[1:])), like.dtype)
         arrays = [empty if array.shape == (0,) else array for array in arrays]
@@ -108,6 +117,7 @@ def _stack_sparse(values: list[Any], name: str, numbers: Order, schema: Schema) 
                 f"{name} has shape {row.shape} in row {numbers[i]}, but a sparse row must be "
                 f"one row of a matrix: (1, {rows[0].shape[1]})"
             )
+        check_sparse(row, f"{name} in row {numbers[i]}")
         schema.admit_column(name, Spec(row.shape[1:], row.dtype, "sparse"), numbers[i])
     return SparseColumn.of(vstack(rows, format="csr"), name)
 
