@@ -1,5 +1,6 @@
 """Fast, exact and resumable batches for training loops."""
 
+from batcher import tf1
 from batcher.arguments import AUTOTUNE
 from batcher.dataset import Dataset
 from batcher.errors import DataError, OutOfRangeError
@@ -37,5 +38,6 @@ __all__ = [
     "read_lines",
     "read_parquet",
     "read_tfrecord",
+    "tf1",
     "write_tfrecord",
 ]

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from batcher._core import Tree
+from batcher.arguments import integer
 
 Path = tuple[Hashable, ...]
 
@@ -77,6 +78,13 @@ def match(tree: Tree, value: Any, name: str) -> list[Any]:
         raise ValueError(f"{name} must be nested like the rows, {render(tree)}, got {value!r}")
     pairs = zip(tree.children, parts, strict=True)
     return [leaf for child, part in pairs for leaf in match(child, part, name)]
+
+
+def parse_shape(given: Any, name: str) -> tuple[int | None, ...]:
+    """A shape as TensorFlow takes it: -1 or None is an open length, and a number is one axis."""
+    lengths = given if isinstance(given, Iterable) else [given]
+    parsed = [-1 if n is None else integer(f"each length in {name}", n, -1) for n in lengths]
+    return tuple(None if n == -1 else n for n in parsed)
 
 
 def names(tree: Tree) -> list[str]:

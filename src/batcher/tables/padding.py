@@ -11,13 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Order, PaddedCollator, Tree, aligned_empty
-from batcher.arguments import describe, integer
 from batcher.arrays import blank_of, fill_value
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
 from batcher.columns.ragged import RaggedColumn
 from batcher.ragged import Ragged
-from batcher.structure import LEAF, match, names
+from batcher.structure import LEAF, match, names, parse_shape
 from batcher.tables.columnar import Columns
 from batcher.tables.schema import UNTYPED
 
@@ -54,7 +53,11 @@ class Padding:
         )
         rules: list[Rule | None] = []
         for name, spec, given, fill in zip(names(tree), specs, shapes, fills, strict=True):
-            shape = (None,) * len(spec.shape) if given is None else _parse_shape(given, name)
+            shape = (
+                (None,) * len(spec.shape)
+                if given is None
+                else parse_shape(given, f"padded_shapes for {name}")
+            )
             if len(shape) != len(spec.shape) or (spec.kind == "sparse" and given is not None):
                 raise ValueError(
                     f"padded_shapes gives {name} shape {shape}, but its rows are {spec}"
@@ -80,7 +83,7 @@ class Padding:
         columns = list(table.columns)
         for at, (column, given, fill) in enumerate(zip(columns, shapes, fills, strict=True)):
             if isinstance(column, RaggedColumn) and not _is_typed(column):
-                further = () if given is None else _parse_shape(given, "data")[1:]
+                further = () if given is None else parse_shape(given, "padded_shapes")[1:]
                 dtype = (
                     object
                     if isinstance(fill, str | bytes)
@@ -112,13 +115,6 @@ def padded_form(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
 
 def _is_typed(column: Column) -> bool:
     return column.spec.dtype.metadata != UNTYPED.metadata
-
-
-def _parse_shape(given: Any, name: str) -> Shape:
-    lengths = given if isinstance(given, list | tuple) else [given]
-    argument = f"each length in the padded shape {describe(given)} of {name}"
-    parsed = [-1 if n is None else integer(argument, n, -1) for n in lengths]
-    return tuple(None if n == -1 else n for n in parsed)
 
 
 def _padded_plan(column: Column, rule: Rule, table: Columns) -> Plan:

@@ -1,0 +1,252 @@
+"""TensorFlow 1's input queues, spelled as chains of `Dataset` stages.
+
+Each function has the signature of its namesake in `tf.compat.v1.train`. A queue is passed on
+whole, and a `for` loop takes the place of session, coordinator and queue runners:
+
+>>> from batcher import tf1
+>>> queue = tf1.slice_input_producer([[1, 2, 3], [4, 5, 6]], num_epochs=2, shuffle=False)
+>>> [x.tolist() for x, y in tf1.batch(queue, 4, allow_smaller_final_batch=True)]
+[[1, 2, 3, 1], [2, 3]]
+
+`name`, `shared_name` and `cancel_op` belong to graphs, and are accepted and ignored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from batcher._core import Tree
+from batcher.arguments import describe, flag, integer, optional_integer
+from batcher.arrays import as_array
+from batcher.dataset import Dataset
+from batcher.errors import OutOfRangeError
+from batcher.readers.files import as_path, find_paths
+from batcher.structure import flatten, match, names, parse_shape
+
+__all__ = [
+    "OutOfRangeError",
+    "batch",
+    "match_filenames_once",
+    "range_input_producer",
+    "shuffle_batch",
+    "slice_input_producer",
+    "string_input_producer",
+]
+
+# One example is repeated as a view of this many rows, so that a pass is worth its set-up.
+_EXAMPLE_COPIES = 1 << 20
+
+
+class Queue(Dataset):
+    """A `Dataset` that explains itself to code that indexes it, as TF1 programs do."""
+
+    def __getitem__(self, key: object) -> NoReturn:
+        raise TypeError(
+            "a queue cannot be indexed; pass it on whole and unpack its batches: "
+            "`for x, y in tf1.batch(queue, 32)`"
+        )
+
+
+def _queue(dataset: Dataset) -> Dataset:
+    dataset.__class__ = Queue
+    return dataset
+
+
+# Producers
+
+
+def _produce(
+    rows: Dataset, num_epochs: int | None, shuffle: bool, seed: int | None, capacity: int
+) -> Dataset:
+    num_epochs = optional_integer("num_epochs", num_epochs, 1)
+    integer("capacity", capacity, 1)
+    return _queue(
+        (rows.shuffle(seed=seed) if flag("shuffle", shuffle) else rows).repeat(num_epochs)
+    )
+
+
+def slice_input_producer(
+    tensor_list: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Dataset:
+    """The rows of a list of arrays, as tuples, in a new order each epoch. Endless by default."""
+    rows = Dataset.from_tensor_slices(_columns(tensor_list, "tensor_list"))
+    return _produce(rows, num_epochs, shuffle, seed, capacity)
+
+
+def range_input_producer(
+    limit: int,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Dataset:
+    """The integers below `limit`, in a new order each epoch. Endless by default."""
+    return _produce(Dataset.range(integer("limit", limit)), num_epochs, shuffle, seed, capacity)
+
+
+def string_input_producer(
+    string_tensor: Iterable[Any],
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> Dataset:
+    """A queue of file names, for a reader's `files`, in a new order each epoch."""
+    if isinstance(string_tensor, str | bytes) or not isinstance(string_tensor, Iterable):
+        raise TypeError(f"string_tensor must be a list of strings, got {describe(string_tensor)}")
+    if isinstance(string_tensor, Dataset):
+        string_tensor = string_tensor.to_arrays()
+    strings = [each if isinstance(each, str | bytes) else as_path(each) for each in string_tensor]
+    if not strings:
+        raise ValueError("string_input_producer got an empty list; did the pattern match no file?")
+    return _produce(Dataset.from_tensor_slices(strings), num_epochs, shuffle, seed, capacity)
+
+
+def match_filenames_once(pattern: Any, name: str | None = None) -> list[str]:
+    """The sorted paths that match a glob, or each of a list of globs. There may be none."""
+    paths = []
+    for each in pattern if isinstance(pattern, list | tuple) else [pattern]:
+        with suppress(FileNotFoundError):
+            paths += find_paths(each)
+    return sorted(paths)
+
+
+# Batches
+
+
+def batch(
+    tensors: Any,
+    batch_size: int,
+    num_threads: int = 1,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Dataset:
+    """Batches of a queue's rows, which run across epochs. A short last one is dropped by default.
+
+    A list or dict of plain arrays repeats endlessly: as rows with `enqueue_many`, and as one
+    example without. `dynamic_pad` pads each batch to its longest row.
+    """
+    integer("capacity", capacity, 1)
+    rows, pads = _rows(tensors, enqueue_many), flag("dynamic_pad", dynamic_pad)
+    return _batch(rows, batch_size, num_threads, shapes, pads, allow_smaller_final_batch)
+
+
+def shuffle_batch(
+    tensors: Any,
+    batch_size: int,
+    capacity: int,
+    min_after_dequeue: int,
+    num_threads: int = 1,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Dataset:
+    """`batch`, of rows drawn from a buffer that always holds `capacity`, whatever the threads."""
+    if integer("capacity", capacity, 1) <= integer("min_after_dequeue", min_after_dequeue):
+        raise ValueError(
+            f"capacity {capacity} must be greater than min_after_dequeue {min_after_dequeue}"
+        )
+    rows = _rows(tensors, enqueue_many).shuffle(capacity, seed)
+    return _batch(rows, batch_size, num_threads, shapes, False, allow_smaller_final_batch)
+
+
+def _columns(tensors: Any, name: str) -> Any:
+    if not isinstance(tensors, list | tuple | Mapping):
+        raise TypeError(f"{name} must be a list of arrays, such as [x, y], got {describe(tensors)}")
+    if not tensors:
+        raise ValueError(f"{name} must hold at least one array")
+    columns = tuple(tensors) if isinstance(tensors, list) else tensors
+    if any(isinstance(leaf, Dataset) for leaf in flatten(columns)[1]):
+        raise TypeError(f"{name} holds queues; put all the arrays in one, and pass that whole")
+    return columns
+
+
+def _rows(tensors: Any, enqueue_many: bool) -> Dataset:
+    many = flag("enqueue_many", enqueue_many)
+    if isinstance(tensors, list | tuple) and len(tensors) == 1 and isinstance(tensors[0], Dataset):
+        tensors = tensors[0]
+    if isinstance(tensors, Dataset):
+        return tensors.unbatch() if many else tensors
+    columns = _columns(tensors, "tensors")
+    if not many:
+        tree, leaves = flatten(columns)
+        columns = tree.build(map(_copies, leaves, names(tree)))
+    return Dataset.from_tensor_slices(columns).repeat()
+
+
+def _copies(example: Any, name: str) -> Any:
+    is_array = hasattr(example, "__array__") and not isinstance(example, str | bytes)
+    row = as_array(np.asanyarray(example)[None] if is_array else [example], name)
+    return np.broadcast_to(row, (_EXAMPLE_COPIES, *row.shape[1:]))
+
+
+def _batch(
+    rows: Dataset, size: int, num_threads: int, shapes: Any, pads: bool, allow_smaller: bool
+) -> Dataset:
+    drop = not flag("allow_smaller_final_batch", allow_smaller)
+    threads, form = integer("num_threads", num_threads, 1), rows._stage.form
+    if form is not None:
+        _check_shapes(form.tree, [spec.shape for spec in form.specs], shapes, pads)
+    batching = rows.padded_batch if pads else rows.batch
+    batches = batching(size, drop_remainder=drop, num_threads=threads)
+    if form is None or _is_single(form.tree):
+        batches = batches.map(partial(_finish, shapes if form is None else None, pads))
+    return _queue(batches)
+
+
+def _is_single(tree: Tree) -> bool:
+    return tree.keys is None and len(tree.children or ()) == 1
+
+
+def _finish(shapes: Any, pads: bool, *parts: Any) -> Any:
+    """Unwrap a batch of one array, and check the shapes that were not known in advance."""
+    element = parts[0] if len(parts) == 1 else parts
+    if shapes is not None:
+        tree, leaves = flatten(element)
+        _check_shapes(tree, [leaf.shape[1:] for leaf in leaves], shapes, pads)
+    return element
+
+
+def _check_shapes(tree: Tree, found: list[tuple[int | None, ...]], shapes: Any, pads: bool) -> None:
+    if shapes is None:
+        return
+    if tree.leaf_count == 1 and isinstance(shapes, list | tuple):
+        listed = len(shapes) == 1 and isinstance(shapes[0], list | tuple)
+        given = [shapes[0] if listed else shapes]
+    else:
+        # TF1 takes a list for a dict too, in the order of the sorted keys.
+        if tree.keys and isinstance(shapes, list | tuple) and len(shapes) == len(tree.keys):
+            shapes = dict(zip(sorted(tree.keys, key=str), shapes, strict=True))
+        given = match(tree, shapes, "shapes")
+    for name, actual, each in zip(names(tree), found, given, strict=True):
+        shape = parse_shape(each, f"shapes for {name}")
+        if None in shape and not pads:
+            raise ValueError(f"shapes gives {name} the open shape {shape}; pass dynamic_pad=True")
+        if len(shape) != len(actual) or any(
+            n not in (None, m) for n, m in zip(shape, actual, strict=True)
+        ):
+            raise ValueError(f"shapes gives {name} shape {shape}, but its rows have shape {actual}")
