@@ -2,27 +2,40 @@
 
 import argparse
 import platform
+import time
 
 import numpy as np
 
-from bench import peers, suites
+from bench import options, peers, suites
 from bench.harness import modules_of, names_in
+from bench.workloads import WORKLOADS
 
 
 def main():
     available = names_in(suites)
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suite", nargs="*", help=f"any of: {', '.join(available)}")
-    parser.add_argument("--peers", action="store_true", help="fail if a peer is not installed")
+    parser.add_argument("--peers", action="store_true", help="require every peer; draw the chart")
+    parser.add_argument("--rounds", type=int, metavar="N", help="time everything N times")
+    numbered = dict(enumerate(WORKLOADS, 1))
+    listing = "; ".join(f"{number}: {workload}" for number, workload in numbered.items())
+    parser.add_argument(
+        "--workload", type=int, choices=numbered, help=f"for suites that can run any. {listing}"
+    )
     arguments = parser.parse_args()
     peers.required = arguments.peers
+    options.rounds, options.workload = arguments.rounds, numbered.get(arguments.workload)
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error(f"--rounds must be at least 1, got {arguments.rounds}")
     if unknown := [name for name in arguments.suite if name not in available]:
         parser.error(f"no suite {unknown[0]!r}; choose from {', '.join(available)}")
 
     print(f"{platform.platform()}, Python {platform.python_version()}, numpy {np.__version__}")
     for name, suite in modules_of(suites, arguments.suite).items():
         print(f"\n== {name}: {suite.__doc__.splitlines()[0]}")
+        began = time.perf_counter()
         suite.run()
+        print(f"({name} took {time.perf_counter() - began:.0f} s)")
 
 
 if __name__ == "__main__":

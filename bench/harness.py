@@ -1,6 +1,7 @@
 """How every suite measures and reports, so that all contenders are treated alike."""
 
 import importlib
+import itertools
 import pkgutil
 import statistics
 import time
@@ -8,18 +9,50 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from bench import peers
+from bench import options, peers
 
 ROUNDS = 7
+PREFIX_SECONDS = 0.5
+
+
+def time_loop(start):
+    """Seconds from before a loop's set-up to after its end. Each batch is dropped at once."""
+    began = time.perf_counter()
+    deque(start(), maxlen=0)
+    return time.perf_counter() - began
+
+
+def time_prefix(start, length):
+    """Seconds for a loop of `length` batches, estimated if it is slow.
+
+    Everything up to the first batch, such as shuffling or filling a buffer, counts once and in
+    full. The loop then runs for at most `PREFIX_SECONDS`, and the batches that it did not reach
+    are charged at the rate of those that it did. Stopping it is free.
+    """
+    began = time.perf_counter()
+    loop = iter(start())
+    next(loop)
+    first = now = time.perf_counter()
+    reached = 0
+    for _ in loop:
+        reached += 1
+        now = time.perf_counter()
+        if now - first > PREFIX_SECONDS:
+            break
+    return first - began + (now - first) * (length - 1) / reached
 
 
 @dataclass(frozen=True)
 class Contender:
-    """`start()` does all set-up and returns one loop; `check(loop)` raises if that is wrong."""
+    """`start()` does all set-up and returns one loop; `check(loop)` raises if that is wrong.
+
+    `clock(start)` gives the seconds of one round.
+    """
 
     name: str
     start: Callable[[], Iterable]
     check: Callable[[Iterable], None]
+    clock: Callable[[Callable], float] = time_loop
 
 
 def names_in(package):
@@ -41,11 +74,9 @@ def require(condition, problem):
         raise AssertionError(problem)
 
 
-def time_loop(start):
-    """Seconds from before a loop's set-up to after its end. Each batch is dropped at once."""
-    began = time.perf_counter()
-    deque(start(), maxlen=0)
-    return time.perf_counter() - began
+def each_round(rounds=ROUNDS):
+    """The rounds that a suite asks for, unless `--rounds` says otherwise."""
+    return range(options.rounds or rounds)
 
 
 def race(contenders, rounds=ROUNDS):
@@ -54,9 +85,9 @@ def race(contenders, rounds=ROUNDS):
         contender.check(contender.start())
     seconds = {contender.name: [] for contender in contenders}
     turns = deque(contenders)
-    for _ in range(rounds):
+    for _ in each_round(rounds):
         for contender in turns:
-            seconds[contender.name].append(time_loop(contender.start))
+            seconds[contender.name].append(contender.clock(contender.start))
         turns.rotate()  # nobody always goes first
     return seconds
 
@@ -67,21 +98,27 @@ def speedups(seconds, of, over):
 
 
 def report(label, samples, unit, *, at_least=None, at_most=None):
-    """Print the median of `samples` and their spread, beside the target if there is one."""
+    """Print the median of `samples`, their spread and any target. Returns the median."""
     median = statistics.median(samples)
-    line = f"  {label:<28}{median:9.3f} {unit:<9} ({min(samples):.3f} to {max(samples):.3f})"
+    line = f"  {label:<32}{median:9.3f} {unit:<9} ({min(samples):.3f} to {max(samples):.3f})"
     if at_least is not None:
         line += f"  target at least {at_least:g}: {'met' if median >= at_least else 'MISSED'}"
     if at_most is not None:
         line += f"  target at most {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
     print(line, flush=True)
+    return median
 
 
-def compare(rows, ours, targets):
+def compare(rows, ours, targets, rounds=ROUNDS):
     """Race loops of `rows` rows. `targets` says how many times faster than each rival to be."""
-    seconds = race([ours, *targets])
-    for name, rounds in seconds.items():
-        report(name, [rows / 1e6 / elapsed for elapsed in rounds], "M rows/s")
-    for rival, target in targets.items():
+    compare_each(rows, [ours], targets, rounds)
+
+
+def compare_each(rows, variants, targets, rounds=ROUNDS):
+    """As `compare`, for several variants that must each meet the targets."""
+    seconds = race([*variants, *targets], rounds)
+    for name, samples in seconds.items():
+        report(name, [rows / 1e6 / elapsed for elapsed in samples], "M rows/s")
+    for ours, (rival, target) in itertools.product(variants, targets.items()):
         ratios = speedups(seconds, of=ours.name, over=rival.name)
         report(f"{ours.name} / {rival.name}", ratios, "x", at_least=target)

@@ -1,9 +1,11 @@
 """Six shapes of training data, from rows bound by latency to rows bound by bandwidth."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
+from bench import options
 from bench.harness import require
 
 
@@ -43,17 +45,34 @@ WORKLOADS = [
 ]
 
 
-def check_epoch(features, labels, batch_size, batches):
-    """`batches` hold every row once, shuffled, each with its own label."""
+def chosen(*defaults):
+    """The workloads that a suite asks for, unless `--workload` says otherwise."""
+    return [options.workload] if options.workload else defaults
+
+
+def checked_rows(features, labels, batches):
+    """The row numbers of each batch, once its features and labels are seen to match them."""
     order = []
     for batch in batches:
         x, y = map(np.asarray, batch)
         rows = y.reshape(len(y), -1)[:, 0].astype(np.int64)
         require((x.dtype, y.dtype) == (features.dtype, labels.dtype), "a dtype has changed")
-        require(np.array_equal(x, features[rows]), "features do not match their labels")
-        require(np.array_equal(y, labels[rows]), "labels are damaged")
+        require(np.array_equal(x, features.take(rows, 0)), "features do not match their labels")
+        require(np.array_equal(y, labels.take(rows, 0)), "labels are damaged")
         order.append(rows)
-    check_order(order, len(labels), batch_size)
+    return order
+
+
+def check_epoch(features, labels, batch_size, batches):
+    """`batches` hold every row once, shuffled, each with its own label."""
+    check_order(checked_rows(features, labels, batches), len(labels), batch_size)
+
+
+def check_prefix(features, labels, batch_size, count, batches):
+    """The first `count` batches are full, and hold distinct rows from all over the data."""
+    order = np.concatenate(checked_rows(features, labels, islice(batches, count)))
+    require(len(np.unique(order)) == len(order) == count * batch_size, "rows are lost or doubled")
+    require(abs(order.mean() / len(labels) - 0.5) < 0.05, "rows are not shuffled")
 
 
 def check_order(order, count, batch_size):

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+NAME, KIND = "np.take", "hand loop"
+
 
 def batches(features, labels, batch_size):
     order = np.random.default_rng().permutation(len(features))

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from batcher import Batcher, Dataset, Permutation
-from bench.harness import report, require
-from bench.workloads import WORKLOADS
+from bench.harness import each_round, report, require
+from bench.workloads import WORKLOADS, chosen
 
 SAMPLES = 3
 PROCESS = Path("/proc/self")
@@ -53,7 +53,7 @@ def whole_loop(workload, scale):
 
 def in_new_processes(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        return [pool.apply(function, arguments) for _ in range(SAMPLES)]
+        return [pool.apply(function, arguments) for _ in each_round(SAMPLES)]
 
 
 def run():
@@ -66,7 +66,7 @@ def run():
     report("time", milliseconds, "ms", at_most=10)
     report("memory", megabytes, "MB", at_most=16)
 
-    for workload in (WORKLOADS[0], WORKLOADS[3], WORKLOADS[5]):
+    for workload in chosen(WORKLOADS[0], WORKLOADS[3], WORKLOADS[5]):
         print(f"A loop's own memory: {workload}")
         batch_bytes = workload.batch_size * workload.width * np.dtype(workload.dtype).itemsize
         allowed = round(max(FEW_MEGABYTES, FEW_BATCHES * batch_bytes / 1e6))

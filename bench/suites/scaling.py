@@ -7,7 +7,7 @@ import numpy as np
 
 from batcher import Batcher, Dataset, Permutation
 from bench.harness import Contender, compare, race, report, require
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS, checked_rows
 
 WORKLOAD = WORKLOADS[1]
 WORLD_SIZE = 64
@@ -33,20 +33,12 @@ def resume(rows=10**12, position=10**11, batch_size=1000):
     report("time", [1e3 * elapsed for elapsed in seconds], "ms", at_most=10)
 
 
-def checked_rows(features, batches):
-    """The row numbers in `batches`, once their features are seen to match."""
-    x, y = map(np.concatenate, zip(*batches, strict=True))
-    rows = y[:, 0].astype(np.int64)
-    require(np.array_equal(x, features[rows]), "features do not match their labels")
-    return rows
-
-
 def one_rank(features, labels):
     """Each contender runs as many epochs as there are ranks, so both get as many rows."""
 
     def contender(name, world_size):
         def check(batches):
-            rows = checked_rows(features, batches)
+            rows = np.concatenate(checked_rows(features, labels, batches))
             require(len(rows) == len(labels), "the rank gets the wrong number of rows")
             epochs = np.sort(rows.reshape(world_size, -1))
             require(np.diff(epochs).all(), "a row is doubled within an epoch")
@@ -74,7 +66,7 @@ def weighted(features, labels):
             yield features.take(rows, axis=0), labels.take(rows, axis=0)
 
     def check(batches):
-        rows = checked_rows(features, batches)
+        rows = np.concatenate(checked_rows(features, labels, batches))
         require(len(rows) == count, "the number of draws is wrong")
         error = weights[rows].mean() - np.average(weights, weights=weights)
         require(abs(error) < 0.002, "draws do not follow the weights")

@@ -1,30 +1,62 @@
-"""One shuffled epoch of features and labels, set-up included."""
+"""One shuffled epoch of features and labels, set-up included.
 
+A loader's one-off conversion of the data is printed but not counted, since many epochs share it.
+Slow loaders are timed by `harness.time_prefix`, and checked on their first `CHECKED_ROWS` rows.
+"""
+
+import math
+import time
 from functools import partial
 
-from bench import contenders
+from bench import contenders, options, peers
 from bench.ceiling import memcpy
-from bench.harness import Contender, modules_of, race, report, speedups
-from bench.workloads import WORKLOADS, check_epoch
+from bench.harness import Contender, modules_of, race, report, speedups, time_prefix
+from bench.workloads import WORKLOADS, check_epoch, check_prefix, chosen
 
-TARGET_OVER_TAKE = 1.2
+CHECKED_ROWS = 100_000
+# How many times faster to be than the best of each kind, in the order of WORKLOADS.
+TARGETS = {"hand loop": (6, 5, 2, 1.8, 1.3, 1.4), "loader": (50, 50, 30, 12, 5, 2.5)}
 
 
-def measure(workload):
-    features, labels = workload.make()
-    job = features, labels, workload.batch_size
-    field = [
-        Contender(name, partial(module.batches, *job), partial(check_epoch, *job))
-        for name, module in modules_of(contenders).items()
-    ]
-    return race([*field, memcpy(features, labels)])
+def enter(module, features, labels, batch_size):
+    job = features, labels, batch_size
+    start, check = partial(module.batches, *job), partial(check_epoch, *job)
+    if hasattr(module, "prepare"):
+        began = time.perf_counter()
+        start = partial(module.batches, module.prepare(*job))
+        print(f"  {module.NAME} prepares in {time.perf_counter() - began:.2f} s, not counted")
+    if module.KIND != "loader":
+        return Contender(module.NAME, start, check)
+    if len(labels) > CHECKED_ROWS:
+        check = partial(check_prefix, *job, CHECKED_ROWS // batch_size)
+    clock = partial(time_prefix, length=math.ceil(len(labels) / batch_size))
+    return Contender(module.NAME, start, check, clock)
+
+
+def measure(workload, modules):
+    """Print one workload's figures. Returns each contender's million rows a second, by round."""
+    print(workload)
+    data = workload.make()
+    ceiling = memcpy(*data)
+    seconds = race([*(enter(module, *data, workload.batch_size) for module in modules), ceiling])
+    rates = {name: [workload.rows / 1e6 / each for each in seconds[name]] for name in seconds}
+    medians = {name: report(name, rates[name], "M rows/s") for name in rates}
+    for kind, targets in TARGETS.items():
+        if rivals := [module.NAME for module in modules if kind == module.KIND]:
+            ratios = speedups(seconds, of="batcher", over=max(rivals, key=medians.get))
+            report(
+                f"batcher / best {kind}", ratios, "x", at_least=targets[WORKLOADS.index(workload)]
+            )
+    report("batcher / ceiling", speedups(seconds, of="batcher", over=ceiling.name), "x")
+    return rates
 
 
 def run():
-    for workload in WORKLOADS:
-        print(workload)
-        seconds = measure(workload)
-        for name, rounds in seconds.items():
-            report(name, [workload.rows / 1e6 / elapsed for elapsed in rounds], "M rows/s")
-        ratios = speedups(seconds, of="batcher", over="np_take")
-        report("batcher / np_take", ratios, "x", at_least=TARGET_OVER_TAKE)
+    modules = modules_of(contenders).values()
+    rates = {workload: measure(workload, modules) for workload in chosen(*WORKLOADS)}
+    if peers.required and options.workload is None:
+        with peers.needed_by("the chart"):
+            from bench import chart
+
+            chart.draw(rates).savefig(chart.PATH, metadata={"Date": None})
+            print(f"Drew {chart.PATH}")
