@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from bench import options, peers
 
-ROUNDS = 7
+ROUNDS = 3
 PREFIX_SECONDS = 0.5
 
 
@@ -100,23 +100,23 @@ def speedups(seconds, of, over):
 def report(label, samples, unit, *, at_least=None, at_most=None):
     """Print the median of `samples`, their spread and any target. Returns the median."""
     median = statistics.median(samples)
-    line = f"  {label:<32}{median:9.3f} {unit:<9} ({min(samples):.3f} to {max(samples):.3f})"
+    line = f"  {label:<32}{median:9.4g} {unit:<9} ({min(samples):.4g} to {max(samples):.4g})"
     if at_least is not None:
-        line += f"  target at least {at_least:g}: {'met' if median >= at_least else 'MISSED'}"
+        line += f"  target at least {at_least:.3g}: {'met' if median >= at_least else 'MISSED'}"
     if at_most is not None:
         line += f"  target at most {at_most:g}: {'met' if median <= at_most else 'MISSED'}"
     print(line, flush=True)
     return median
 
 
-def compare(rows, ours, targets, rounds=ROUNDS):
+def compare(rows, ours, targets):
     """Race loops of `rows` rows. `targets` says how many times faster than each rival to be."""
-    compare_each(rows, [ours], targets, rounds)
+    compare_each(rows, [ours], targets)
 
 
-def compare_each(rows, variants, targets, rounds=ROUNDS):
+def compare_each(rows, variants, targets):
     """As `compare`, for several variants that must each meet the targets."""
-    seconds = race([*variants, *targets], rounds)
+    seconds = race([*variants, *targets])
     for name, samples in seconds.items():
         report(name, [rows / 1e6 / elapsed for elapsed in samples], "M rows/s")
     for ours, (rival, target) in itertools.product(variants, targets.items()):

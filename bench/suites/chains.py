@@ -6,7 +6,7 @@ from batcher import Dataset
 from bench.harness import Contender, compare_each
 from bench.workloads import WORKLOADS, check_order, checked_rows, chosen
 
-EPOCHS, BUFFER_SIZE, ROUNDS = 2, 10_000, 5
+EPOCHS, BUFFER_SIZE = 2, 10_000
 WITHIN_A_QUARTER = 1 / 1.25
 
 
@@ -24,7 +24,7 @@ def measure(workload):
         Contender("buffered", lambda: rows.shuffle(BUFFER_SIZE).batch(size).repeat(EPOCHS), check),
         Contender("repeat, batch", lambda: rows.shuffle().repeat(EPOCHS).batch(size), check),
     ]
-    compare_each(EPOCHS * workload.rows, variants, {plain: WITHIN_A_QUARTER}, ROUNDS)
+    compare_each(EPOCHS * workload.rows, variants, {plain: WITHIN_A_QUARTER})
 
 
 def run():

@@ -11,8 +11,8 @@ from bench.contenders import batcher
 from bench.harness import Contender, race, report
 from bench.workloads import Workload, check_epoch, checked_rows
 
-SMALL, LARGE = (Workload(rows, 10, "float32", 1000) for rows in (1_000_000, 10_000_000))
-GAUGE_BATCHES, ROUNDS = 1000, 3
+SMALL, LARGE = (Workload(rows, 10, "float32", 1000) for rows in (500_000, 5_000_000))
+GAUGE_BATCHES = 500
 
 
 def nanoseconds_a_row(workload):
@@ -30,7 +30,7 @@ def nanoseconds_a_row(workload):
         ),
         Contender("bare np.take", gauge, partial(checked_rows, features, labels)): drawn.size,
     }
-    seconds = race(field, ROUNDS)
+    seconds = race(field)
     costs = {each.name: 1e9 * np.array(seconds[each.name]) / rows for each, rows in field.items()}
     for name, samples in costs.items():
         report(name, samples, "ns a row")

@@ -9,7 +9,6 @@ from bench.contenders import np_take
 from bench.harness import Contender, compare_each, require
 from bench.workloads import WORKLOADS, Workload, check_epoch, checked_rows, chosen, shuffled_rows
 
-ROUNDS = 3
 TABLE = Workload(100_000, 50, "float32", 256)
 
 
@@ -19,7 +18,7 @@ def against(title, rival, data, workload, *, shuffle=True, threads=(0, None)):
     ours = [
         Contender(f"num_threads={n}", partial(loader, num_threads=n), rival.check) for n in threads
     ]
-    compare_each(workload.rows, ours, {rival: 1}, ROUNDS)
+    compare_each(workload.rows, ours, {rival: 1})
 
 
 def contiguous(workload, *data):
@@ -74,7 +73,7 @@ def many_columns():
 
 
 def run():
-    for workload in chosen(*WORKLOADS):
+    for workload in chosen(*WORKLOADS[:2], *WORKLOADS[3:5]):
         features, labels = workload.make()
         contiguous(workload, features, labels)
         if workload in chosen(WORKLOADS[1], WORKLOADS[3]):

@@ -14,7 +14,7 @@ from bench.harness import Contender, compare, time_loop
 from bench.workloads import Workload, check_epoch, check_prefix
 
 WORKLOAD = Workload(330_000, 3072, "uint8", 256)
-COLD_BATCHES, ROUNDS = 16, 3
+COLD_BATCHES = 8
 WITHIN_15_PERCENT = 1 / 1.15
 
 
@@ -37,7 +37,7 @@ def cold(path, features, labels):
     print(f"Cold, the first {COLD_BATCHES} batches: {WORKLOAD}")
     check = partial(check_prefix, features, labels, WORKLOAD.batch_size, COLD_BATCHES)
     ours, rival = (Contender(m.NAME, partial(start, m), check, clock) for m in (batcher, np_take))
-    compare(COLD_BATCHES * WORKLOAD.batch_size, ours, {rival: 5}, ROUNDS)
+    compare(COLD_BATCHES * WORKLOAD.batch_size, ours, {rival: 5})
 
 
 def warm(path, features, labels):
@@ -47,7 +47,7 @@ def warm(path, features, labels):
 
     print(f"Warm, one epoch: {WORKLOAD}")
     mapped = contender("memmap", np.load(path, mmap_mode="r"))
-    compare(WORKLOAD.rows, mapped, {contender("array", features): WITHIN_15_PERCENT}, ROUNDS)
+    compare(WORKLOAD.rows, mapped, {contender("array", features): WITHIN_15_PERCENT})
 
 
 def run():

@@ -15,7 +15,6 @@ from batcher import Batcher, Dataset, Permutation
 from bench.harness import each_round, report, require
 from bench.workloads import WORKLOADS, chosen
 
-SAMPLES = 3
 PROCESS = Path("/proc/self")
 # A loop may hold a few batches or a few megabytes, whichever is more.
 FEW_BATCHES = 6
@@ -53,7 +52,7 @@ def whole_loop(workload, scale):
 
 def in_new_processes(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        return [pool.apply(function, arguments) for _ in each_round(SAMPLES)]
+        return [pool.apply(function, arguments) for _ in each_round()]
 
 
 def run():

@@ -8,7 +8,7 @@ from bench.harness import Contender, compare
 from bench.workloads import Workload, check_epoch
 
 WORKLOAD = Workload(1797, 64, "float32", 32)
-EPOCHS, CHECKED_EPOCHS, ROUNDS = 2000, 20, 3
+EPOCHS, CHECKED_EPOCHS = 2000, 20
 
 
 def batcher_loops(*job):
@@ -31,4 +31,4 @@ def run():
 
     ours = Contender("batcher", partial(batcher_loops, *job), check)
     rival = Contender("np.take", partial(numpy_loops, *job), check)
-    compare(EPOCHS * WORKLOAD.rows, ours, {rival: 1}, ROUNDS)
+    compare(EPOCHS * WORKLOAD.rows, ours, {rival: 1})

@@ -13,7 +13,7 @@ from bench.ceiling import memcpy
 from bench.harness import Contender, modules_of, race, report, speedups, time_prefix
 from bench.workloads import WORKLOADS, check_epoch, check_prefix, chosen
 
-CHECKED_ROWS = 100_000
+ROUNDS, CHECKED_ROWS = 7, 100_000
 # How many times faster to be than the best of each kind, in the order of WORKLOADS.
 TARGETS = {"hand loop": (6, 5, 2, 1.8, 1.3, 1.4), "loader": (50, 50, 30, 12, 5, 2.5)}
 
@@ -38,7 +38,8 @@ def measure(workload, modules):
     print(workload)
     data = workload.make()
     ceiling = memcpy(*data)
-    seconds = race([*(enter(module, *data, workload.batch_size) for module in modules), ceiling])
+    field = [enter(module, *data, workload.batch_size) for module in modules]
+    seconds = race([*field, ceiling], ROUNDS)
     rates = {name: [workload.rows / 1e6 / each for each in seconds[name]] for name in seconds}
     medians = {name: report(name, rates[name], "M rows/s") for name in rates}
     for kind, targets in TARGETS.items():

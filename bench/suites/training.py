@@ -12,7 +12,7 @@ from bench.contenders import dataloader
 from bench.harness import Contender, race, report, require, speedups
 
 ROWS, WIDTH, HIDDEN, CLASSES = 60_000, 784, 128, 10
-BATCH_SIZE, EPOCHS, ROUNDS = 128, 2, 3
+BATCH_SIZE, EPOCHS = 128, 2
 
 
 def make_data():
@@ -54,7 +54,7 @@ def run():
         "tuned DataLoader": partial(dataloader.batches, *data, BATCH_SIZE),
     }
     field = [Contender(name, partial(train, loader), check) for name, loader in loaders.items()]
-    seconds = race(field, ROUNDS)
+    seconds = race(field)
     for name, samples in seconds.items():
         report(name, samples, "s")
     for rival in field[1:]:

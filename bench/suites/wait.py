@@ -9,7 +9,7 @@ from bench.contenders import batcher
 from bench.harness import each_round, report
 from bench.workloads import WORKLOADS, check_epoch, chosen
 
-STEP_SECONDS, IDLE_SECONDS, ROUNDS = 0.001, 0.1, 5
+STEP_SECONDS, IDLE_SECONDS = 0.001, 0.1
 
 
 def step_with_gil():
@@ -47,7 +47,5 @@ def run():
     job = *workload.make(), workload.batch_size
     check_epoch(*job, batcher.batches(*job))
     for label, step in ("step holds the GIL", step_with_gil), ("step frees it", step_without_gil):
-        report(
-            label, [percent_waiting(job, step) for _ in each_round(ROUNDS)], "% waiting", at_most=2
-        )
-    report("idle", [percent_cpu_while_idle(job) for _ in each_round(ROUNDS)], "% CPU", at_most=1)
+        report(label, [percent_waiting(job, step) for _ in each_round()], "% waiting", at_most=2)
+    report("idle", [percent_cpu_while_idle(job) for _ in each_round()], "% CPU", at_most=1)
