@@ -187,10 +187,9 @@ def survey_features(paths: list[str], compression: str) -> dict[str, Feature]:
             DTYPES[kind or Kind.BYTES_LIST],
             first[name][1] if first and name in steady else 0,
         )
-        try:
-            key = name.decode()
-        except UnicodeDecodeError:
-            raise DataError(f"{paths[0]}: its records are not tf.train.Examples") from None
+        key = name.decode(errors="surrogateescape")
+        if not key.isprintable():  # other messages can parse as an Example, with nonsense for keys
+            raise DataError(f"{paths[0]}: its records are not tf.train.Examples")
         features[key] = (
             FixedLenFeature([count] * (count > 1), dtype) if count else VarLenFeature(dtype)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,21 @@ from batcher.errors import DataError
 from batcher.loop import Loop
 from batcher.readers.arrow import pa, pc
 from batcher.readers.base import Reader
-from batcher.readers.csv_cells import FLOAT, INTEGER, TEXT, CellType, Misfit, Spelling, from_default
-from batcher.readers.csv_layout import SAMPLE_ROWS, Opening, has_header, spare_columns
+from batcher.readers.csv_cells import (
+    FLOAT,
+    INTEGER,
+    INTEGER_WITH_GAPS,
+    TEXT,
+    CellType,
+    Misfit,
+    Spelling,
+    from_default,
+)
+from batcher.readers.csv_layout import SAMPLE_ROWS, Grid, Opening, has_header
 from batcher.readers.csv_rows import NO_DELIMITER, Rows, stream_rows
 from batcher.readers.files import CHUNK_BYTES, File, check_compression
 from batcher.readers.selection import Key, Selection, check_same_columns
-from batcher.readers.text import LONGEST_LINE, check_encoding, decode
+from batcher.readers.text import LONGEST_LINE, check_encoding, decode, too_long
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.threads import parallel_map
@@ -62,13 +71,19 @@ class CsvReader(Reader):
     def _open(self, file: File) -> tuple[Opening, Iterator[bytes]]:
         """The start of the text, and all of it."""
         chunks = map(str.encode, decode(self.chunks(file), file, self.encoding, self.skip_rows))
-        start, final = list(islice(chunks, 2)), False
-        while len(start) < 2 or sum(c.count(b"\n", 0, 1 << 16) for c in start) < 3:
-            if sum(map(len, start)) > LONGEST_LINE or (
-                final := (more := next(chunks, None)) is None
-            ):
+        start: list[bytes] = []
+        final, size, with_line_end = True, 0, 0
+        for chunk in chunks:
+            start.append(chunk)
+            size, with_line_end = (
+                size + len(chunk),
+                with_line_end + (b"\n" in chunk or b"\r" in chunk),
+            )
+            if with_line_end == 2 or size > LONGEST_LINE + CHUNK_BYTES:
+                final = False
                 break
-            start.append(more or b"")
+        if not with_line_end and size > LONGEST_LINE:
+            raise too_long(file, self.skip_rows + 1)
         data = b"".join(start)
         if b"\0" in data[:2]:
             raise DataError(f"{file.path} is not {self.encoding} text; pass its `encoding`")
@@ -113,12 +128,15 @@ class CsvReader(Reader):
                 f"{file.path} is empty, or has no rows after skip_rows={self.skip_rows}"
             )
         sample = rows.slice(0, SAMPLE_ROWS)
+        grid = Grid(sample, self.spelling)
         self.sample = sample._replace(text=sample.text.copy())
         self.header = (
-            has_header(sample, self.spelling) if self.given_header is None else self.given_header
+            has_header(sample, grid, self.spelling)
+            if self.given_header is None
+            else self.given_header
         )
         self.keys = self._keys(sample)
-        width = len(self.keys) - (spare_columns(sample) if self.header else 0)
+        width = len(self.keys) - (grid.spare_columns() if self.header else 0)
         self.spare = range(width, len(self.keys))
         self.selection = Selection(self.columns, self.keys[:width], file.path)
         self.declared = self._declared_types(width)
@@ -163,7 +181,7 @@ class CsvReader(Reader):
         if pa.types.is_string(cells.type):
             return self.spelling.infer(cells)
         if pa.types.is_integer(cells.type) and cells.null_count:
-            return self.spelling.infer(cells.cast(pa.string()).fill_null(""))
+            return INTEGER_WITH_GAPS
         return INTEGER if pa.types.is_integer(cells.type) else FLOAT
 
     def _convert(self, parts: Sequence[Rows], parsed: Sequence[dict[int, Any]]) -> dict[int, Any]:
@@ -243,6 +261,8 @@ class CsvReader(Reader):
             kind = self._type(at, cells)
         except Misfit:
             return TEXT
+        if kind is INTEGER_WITH_GAPS:
+            return INTEGER
         # With nothing but gaps or integers to go by, float64 could hide what the rest is.
         unsure = (
             kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
@@ -271,4 +291,7 @@ def _check_na_values(na_values: Any) -> list[str]:
         na_values = [] if na_values is None else [na_values]
     if isinstance(na_values, Mapping | bytes) or not isinstance(na_values, Iterable):
         raise TypeError(f"na_values must be a str or a list of them, got {describe(na_values)}")
-    return list(map(str, na_values))
+    values = list(na_values)
+    # A number is missing however it is written: -999 or -999.0.
+    whole = [int(n) for n in values if isinstance(n, int | float) and abs(n) < 1e15 and n == int(n)]
+    return [*map(str, values), *map(str, whole), *(f"{n}.0" for n in whole)]

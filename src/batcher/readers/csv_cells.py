@@ -24,13 +24,15 @@ _ISO_DATE = rf"{_ISO_DAY}([T ]\d\d:\d\d(:\d\d(\.\d{{1,9}})?)?{_ZONE}?)?"
 
 # Numbers and dates as people and spreadsheets also write them.
 _DIGITS = r"(\p{Nd}{1,3}([.,'\p{Zs}]\p{Nd}{3})+([.,]\p{Nd}+)?|\p{Nd}*[.,]?\p{Nd}+)(e[+-]?\d+)?"
-_UNIT = r"(%|\p{Sc}|°[CF]?|[kmcµ]?[gm]|m?[sl]|km/h|mph|lbs?)"
+_UNIT = r"(%|\p{Sc}|°[CF]?|[kmcµ]?[gm]|m?[sl]|km/h|mph|lbs?|oz|ft|in|sec|min|h)"
 _OTHER_NUMBER = rf"[-+\x{{2212}}(]?(\p{{Sc}} ?)?-?{_DIGITS}(\p{{Zs}}?{_UNIT})?[-)]?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _OTHER_DATE = (
     r"(\d\d?[/-]\d\d?[/-]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d|\d{4}[/.-]\d\d?[/.-]\d\d?"
     rf"|\d\d?[ -]{_MONTH}[ -]\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}})(,?[ T]\d\d?:\d\d.*)?"
 )
+
+_TOO_LARGE = "an integer too large to keep exactly; pass its type, or text, in record_defaults"
 
 
 class Misfit(Exception):
@@ -44,13 +46,15 @@ class CellType(NamedTuple):
     dtype: np.dtype[Any]
     fill: Any  # for a missing cell, or None if that is an error
     inferred: bool = True
+    spelled: str = ""  # what the cells are, if gaps made their dtype float64
 
 
 TEXT = CellType(np.dtype(object), "")
 INTEGER = CellType(np.dtype(np.int64), None)
 FLOAT = CellType(np.dtype(np.float64), np.nan)
 BOOL = CellType(np.dtype(bool), None)
-BOOL_WITH_GAPS = CellType(np.dtype(np.float64), np.float64("nan"))
+INTEGER_WITH_GAPS = FLOAT._replace(spelled="integers")
+BOOL_WITH_GAPS = FLOAT._replace(spelled="bools")
 
 
 def from_default(default: Any) -> CellType:
@@ -81,6 +85,10 @@ def from_default(default: Any) -> CellType:
 def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
     found = pc.match_substring_regex(cells, f"^({pattern})$", ignore_case=True)
     return np.asarray(found.fill_null(False))
+
+
+def are_integers(cells: Any) -> NDArray[np.bool_]:
+    return _matches(cells, _INTEGER)
 
 
 class Spelling:
@@ -142,9 +150,9 @@ class Spelling:
         if formatted and self._are_formatted(values).all():
             timed = re.search("%[HIMSXcpz]", self.date_format or "")
             return _dates("us" if "%f" in (self.date_format or "") else "s" if timed else "D")
-        if _matches(values, _INTEGER).all():
-            _check_exact(trimmed, values, 2**53 if gaps else 2**63 - 1)
-            return FLOAT if gaps else INTEGER
+        if are_integers(values).all():
+            _check_int64(trimmed, values)
+            return INTEGER_WITH_GAPS if gaps else INTEGER
         if _matches(values, self._number).all():
             return FLOAT
         if _matches(values, _BOOL).all():
@@ -194,6 +202,8 @@ class Spelling:
         else:
             if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
                 cells = self._parse(self.trimmed(cells), kind)
+            if kind is INTEGER_WITH_GAPS and (huge := np.abs(np.asarray(cells)) >= 2**53).any():
+                raise Misfit(int(huge.argmax()), _TOO_LARGE)
             if not cells.null_count:
                 return np.asarray(cells).astype(kind.dtype, copy=False)
             missing = np.asarray(cells.is_null())
@@ -245,14 +255,10 @@ def _dates(unit: str) -> CellType:
     return CellType(np.dtype(f"datetime64[{unit}]"), "NaT")
 
 
-def _check_exact(cells: Any, values: Any, largest: int) -> None:
-    for text in values.filter(pc.greater(pc.binary_length(values), 15)).to_pylist():
-        if len(text) > 40 or not -largest - 1 <= int(text) <= largest:
-            raise Misfit(
-                pc.index(cells, text).as_py(),
-                "an integer too large for this column to keep exactly; pass its type, or text, "
-                "in record_defaults",
-            )
+def _check_int64(cells: Any, values: Any) -> None:
+    for text in values.filter(pc.greater(pc.binary_length(values), 18)).to_pylist():
+        if len(text) > 40 or not -(2**63) <= int(text) < 2**63:
+            raise Misfit(pc.index(cells, text).as_py(), _TOO_LARGE)
 
 
 def _unfit(kind: CellType, opening: str) -> str:

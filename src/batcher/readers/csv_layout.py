@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import reprlib
+from collections.abc import Callable
+from itertools import compress
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from batcher._core import RowFault
 from batcher.errors import DataError
-from batcher.readers.csv_cells import Spelling
+from batcher.readers.arrow import pa, pc
+from batcher.readers.csv_cells import Spelling, are_integers
 from batcher.readers.csv_rows import NO_DELIMITER, WHITESPACE, Rows, frame
 from batcher.readers.files import File
 
@@ -40,13 +47,20 @@ class Opening:
         if spelling.decimal in candidates and b'"' not in self.data:
             candidates.remove(spelling.decimal)
         framed = {each: self.rows(each) for each in candidates}
-        # The columns of numbers, and all the columns, under each delimiter that fits.
+        # The columns of numbers, and the others, under each delimiter that fits.
         fitting = {
-            each: (_number_columns(rows, spelling), int(rows.cells[0]) * (each != WHITESPACE))
+            each: (numbers := _number_columns(rows, spelling), int(rows.cells[0]) - numbers)
             for each, (rows, fault) in framed.items()
             if rows.size and fault <= RowFault.UNFINISHED_ROW and _are_even(rows)
         }
-        best = max(fitting, key=fitting.__getitem__, default=NO_DELIMITER)
+        if "\t" in fitting and fitting.get(WHITESPACE, (0, 0))[1]:  # words in cells between tabs
+            del fitting[WHITESPACE]
+
+        def merit(each: str) -> tuple[int, ...]:
+            numbers, others = fitting[each]
+            return numbers, each != WHITESPACE, -others if numbers else others
+
+        best = max(fitting, key=merit, default=NO_DELIMITER)
         if best in DELIMITERS or (best == WHITESPACE and fitting[best][0]):
             return best
         held = [
@@ -70,7 +84,7 @@ class Opening:
         raise DataError(
             f"{self.file.path}: line {rows.lines[odd]} has {rows.cells[odd]} cells, but most lines "
             f"have {usual} between {rows.delimiter!r}; mend the line, pass skip_rows if it is "
-            "above the table, or pass the right delimiter"
+            "above the table, or pass the right delimiter or decimal"
         )
 
 
@@ -89,47 +103,68 @@ def _mostly_numbers(rows: Rows, spelling: Spelling) -> bool:
     return _number_columns(row, spelling) == int(row.cells[0])
 
 
+class Grid:
+    """The cells of some rows, by column and then row. Each distinct text is judged only once."""
+
+    def __init__(self, rows: Rows, spelling: Spelling) -> None:
+        cells = pc.utf8_trim_whitespace(pa.concat_arrays(rows.as_text())).dictionary_encode()
+        self.texts = cells.dictionary
+        self.codes = np.asarray(cells.indices).reshape(-1, rows.size)
+        self.empty = self.where(lambda texts: pc.equal(texts, ""))
+        self.present = self.where(lambda texts: spelling.trimmed(texts).is_valid())
+
+    def where(self, judge: Callable[[Any], Any]) -> NDArray[np.bool_]:
+        return np.asarray(judge(self.texts)).take(self.codes)
+
+    def spare_columns(self) -> int:
+        """How many at the end are empty from the header down, as spreadsheets leave them."""
+        return int(np.flip(self.empty.all(axis=1)).argmin())
+
+
 def _number_columns(rows: Rows, spelling: Spelling) -> int:
-    body = rows.slice(int(rows.size > 1), 100)
-    columns = [spelling.trimmed(cells).drop_null() for cells in body.as_text()]
-    return sum(2 * int(spelling.are_numbers(cells).sum()) > len(cells) for cells in columns)
+    grid = Grid(rows.slice(int(rows.size > 1), 100), spelling)
+    numbers = (grid.where(spelling.are_numbers) & grid.present).sum(axis=1)
+    return int(np.count_nonzero(2 * numbers > grid.present.sum(axis=1)))
 
 
-def spare_columns(rows: Rows) -> int:
-    """How many columns at the end are empty from the header down, as spreadsheets leave them."""
-    filled = [any(text.strip() for text in cells.unique().to_pylist()) for cells in rows.as_text()]
-    return filled[::-1].index(True) if any(filled) else 0
+def has_header(rows: Rows, grid: Grid, spelling: Spelling) -> bool:
+    width = len(grid.codes) - grid.spare_columns()
+    codes, present = grid.codes[:width], grid.present[:width]
+    values = grid.where(spelling.are_values)[:width] & present
+    names = grid.texts.take(codes[:, 0]).to_pylist()
 
+    # By column: what the first cell is, and what stands below it.
+    is_value, is_word = values[:, 0], present[:, 0] & ~values[:, 0]
+    recurs = (codes[:, 1:] == codes[:, :1]).any(axis=1)
+    below = present[:, 1:].sum(axis=1)
+    typed = np.where(below, 2 * values[:, 1:].sum(axis=1) >= below, is_value & (rows.size > 1))
 
-def has_header(rows: Rows, spelling: Spelling) -> bool:
-    columns = rows.as_text()[: rows.cells[0] - spare_columns(rows)]
-    names = [cells[0].as_py().strip() for cells in columns]
-    over_values, over_text = set(), set()  # whether the first cells are values themselves
-    recurring = 0
-    for name, cells in zip(names, columns, strict=True):
-        trimmed = spelling.trimmed(cells)
-        body, is_value = trimmed[1:].drop_null(), bool(spelling.are_values(trimmed[:1])[0])
-        recurs = name in [text.strip() for text in cells[1:].unique().to_pylist()]
-        recurring += recurs
-        if not trimmed[0].is_valid:
-            continue
-        if len(body) and 2 * spelling.are_values(body).sum() >= len(body):
-            # A word that comes again among the numbers marks a missing one.
-            over_values |= {True, False} if recurs and not is_value else {is_value}
-        elif len(body) or rows.size == 1 or not is_value:
-            over_text.add(is_value)
-        else:
-            over_values.add(True)
-
-    if over_values == {True} or (rows.size == 1 and over_text == {True}):
+    is_data: Any
+    is_header: Any
+    if rows.size == 1 and is_value.any():
+        is_data, is_header = not is_word.any(), False
+    elif typed.any():
+        integers = grid.where(are_integers)[:width][typed]
+        is_data = is_value[typed].any() and not is_word[typed].any()
+        is_data = is_data and not _are_labels(list(compress(names, typed)), integers)
+        # A word that comes again among the numbers marks a missing one.
+        is_header = not (is_value | (typed & is_word & recurs)).any()
+        is_header = is_header and (is_word[typed].any() or not any(compress(names, typed)))
+    else:
+        is_data, is_header = 2 * recurs.sum() > width, not is_value.any()
+    if is_data:
         return False
-    if not over_values and 2 * recurring > len(names):
-        return False
-    # Only a first column may lack a name: that is how pandas writes its index.
-    if True not in over_values | over_text and all(names[1:]):
+    if is_header and all(names[1:]):  # pandas leaves only its index without a name
         return True
     raise DataError(
-        f"{rows.file.path}: line {rows.lines[0]}, {names[:8]}, is neither clearly a header nor "
-        "clearly data; pass header=True or header=False, skip_rows if it is above the table, or "
-        "na_values if its words mean missing"
+        f"{rows.file.path}: line {rows.lines[0]}, {reprlib.repr(names)}, is neither clearly a "
+        "header nor clearly data; pass header=True or header=False, skip_rows if it is above the "
+        "table, or na_values if its words mean missing"
     )
+
+
+def _are_labels(names: list[str], integers: NDArray[np.bool_]) -> bool:
+    """Whether these count up, like years or pandas' 0, 1, 2, above cells that are not integers."""
+    if len(names) < 2 or not integers[:, 0].all() or integers[:, 1:].any():
+        return False
+    return set(np.diff(np.array(names, float))) == {1}

@@ -31,12 +31,22 @@ class ParquetReader(Reader):
     def __init__(self, columns: Any) -> None:
         self.columns, self.arguments = columns, (columns,)
 
-    def _settle(self, file: File) -> None:
-        with _open(file) as parquet:
-            self.schema, self.first = parquet.schema_arrow, file
-        self.selection = Selection(self.columns, self.schema.names, file.path)
+    def _settle(self, files: Sequence[File]) -> None:
+        self.first = files[0]
+        self.schema = _schema_of(self.first)
+        self.selection = Selection(self.columns, self.schema.names, self.first.path)
         self.names = {at: self.schema.names[at] for at in self.selection.positions}
         self.nullable: set[int] = set()  # the integer and bool columns that become float64
+        # A column that holds nothing but nulls has no type, and takes that of a later file's.
+        later = map(_schema_of, files[1:])
+        while (untyped := self._untyped()) and (schema := next(later, None)):
+            self.nullable |= untyped
+            for at in untyped:
+                if self.names[at] in schema.names:
+                    self.schema = self.schema.set(at, schema.field(self.names[at]))
+
+    def _untyped(self) -> set[int]:
+        return {at for at in self.names if self.schema.field(at).type == pa.null()}
 
     def _batches(self, file: File, use_threads: bool = False) -> Iterator[dict[int, Any]]:
         with _open(file) as parquet:
@@ -46,7 +56,12 @@ class ParquetReader(Reader):
             rows = min(BATCH_BYTES // (row_bytes + 1) + 1, BATCH_ROWS)
             names = list(self.names.values())
             for batch in parquet.iter_batches(rows, columns=names, use_threads=use_threads):
-                yield {at: batch.column(name) for at, name in self.names.items()}
+                yield {at: self._typed(batch.column(name), at) for at, name in self.names.items()}
+
+    def _typed(self, array: Any, at: int) -> Any:
+        return (
+            pa.nulls(len(array), self.schema.field(at).type) if array.type == pa.null() else array
+        )
 
     def _check_schema(self, file: File, schema: Any) -> None:
         check_same_columns(
@@ -56,7 +71,7 @@ class ParquetReader(Reader):
             if schema.names.count(name) > 1:
                 raise DataError(f"{file.path}: several columns are named {name!r}")
             ours, theirs = self.schema.field(name).type, schema.field(name).type
-            if ours != theirs and _type_of(ours) != _type_of(theirs):
+            if theirs not in (ours, pa.null()) and _type_of(ours) != _type_of(theirs):
                 raise DataError(
                     f"{file.path}: column {name!r} is {theirs}, but {ours} in {self.first.path}"
                 )
@@ -79,7 +94,7 @@ class ParquetReader(Reader):
 
     def prepare(self, files: Iterable[File]) -> Columns:
         files = list(islice(files, SURVEYED_FILES))
-        self._settle(files[0])
+        self._settle(files)
         self._note_nulls(islice(chain.from_iterable(map(self._batches, files)), 1))
         with_nulls = set(chain.from_iterable(map(_columns_with_nulls, files)))
         self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
@@ -89,7 +104,7 @@ class ParquetReader(Reader):
         return (self._data(batch, file) for batch in self._batches(file))
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        self._settle(files[0])
+        self._settle(files)
         batches = [
             (batch, file) for file in files for batch in self._batches(file, num_threads != 0)
         ]
@@ -111,6 +126,11 @@ def _open(file: File) -> Iterator[Any]:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
+
+
+def _schema_of(file: File) -> Any:
+    with _open(file) as parquet:
+        return parquet.schema_arrow
 
 
 def _columns_with_nulls(file: File) -> set[str]:

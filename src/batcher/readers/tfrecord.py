@@ -36,6 +36,7 @@ Data = bytes | NDArray[np.uint8]
 Starts = NDArray[np.int64]
 
 HEADER_BYTES, FRAME_BYTES = 12, 16
+NAMED_FAILURES = 5  # in each block of records; the others are counted
 
 
 def starts_with_record(head: bytes) -> bool:
@@ -152,12 +153,12 @@ class TFRecordReader(Reader):
             return "is not a tf.train.Example (without features, records are read as bytes)"
         name, feature = list(self.features.items())[column]
         if fault == Fault.MISSING_FEATURE:
-            return f"has no feature {name!r}, and {feature} has no default_value"
+            return f"has no feature {name!r}, and {feature} in `features` has no default_value"
         if fault == Fault.WRONG_KIND:
             held = f"{np.dtype(DTYPES[found]).name} values"
         else:
             held = f"{found} {'values' if fault == Fault.WRONG_COUNT else 'bytes'}"
-        return f"has {held} in feature {name!r}, which does not fit {feature}"
+        return f"has {held} in feature {name!r}, which does not fit {feature} in `features`"
 
     def _check(
         self, file: File, data: Data, starts: Starts, base: int, number: int
@@ -166,8 +167,10 @@ class TFRecordReader(Reader):
         columns, failures = self._decode(data, starts)
         problems = [
             _place(file, number + at, base + starts[at]) + self._cause(*details)
-            for at, *details in failures.tolist()
+            for at, *details in failures[:NAMED_FAILURES].tolist()
         ]
+        if len(failures) > NAMED_FAILURES:
+            problems[-1] += f", and {len(failures) - NAMED_FAILURES} records after it fail too"
         return columns, failures[:, 0].tolist(), problems
 
     # Reading
