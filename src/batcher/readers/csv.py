@@ -69,7 +69,7 @@ class CsvReader(Reader):
     # Rows
 
     def _open(self, file: File) -> tuple[Opening, Iterator[bytes]]:
-        """The start of the text, and all of it."""
+        """The start of the text, and the rest."""
         chunks = map(str.encode, decode(self.chunks(file), file, self.encoding, self.skip_rows))
         start: list[bytes] = []
         final, size, with_line_end = True, 0, 0
@@ -87,13 +87,13 @@ class CsvReader(Reader):
         data = b"".join(start)
         if b"\0" in data[:2]:
             raise DataError(f"{file.path} is not {self.encoding} text; pass its `encoding`")
-        return Opening(file, data, final, self.skip_rows + 1), chain([data], chunks)
+        return Opening(file, data, final, self.skip_rows + 1), chunks
 
     def _all_rows(self, file: File) -> Iterator[Rows]:
         """Every row that is as long as the first, the header too."""
         opening, chunks = self._open(file)
         spaced, width = opening.has_spaces(self.delimiter), 0
-        for rows in stream_rows(file, chunks, self.delimiter, spaced, opening.line):
+        for rows in stream_rows(file, opening.data, chunks, self.delimiter, spaced, opening.line):
             width = width or rows.cells[0]
             odd = np.flatnonzero(rows.cells != width)
             if not len(odd) or odd[0]:

@@ -79,10 +79,10 @@ def frame(
 
 
 def stream_rows(
-    file: File, chunks: Iterable[bytes], delimiter: str, drop_spaces: bool, line: int
+    file: File, start: bytes, chunks: Iterable[bytes], delimiter: str, drop_spaces: bool, line: int
 ) -> Iterator[Rows]:
-    held: list[bytes] = []
-    unframed = 0
+    """If there are no `chunks`, all of `start` comes as one block."""
+    held, unframed = [start], 0
     for chunk in chain(chunks, [None]):
         if chunk is not None:
             held.append(chunk)
