@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from bench import options, peers, suites
-from bench.harness import modules_of, names_in
+from bench.harness import keep_freed_memory, modules_of, names_in
 from bench.workloads import WORKLOADS
 
 
@@ -30,6 +30,7 @@ def main():
     if unknown := [name for name in arguments.suite if name not in available]:
         parser.error(f"no suite {unknown[0]!r}; choose from {', '.join(available)}")
 
+    keep_freed_memory()
     print(f"{platform.platform()}, Python {platform.python_version()}, numpy {np.__version__}")
     for name, suite in modules_of(suites, arguments.suite).items():
         print(f"\n== {name}: {suite.__doc__.splitlines()[0]}")

@@ -1,6 +1,8 @@
 """How every suite measures and reports, so that all contenders are treated alike."""
 
+import ctypes
 import importlib
+import platform
 import itertools
 import pkgutil
 import statistics
@@ -57,6 +59,18 @@ class Contender:
 
 def names_in(package):
     return [module.name for module in pkgutil.iter_modules(package.__path__)]
+
+
+def keep_freed_memory():
+    """Stop glibc from returning large blocks to the system, which it does at whim.
+
+    A hand loop that has to fault its batches in again runs at a third of its speed, and that
+    would flatter us.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def modules_of(package, names=None):

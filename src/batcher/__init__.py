@@ -1,22 +1,14 @@
 """Fast, exact and resumable batches for training loops."""
 
-from batcher import tf1
+import importlib as _importlib
+import typing as _typing
+
 from batcher.arguments import AUTOTUNE
 from batcher.dataset import Dataset
 from batcher.errors import DataError, OutOfRangeError
 from batcher.indexing import Permutation, gather
 from batcher.loader import Batcher
 from batcher.ragged import Ragged
-from batcher.readers.features import FixedLenFeature, RawFeature, VarLenFeature
-from batcher.reading import (
-    infer_features,
-    read_csv,
-    read_fixed_length,
-    read_lines,
-    read_parquet,
-    read_tfrecord,
-)
-from batcher.writing import write_tfrecord
 
 __version__ = "0.1.0"
 
@@ -41,3 +33,30 @@ __all__ = [
     "tf1",
     "write_tfrecord",
 ]
+
+if _typing.TYPE_CHECKING:
+    from batcher import tf1
+    from batcher.readers.features import FixedLenFeature, RawFeature, VarLenFeature
+    from batcher.reading import (
+        infer_features,
+        read_csv,
+        read_fixed_length,
+        read_lines,
+        read_parquet,
+        read_tfrecord,
+    )
+    from batcher.writing import write_tfrecord
+else:
+
+    def __getattr__(name: str) -> object:
+        """Files and `tf1` are imported at their first use, so that start-up stays quick."""
+        if name not in __all__:
+            raise AttributeError(f"module 'batcher' has no attribute {name!r}")
+        if name == "tf1":
+            return _importlib.import_module("batcher.tf1")
+        module = {"write_tfrecord": "writing"}.get(name, "reading")
+        module = "readers.features" if name.endswith("Feature") else module
+        return getattr(_importlib.import_module(f"batcher.{module}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

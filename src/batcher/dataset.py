@@ -1,4 +1,7 @@
-"""`Dataset`: the public face of a chain of stages."""
+"""`Dataset`: the public face of a chain of stages.
+
+What a `Batcher` does not need is imported by the method that does, so that start-up stays quick.
+"""
 
 from __future__ import annotations
 
@@ -13,27 +16,15 @@ from batcher.arguments import LARGEST, integer
 from batcher.epochs import Counter, Tracker
 from batcher.iterator import DatasetIterator, iterate
 from batcher.loop import Loop, Stats
-from batcher.readers.files import find_paths
 from batcher.seeds import LARGEST_SEED, Seed
 from batcher.stages.base import Stage
 from batcher.stages.batch import Batch
-from batcher.stages.cache import cache, to_arrays
-from batcher.stages.cast import Cast
 from batcher.stages.distribute import Distribute
-from batcher.stages.filter import Filter
-from batcher.stages.generator import FromGenerator
-from batcher.stages.map import Map, RandomMap
-from batcher.stages.padded_batch import PaddedBatch
-from batcher.stages.prefetch import Prefetch
 from batcher.stages.repeat import Repeat
-from batcher.stages.sample import Sample
 from batcher.stages.shuffle import BufferedShuffle, FullShuffle
 from batcher.stages.slices import Range, Slices
-from batcher.stages.split import split
 from batcher.stages.subset import Shard, Skip, Take
-from batcher.stages.torch import AsTorch
 from batcher.stages.unbatch import Unbatch
-from batcher.state import load_state, save_state
 
 
 class Sampler:
@@ -86,11 +77,15 @@ class Dataset:
     @staticmethod
     def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
         """The rows that `fn()` yields. It is called once for each pass."""
+        from batcher.stages.generator import FromGenerator
+
         return Dataset._of(FromGenerator(fn))
 
     @staticmethod
     def list_files(pattern: Any) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
+        from batcher.readers.files import find_paths
+
         return Dataset._of(Slices(sorted(find_paths(pattern))))
 
     # Stages
@@ -154,6 +149,8 @@ class Dataset:
         >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
         [[1, -1], [2, 3]]
         """
+        from batcher.stages.padded_batch import PaddedBatch
+
         batching = batch_size, drop_remainder, pad_remainder, num_threads
         stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
         return self._of(stage, self)
@@ -164,6 +161,8 @@ class Dataset:
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
         """
+        from batcher.stages.map import Map
+
         return self._of(Map(self._stage, fn, num_parallel_calls), self)
 
     def random_map(
@@ -177,10 +176,14 @@ class Dataset:
 
         It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
         """
+        from batcher.stages.map import RandomMap
+
         return self._of(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)), self)
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
         """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
+        from batcher.stages.filter import Filter
+
         return self._of(Filter(self._stage, fn), self)
 
     def cast(self, dtype: Any, *, column: Any = None, scale: Any = 1, offset: Any = 0) -> Dataset:
@@ -189,14 +192,20 @@ class Dataset:
         `column` is a key, a position or a tuple of them, and is needed if there are several.
         `scale` and `offset` need float32 or float64, and broadcast against a row.
         """
+        from batcher.stages.cast import Cast
+
         return self._of(Cast(self._stage, dtype, column, scale, offset), self)
 
     def prefetch(self, buffer_size: int) -> Dataset:
         """Run what is upstream on a thread, up to `buffer_size` elements ahead of the loop."""
+        from batcher.stages.prefetch import Prefetch
+
         return self._of(Prefetch(self._stage, buffer_size), self)
 
     def cache(self) -> Dataset:
         """Read one pass into memory, now. The result's rows can be reached by number."""
+        from batcher.stages.cache import cache
+
         loop = Loop()
         loop.epoch = self._tracker.counter.epoch
         return self._of(cache(self._stage, loop), self)
@@ -206,6 +215,8 @@ class Dataset:
 
         A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
         """
+        from batcher.stages.torch import AsTorch
+
         return self._of(AsTorch(self._stage, device), self)
 
     def as_keras(self) -> Any:
@@ -260,6 +271,8 @@ class Dataset:
         >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
         [8, 2]
         """
+        from batcher.stages.split import split
+
         parts = split(self._stage, sizes, shuffle, seed, stratify)
         return tuple(self._of(part, self) for part in parts)
 
@@ -270,6 +283,8 @@ class Dataset:
 
         `weights` has a number for each row, to which its chance is proportional.
         """
+        from batcher.stages.sample import Sample
+
         return self._of(Sample(self._stage, num_samples, weights, Seed(seed)), self)
 
     def distribute(self, rank: int, world_size: int) -> Dataset:
@@ -303,6 +318,8 @@ class Dataset:
 
     def to_arrays(self) -> Any:
         """All the rows of the next loop as one batch, without starting it."""
+        from batcher.stages.cache import to_arrays
+
         loop = Loop()
         self._tracker.preview(loop)
         return to_arrays(self._stage, loop)
@@ -329,6 +346,8 @@ class Dataset:
         >>> [batch.tolist() for batch in restarted]
         [[2, 3, 4], [5]]
         """
+        from batcher.state import save_state
+
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -336,6 +355,8 @@ class Dataset:
 
         A state that is damaged or from another chain is a `ValueError`, and changes nothing.
         """
+        from batcher.state import load_state
+
         load_state(self._stage, self._tracker, state)
 
     def __copy__(self) -> Dataset:

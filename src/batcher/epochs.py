@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-import threading
+from _thread import allocate_lock
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from batcher.loop import Loop, Mark
 
-_claiming = threading.Lock()
+_claiming = allocate_lock()
 
 
 def _renew_lock() -> None:
     global _claiming
-    _claiming = threading.Lock()
+    _claiming = allocate_lock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)

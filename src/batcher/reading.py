@@ -188,7 +188,8 @@ def survey_features(paths: list[str], compression: str) -> dict[str, Feature]:
             first[name][1] if first and name in steady else 0,
         )
         key = name.decode(errors="surrogateescape")
-        if not key.isprintable():  # other messages can parse as an Example, with nonsense for keys
+        # Other messages can parse as an Example. Their "keys" are messages, with tags for letters.
+        if key != name.decode(errors="replace") or key.startswith(("\n", "\x12")):
             raise DataError(f"{paths[0]}: its records are not tf.train.Examples")
         features[key] = (
             FixedLenFeature([count] * (count > 1), dtype) if count else VarLenFeature(dtype)

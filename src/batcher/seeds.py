@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+from _blake2 import blake2b  # what hashlib offers, without its slow loading of OpenSSL
 from typing import Any
 
 from batcher.arguments import integer
@@ -14,12 +14,12 @@ LARGEST_SEED = 2**128 - 1
 def derive_key(*parts: object, size: int = 8) -> int:
     """Hash `parts`, so that no two lists of them give related keys. This may never change."""
     text = " ".join(map(str, parts))
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=size).digest(), "little")
+    return int.from_bytes(blake2b(text.encode(), digest_size=size).digest(), "little")
 
 
 def digest(data: Any) -> str:
     """A short name for the bytes of a contiguous array."""
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
+    return blake2b(data, digest_size=8).hexdigest()
 
 
 class Seed:

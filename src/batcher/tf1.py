@@ -235,8 +235,9 @@ def _check_shapes(tree: Tree, found: list[tuple[int | None, ...]], shapes: Any, 
     if shapes is None:
         return
     if tree.leaf_count == 1 and isinstance(shapes, list | tuple):
-        listed = len(shapes) == 1 and isinstance(shapes[0], list | tuple)
-        given = [shapes[0] if listed else shapes]
+        given = list(shapes) if any(isinstance(s, Iterable) for s in shapes) else [shapes]
+        if len(given) != 1:
+            raise ValueError(f"shapes must have one shape for the one array, got {shapes}")
     else:
         # TF1 takes a list for a dict too, in the order of the sorted keys.
         if tree.keys and isinstance(shapes, list | tuple) and len(shapes) == len(tree.keys):

@@ -34,7 +34,7 @@ cdef inline void scale_rows(
     cdef const Target* scale = <const Target*>scaling.scale
     cdef const Target* offset = <const Target*>scaling.offset
     cdef const Source* row
-    cdef int64_t i, item, left, length, ahead = 2 if layout.run > PREFETCH_BYTES else 8
+    cdef int64_t i, item, left, length, ahead = rows_ahead(layout.run)
     for i in range(count):
         prefetch_row(layout.data + rows[i + ahead] * layout.stride, layout.run)
         row = <const Source*>(layout.data + rows[i] * layout.stride)
@@ -111,6 +111,9 @@ cdef class CastCollator(FixedWidth):
             self.source.row_bytes // cnp.PyArray_ITEMSIZE(array), len(self.scale),
             cnp.PyArray_DATA(self.scale), cnp.PyArray_DATA(self.offset),
         )
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        return self.source.pages(row, size)
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         if use_avx2:

@@ -3,9 +3,10 @@ cdef enum:
 
 
 cdef struct Stretch:
-    # Consecutive rows of one batch of one column: `count` real ones, then `blank` of padding.
+    # Rows from `at` in one column of a batch of `size`: `count` real ones, then `blank` of padding.
     char* batch
     Spill* spills
+    int64_t size
     int64_t at
     const int64_t* rows
     int64_t count
@@ -22,12 +23,17 @@ cdef class Collator:
     cdef readonly int64_t typical_bytes  # what a row adds to a batch, spills included
     cdef int64_t row_bytes, header_bytes  # a batch of n rows gets header_bytes + n * row_bytes
     cdef int spill_count  # a collator that spills is given each batch in one stretch
+    cdef bint scattered  # whether a row shares its cache lines with other rows, in many places
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         pass
 
     cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
         return None
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        """Where a row lies, if that is in a mapped file."""
+        return NULL
 
 
 cdef class FixedWidth(Collator):

@@ -1,12 +1,19 @@
+from libc.stdlib cimport llabs
+
+from mmap import mmap
+
 cdef enum:
-    PREFETCH_BYTES = 512  # of a long row; the hardware follows from there
+    PREFETCH_BYTES = 1024  # of a long row; the hardware follows from there
+    # A batch this large leaves the cache before it is used, so its long rows go around it.
+    UNCACHED_BATCH_BYTES = 1 << 22
+    UNCACHED_ROW_BYTES = 1 << 14
 
 
 cdef struct Layout:
-    # A row is `run` contiguous bytes at each point of a grid. A contiguous row has no axes.
+    # A row of `size` bytes is `run` contiguous ones at each point of a grid of `axes` axes.
     const char* data
     int64_t stride
-    int64_t run
+    int64_t size, run
     int axes
     int64_t shape[NPY_MAXDIMS]
     int64_t strides[NPY_MAXDIMS]
@@ -26,10 +33,11 @@ cdef Layout layout_of(cnp.ndarray array) except *:
     while ndim > 1 and (shape[ndim - 1] == 1 or strides[ndim - 1] == layout.run or not layout.run):
         ndim -= 1
         layout.run *= shape[ndim]
-    layout.axes = ndim - 1
+    layout.axes, layout.size = ndim - 1, layout.run
     for axis in range(1, ndim):
         layout.shape[axis - 1] = shape[axis]
         layout.strides[axis - 1] = strides[axis]
+        layout.size *= shape[axis]
     return layout
 
 
@@ -63,49 +71,77 @@ cdef inline void prefetch_row(const char* row, int64_t size) noexcept nogil:
     prefetch(row + size - 1)
 
 
+cdef inline int64_t rows_ahead(int64_t run) noexcept nogil:
+    return 8 if run <= 512 else 2
+
+
 cdef void copy_wide(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    cdef int64_t i, run = layout.run, ahead = 8 if layout.run <= PREFETCH_BYTES else 2
+    cdef int64_t i, run = layout.run, ahead = rows_ahead(layout.run)
     for i in range(count):
         prefetch_row(layout.data + rows[i + ahead] * layout.stride, run)
         memcpy(out + i * run, layout.data + rows[i] * layout.stride, run)
 
 
-cdef inline void copy_line(
-    char* out, const char* source, int64_t length, int64_t stride, int64_t run
+cdef inline void copy_tile(
+    const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
+    int64_t run,
 ) noexcept nogil:
-    cdef int64_t i
-    for i in range(length):
-        memcpy(out + i * run, source + i * stride, run)
+    # The last axis of some rows. If that axis is the slow one, as in Fortran order, going across
+    # the rows stays within a few pages at a time.
+    cdef int64_t length = layout.shape[layout.axes - 1], step = layout.strides[layout.axes - 1]
+    cdef int64_t i, item, stride = layout.stride, size = layout.size
+    if llabs(step) <= llabs(stride):
+        for i in range(count):
+            for item in range(length):
+                memcpy(out + i * size + item * run, source + rows[i] * stride + item * step, run)
+        return
+    for item in range(length):
+        for i in range(count):
+            prefetch(source + rows[i] * stride + (item + 1) * step)
+            memcpy(out + i * size + item * run, source + rows[i] * stride + item * step, run)
 
 
-cdef char* copy_grid(const Layout* layout, char* out, const char* source, int axis) noexcept nogil:
-    cdef int64_t i, length = layout.shape[axis], stride = layout.strides[axis], run = layout.run
+cdef char* copy_grid(
+    const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
+    int axis,
+) noexcept nogil:
+    cdef int64_t i, run = layout.run
     if axis + 1 < layout.axes:
-        for i in range(length):
-            out = copy_grid(layout, out, source + i * stride, axis + 1)
+        for i in range(layout.shape[axis]):
+            out = copy_grid(layout, out, source + i * layout.strides[axis], rows, count, axis + 1)
         return out
     if run == 1:
-        copy_line(out, source, length, stride, 1)
+        copy_tile(layout, out, source, rows, count, 1)
     elif run == 2:
-        copy_line(out, source, length, stride, 2)
+        copy_tile(layout, out, source, rows, count, 2)
     elif run == 4:
-        copy_line(out, source, length, stride, 4)
+        copy_tile(layout, out, source, rows, count, 4)
     elif run == 8:
-        copy_line(out, source, length, stride, 8)
+        copy_tile(layout, out, source, rows, count, 8)
     else:
-        copy_line(out, source, length, stride, run)
-    return out + length * run
+        copy_tile(layout, out, source, rows, count, run)
+    return out + layout.shape[axis] * run
+
+
+cdef inline bint are_consecutive(const int64_t* rows, int64_t count) noexcept nogil:
+    cdef int64_t i, gaps = 0
+    if count < 2 or rows[count - 1] - rows[0] != count - 1:
+        return False
+    for i in range(count):
+        gaps |= rows[i] - rows[0] - i
+    return not gaps
 
 
 cdef void copy_rows(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    cdef int64_t i, run = layout.run
+    cdef int64_t run = layout.run
     if layout.axes:
-        for i in range(count):
-            out = copy_grid(layout, out, layout.data + rows[i] * layout.stride, 0)
+        copy_grid(layout, out, layout.data, rows, count, 0)
+    elif layout.stride == run and are_consecutive(rows, count):
+        memcpy(out, layout.data + rows[0] * run, count * run)
     elif run > 64:
         copy_wide(layout, out, rows, count)
     elif run >= 32:
@@ -122,17 +158,44 @@ cdef void copy_rows(
         copy_narrow(layout, out, rows, count, 1)
 
 
+cdef bint is_mapped(data) except -1:
+    while isinstance(data, np.ndarray):
+        data = data.base
+    return isinstance(data, (mmap, AddressSpace))
+
+
 cdef class DenseCollator(FixedWidth):
     """Rows of an array of any strides, whose dtype holds no references."""
 
     cdef cnp.ndarray array
     cdef Layout layout
+    cdef bint mapped
 
     def __cinit__(self, cnp.ndarray array not None, *_):
         self.array = array
         self.layout = layout_of(array)
         self.length = len(array)
         self.set_row(RowType(array.dtype, (<object>array).shape[1:]))
+        self.mapped = is_mapped(array) and not self.layout.axes
+        self.scattered = self.layout.axes and llabs(self.layout.stride) < CACHE_LINE
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        size[0] = self.row_bytes
+        return self.layout.data + row * self.layout.stride if self.mapped else NULL
+
+    cdef void fill(self, const Stretch* stretch) noexcept nogil:
+        cdef int64_t i, run = self.layout.run
+        if (
+            not use_avx2 or self.layout.axes or stretch.blank or run < UNCACHED_ROW_BYTES
+            or stretch.size * run < UNCACHED_BATCH_BYTES
+        ):
+            FixedWidth.fill(self, stretch)
+            return
+        for i in range(stretch.count):
+            copy_uncached(
+                stretch.batch + (stretch.at + i) * run,
+                self.layout.data + stretch.rows[i] * self.layout.stride, run,
+            )
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         copy_rows(&self.layout, out, rows, count)

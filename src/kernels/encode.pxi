@@ -1,6 +1,3 @@
-from libc.string cimport memmove
-
-
 @cython.final
 cdef class Encoder:
     """Writes Examples, framed as records."""
@@ -8,7 +5,7 @@ cdef class Encoder:
     cdef Spill out
 
     def __dealloc__(self):
-        free(self.out.data)
+        free(self.out.allocation)
 
     cdef int put(self, const void* data, int64_t size) except -1:
         if not append(&self.out, data, size):

@@ -25,13 +25,24 @@ cdef class RecordCollator(Collator):
 
     cdef const uint8_t[::1] data
     cdef const int64_t[::1] starts
+    cdef bint mapped
     cdef int column_count
     cdef list item_types  # by column; None for bytes
 
     def __cinit__(self, const uint8_t[::1] data not None, const int64_t[::1] starts not None, *_):
         self.data, self.starts, self.length = data, starts, len(starts)
         self.typical_bytes = len(data) // max(1, len(starts)) + 1
+        self.mapped = is_mapped(data.base)
         self.set_columns([None])
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        cdef int64_t start = self.starts[row], end = self.data.shape[0]
+        if not self.mapped or not 0 <= start < end:
+            return NULL
+        if row + 1 < self.length:
+            end = min(end, self.starts[row + 1])
+        size[0] = max(0, end - start)
+        return <const char*>&self.data[start]
 
     cdef set_columns(self, list item_types):
         # A batch holds each column's byte offsets. Its last two spills are failures and scratch.
@@ -234,7 +245,7 @@ def survey_example(bytes record not None):
     """`{name: (kind, count)}` for the features of an Example, or None if it is not one."""
     cdef const uint8_t* start = record
     cdef Wire entry, key, example = Wire(start, start + len(record)), features = Wire(NULL, NULL)
-    cdef Spill values = Spill(NULL, 0, 0)
+    cdef Spill values = Spill(NULL, 0, 0, NULL)
     cdef int kind, found = next_entry(&example, &features, &entry, &key)
     cdef Fault fault
     survey = {}
@@ -249,5 +260,5 @@ def survey_example(bytes record not None):
             survey[key.at[:key.end - key.at]] = kind, values.size // item_bytes(kind)
             found = next_entry(&example, &features, &entry, &key)
     finally:
-        free(values.data)
+        free(values.allocation)
     return None if found else survey

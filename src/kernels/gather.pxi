@@ -1,8 +1,9 @@
 cdef enum:
-    JOB_BYTES = 1 << 19  # batches are made about this many bytes at a time: the size of an L2
+    JOB_BYTES = 1 << 18  # batches are made about this many bytes at a time, to fit in an L2,
     CHUNK_BYTES = 1 << 17  # and shared out between threads in chunks of this many,
     CHUNK_ROWS = 2048  # or of this many rows
-    JOBS_AHEAD = 3
+    SCATTERED_CHUNK_BYTES = 1 << 21  # many rows at a time use more of each line that they read
+    AHEAD_BYTES = 6 << 20  # how far threads run ahead of a slow loop, in at most 8 jobs
     THREADED_BYTES = 1 << 22  # below this, starting a thread costs more than it saves
 
 
@@ -19,9 +20,11 @@ cdef class Gather(Leaves):
     cdef tuple collators
     cdef Order rows
     cdef int64_t size, last_size, batch_count, job_batches, job_count, chunk_rows
-    cdef int column_count, threads, ring_size
+    cdef int column_count, threads, ring_size, fewest_ahead
+    cdef bint kept_waiting  # whether the last job was unfinished when it was due
     cdef int64_t* strides  # bytes from one batch of a job to the next, by column
     cdef int64_t* scratch  # row numbers, by thread
+    cdef uint8_t* cold  # the state of `page_in`, by thread and column
     cdef list ring  # the Memory of job j and column c, at (j % ring_size) * column_count + c
     cdef Workers workers
 
@@ -35,11 +38,11 @@ cdef class Gather(Leaves):
         bint pad=False, threads=0,
     ):
         cdef Collator collator
-        cdef bint spills = False
+        cdef bint spills = False, scattered = False
         if size < 1 or tree.leaf_count != len(collators):
             raise ValueError("a gather needs a positive size and a collator for each leaf")
         self.tree, self.collators, self.rows = tree, collators, rows
-        self.column_count = len(collators)
+        self.column_count, self.kept_waiting = len(collators), True
         size = size if pad else max(1, min(size, rows.length))
         self.size = size
         self.batch_count = (rows.length - 1) // self.size + 1 if rows.length else 1
@@ -58,33 +61,42 @@ cdef class Gather(Leaves):
                 raise MemoryError(f"cannot allocate {size:,} rows at once; take fewer")
             self.strides[column] = round_to_line(batch_bytes)
             spills |= collator.spill_count > 0
-        self.divide(max(1, row_bytes), spills, min(threads, MOST_THREADS))
+            scattered |= collator.scattered
+        chunk_bytes = SCATTERED_CHUNK_BYTES if scattered else CHUNK_BYTES
+        self.divide(max(1, row_bytes), chunk_bytes, spills, min(threads, MOST_THREADS))
 
-    cdef divide(self, int64_t row_bytes, bint whole_batches, int threads):
+    cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
         cdef int64_t lines = CACHE_LINE * self.column_count
-        self.job_batches = max(1, JOB_BYTES // (self.size * row_bytes + lines))
-        self.job_count = (self.batch_count - 1) // self.job_batches + 1
-        self.chunk_rows = max(1, min(CHUNK_BYTES // row_bytes, <int64_t>CHUNK_ROWS))
+        self.chunk_rows = max(1, min(chunk_bytes // row_bytes, <int64_t>CHUNK_ROWS))
         if whole_batches:
             self.chunk_rows = max(1, self.chunk_rows // self.size) * self.size
         # However narrow a row is, reading it costs a cache line.
         if <double>self.rows.length * (row_bytes + lines) >= THREADED_BYTES:
             self.threads = max(0, min(threads, (self.rows.length - 1) // self.chunk_rows))
-        self.ring_size = 1
+        # Alone, the caller fills one chunk at a time, which is then still in its cache.
+        cdef int64_t job_bytes = max(chunk_bytes, JOB_BYTES if self.threads else 0)
+        self.job_batches = max(1, job_bytes // (self.size * row_bytes + lines))
+        self.job_count = (self.batch_count - 1) // self.job_batches + 1
+        self.ring_size = self.fewest_ahead = 1
         if self.threads:
-            self.ring_size = max(JOBS_AHEAD, self.threads + 1 if whole_batches else 0)
+            job_bytes = self.job_batches * self.size * row_bytes
+            jobs_at_once = self.threads // max(1, job_bytes // (self.chunk_rows * row_bytes)) + 1
+            self.fewest_ahead = max(3, jobs_at_once + 1)
+            self.ring_size = max(self.fewest_ahead, min(AHEAD_BYTES // job_bytes, 8))
         self.ring = [None] * (self.ring_size * self.column_count)
         self.scratch = <int64_t*>allocate_aligned(
             (self.threads + 1) * (self.chunk_rows + LOOKAHEAD) * sizeof(int64_t)
         )
-        if not self.scratch:
+        self.cold = <uint8_t*>calloc(self.threads + 1, self.column_count + 1)
+        if not self.scratch or not self.cold:
             raise MemoryError(f"cannot allocate a batch of {self.size:,} rows")
-        workers_start(&self.workers, run_gather_chunk, <void*>self, self.threads)
+        workers_start(&self.workers, run_gather_chunk, <void*>self, self.job_count, self.threads)
 
     def __dealloc__(self):
         workers_stop(&self.workers)
         free(self.strides)
         free(self.scratch)
+        free(self.cold)
 
     cdef inline int64_t batches_in(self, int64_t job) noexcept nogil:
         return min(self.job_batches, self.batch_count - job * self.job_batches)
@@ -100,9 +112,11 @@ cdef class Gather(Leaves):
         cdef int64_t real = max(0, min(total, self.rows.length - first - start))
         cdef int64_t done, batch, length
         cdef int column, slot = (job % self.ring_size) * self.column_count
+        cdef bint joined
         cdef PyObject* collator
         cdef PyObject* memory
         cdef Stretch stretch
+        stretch.size = self.size
         if real:
             self.rows.read(first + start, rows, real)
         memset(rows + real, 0, LOOKAHEAD * sizeof(int64_t))
@@ -110,9 +124,13 @@ cdef class Gather(Leaves):
         for column in range(self.column_count):
             collator = tuple_item(<PyObject*>self.collators, column)
             memory = list_item(<PyObject*>self.ring, slot + column)
+            page_in(<Collator>collator, rows, real, self.cold + thread * self.column_count + column)
+            # Batches that lie end to end are filled as one.
+            joined = self.strides[column] == self.size * (<Collator>collator).row_bytes
+            joined = joined and not (<Collator>collator).spill_count
             batch, stretch.at, done = start // self.size, start % self.size, 0
             while True:
-                length = min(self.size - stretch.at, total - done)
+                length = total if joined else min(self.size - stretch.at, total - done)
                 stretch.batch = (<Memory>memory).data + batch * self.strides[column]
                 stretch.spills = (<Memory>memory).spills + batch * (<Collator>collator).spill_count
                 stretch.rows = rows + done
@@ -142,7 +160,11 @@ cdef class Gather(Leaves):
         if self.workers.forks != fork_count:
             raise RuntimeError("a gather cannot go on in a forked process")
         self.current = None
-        self.submit_up_to(job + self.ring_size)
+        # A loop that waits is best fed from few blocks, which stay in cache. For one that does not,
+        # waking a thread is the dearest part of a step, so the whole ring is filled, but seldom.
+        if self.workers.submitted - job < self.fewest_ahead:
+            self.submit_up_to(job + (self.fewest_ahead if self.kept_waiting else self.ring_size))
+        self.kept_waiting = not workers_done(&self.workers, job)
         while not workers_done(&self.workers, job):
             with nogil:
                 workers_finish(&self.workers, job)

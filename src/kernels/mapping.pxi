@@ -73,6 +73,10 @@ cdef class PickedCollator(FixedWidth):
         self.source, self.order, self.length = source, order, order.length
         self.set_row(source.row)
 
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        self.order.map(&row, 1)
+        return self.source.pages(row, size)
+
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t picked[ORDER_STRIP]
         cdef int64_t i, strip

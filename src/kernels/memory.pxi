@@ -34,16 +34,79 @@ cdef inline int64_t round_to_line(int64_t size) noexcept nogil:
     return (size + CACHE_LINE - 1) & -<int64_t>CACHE_LINE
 
 
+cdef char* allocate_block(int64_t size, void** allocation) noexcept nogil:
+    # Aligned by hand: the allocator cannot reuse a freed aligned block for one of the same size.
+    allocation[0] = malloc(size + CACHE_LINE)
+    if not allocation[0]:
+        return NULL
+    prefer_huge_pages(allocation[0], size)
+    return <char*>allocation[0] + (CACHE_LINE - <size_t>allocation[0] % CACHE_LINE)
+
+
+# Large blocks that nothing refers to any more are kept for the next job, or the next loop: the
+# system would take their pages back, and faulting them in again costs more than filling them.
+# The GIL guards these.
+
+cdef enum:
+    SPARE_COUNT = 16
+    SPARE_BYTES = 48 << 20
+    SMALLEST_SPARE = 1 << 16
+
+
+cdef struct Block:
+    char* data
+    void* allocation
+    int64_t size
+
+
+cdef Block spares[SPARE_COUNT]  # oldest first
+cdef int spare_count = 0
+cdef int64_t spare_bytes = 0
+
+
+cdef Block take_spare(int at) noexcept:
+    global spare_count, spare_bytes
+    cdef Block block = spares[at]
+    spare_count -= 1
+    spare_bytes -= block.size
+    memmove(spares + at, spares + at + 1, (spare_count - at) * sizeof(Block))
+    return block
+
+
+cdef Block new_block(int64_t size) noexcept:
+    cdef Block block = Block(NULL, NULL, size)
+    cdef int at
+    for at in range(spare_count - 1, -1, -1):
+        if size <= spares[at].size <= size + size // 8:
+            return take_spare(at)
+    block.data = allocate_block(size, &block.allocation)
+    return block
+
+
+cdef void release_block(Block block) noexcept:
+    global spare_count, spare_bytes
+    if not block.data or not SMALLEST_SPARE <= block.size <= SPARE_BYTES:
+        free(block.allocation)
+        return
+    while spare_count == SPARE_COUNT or spare_bytes + block.size > SPARE_BYTES:
+        free(take_spare(0).allocation)
+    spares[spare_count] = block
+    spare_count += 1
+    spare_bytes += block.size
+
+
 cdef struct Spill:
     # Output whose size only the worker finds out, such as the values of ragged rows.
     char* data
     int64_t size, capacity
+    void* allocation
 
 
 @cython.final
 cdef class Memory:
     """The bytes under some batches of one column. It lives as long as any of them does."""
 
+    cdef Block block
     cdef char* data
     cdef Spill* spills
     cdef int64_t spill_count
@@ -51,14 +114,14 @@ cdef class Memory:
     def __dealloc__(self):
         cdef int64_t i
         for i in range(self.spill_count):
-            free(self.spills[i].data)
+            free(self.spills[i].allocation)
         free(self.spills)
-        free(self.data)
+        release_block(self.block)
 
 
 cdef char* allocate_spill(Spill* spill, int64_t count, int64_t item_bytes) noexcept nogil:
     if <double>count * item_bytes < 1e18:
-        spill.data = <char*>allocate_aligned(count * item_bytes)
+        spill.data = allocate_block(count * item_bytes, &spill.allocation)
     return spill.data
 
 
@@ -66,10 +129,11 @@ cdef inline bint append(Spill* spill, const void* data, int64_t size) noexcept n
     """Add bytes to a spill that grows, and so is not aligned. False if memory ran out."""
     cdef void* grown
     if size >= spill.capacity - spill.size:
-        grown = realloc(spill.data, 2 * (spill.size + size) + CACHE_LINE)
+        grown = realloc(spill.allocation, 2 * (spill.size + size) + CACHE_LINE)
         if not grown:
             return False
-        spill.data, spill.capacity = <char*>grown, 2 * (spill.size + size) + CACHE_LINE
+        spill.data, spill.allocation = <char*>grown, grown
+        spill.capacity = 2 * (spill.size + size) + CACHE_LINE
     memcpy(spill.data + spill.size, data, size)
     spill.size += size
     return True
@@ -83,7 +147,8 @@ cdef char* spilled(const Spill* spill) except NULL:
 
 cdef Memory reserve(int64_t size, int64_t spill_count):
     cdef Memory memory = Memory.__new__(Memory)
-    memory.data = <char*>allocate_aligned(size)
+    memory.block = new_block(size)
+    memory.data = memory.block.data
     if spill_count:
         memory.spills = <Spill*>calloc(spill_count, sizeof(Spill))
     if not memory.data or (spill_count and not memory.spills):

@@ -4,12 +4,14 @@
 #define BATCHER_PLATFORM_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "batcher reads little-endian files with plain loads"
@@ -18,8 +20,11 @@
 /* CPU */
 
 #define prefetch(address) __builtin_prefetch(address)
+#define touch(address) ((void)*(const volatile char *)(address))
 
 #if defined(__x86_64__)
+#include <immintrin.h>
+
 /* `flatten` inlines a portable body into its caller, which recompiles it for the target. */
 #define AVX2_TARGET __attribute__((target("avx2"), flatten))
 #define cpu_has_avx2() __builtin_cpu_supports("avx2")
@@ -35,7 +40,21 @@ static uint32_t crc32c_hardware(uint32_t crc, const uint8_t *data, int64_t size)
     for (crc = (uint32_t)wide; size; data++, size--) crc = __builtin_ia32_crc32qi(crc, *data);
     return crc;
 }
+
+/* memcpy with stores that go around the cache, and so need not read what they overwrite. */
+__attribute__((target("avx2")))
+static void copy_uncached(char *out, const char *source, size_t size) {
+    size_t head = -(uintptr_t)out % 64 < size ? -(uintptr_t)out % 64 : size, at = head;
+    memcpy(out, source, head);
+    for (; at + 64 <= size; at += 64) {
+        _mm256_stream_si256((void *)(out + at), _mm256_loadu_si256((void *)(source + at)));
+        _mm256_stream_si256((void *)(out + at + 32), _mm256_loadu_si256((void *)(source + at + 32)));
+    }
+    memcpy(out + at, source + at, size - at);
+    _mm_sfence();
+}
 #else
+#define copy_uncached memcpy
 #define AVX2_TARGET
 #define cpu_has_avx2() 0
 #define cpu_has_crc32c() 0
@@ -58,13 +77,29 @@ static inline double seconds_now(void) {
 
 enum { CACHE_LINE = 64 };
 
+#define page_size() ((size_t)sysconf(_SC_PAGESIZE))
+
 /* The result, NULL on failure, is released with free(). */
 static inline void *allocate_aligned(size_t size) {
     void *data;
     return posix_memalign(&data, CACHE_LINE, size ? size : 1) ? NULL : data;
 }
 
+/* Filling a large new block costs more in page faults than in copying, unless pages are huge. */
+static inline void prefer_huge_pages(void *data, size_t size) {
+#ifdef MADV_HUGEPAGE
+    size_t skipped = -(uintptr_t)data % page_size();
+    if (size >= 1 << 22) madvise((char *)data + skipped, size - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 /* Files */
+
+/* Start reading these bytes of a mapped file, without waiting for them. */
+static inline void request_pages(const void *data, size_t size) {
+    size_t before = (uintptr_t)data % page_size();
+    posix_madvise((char *)data - before, size + before, POSIX_MADV_WILLNEED);
+}
 
 /* Readable zeros that take no memory, for files to be mapped over. NULL on failure. */
 static inline void *reserve_addresses(size_t size) {
@@ -113,6 +148,20 @@ static inline int thread_start(Thread *thread, void *(*run)(void *), void *argum
     int failed = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return !failed;
+}
+
+/* Linux often wakes a thread on the CPU of its waker, which then stalls while another CPU idles.
+   So keep `threads` on the caller's other CPUs. `avoided` is the one they were last kept from. */
+static inline void threads_avoid_caller(const Thread *threads, int count, int *avoided) {
+#ifdef __linux__
+    cpu_set_t others;
+    int cpu = count ? sched_getcpu() : -1;
+    if (cpu < 0 || cpu == *avoided || sched_getaffinity(0, sizeof others, &others)) return;
+    *avoided = cpu;
+    CPU_CLR(cpu, &others);
+    for (int i = 0; i < count && CPU_COUNT(&others); i++)
+        pthread_setaffinity_np(threads[i], sizeof others, &others);
+#endif
 }
 
 /* Processes: an object made under another `fork_count` has lost its threads and locks. */

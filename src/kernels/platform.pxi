@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcpy, memmove, memset
 
 import os
 
@@ -13,6 +13,7 @@ cdef extern from "platform.h" nogil:
     bint cpu_has_crc32c()
     uint32_t crc32c_hardware(uint32_t crc, const uint8_t* data, int64_t size)
     void prefetch(const void* address)
+    void touch(const void* address)
     uint64_t multiply_high(uint64_t a, uint64_t b)
 
     double seconds_now()
@@ -20,6 +21,10 @@ cdef extern from "platform.h" nogil:
     enum: CACHE_LINE
     void* allocate_aligned(size_t size)
 
+    void prefer_huge_pages(void* data, size_t size)
+    void copy_uncached(char* out, const char* source, size_t size)
+
+    void request_pages(const void* data, size_t size)
     void* reserve_addresses(size_t size)
     bint map_file_at(void* address, size_t size, int descriptor)
     void release_addresses(void* address, size_t size)
@@ -40,6 +45,7 @@ cdef extern from "platform.h" nogil:
     void condition_wait_for(Condition* condition, Mutex* mutex, double seconds)
     void condition_wake_all(Condition* condition)
     bint thread_start(Thread* thread, void* (*run)(void*) noexcept nogil, void* argument)
+    void threads_avoid_caller(const Thread* threads, int count, int* avoided)
     void thread_join(Thread thread)
 
     int fork_count

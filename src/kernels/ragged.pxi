@@ -63,6 +63,14 @@ cdef class ValuesCollator(OffsetCollator):
         self.values, self.spill_count = values, 1
         self.typical_bytes = values.row_bytes * (values.length // max(1, self.length) + 1)
 
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        cdef int64_t first = 0, length = self.locate(row, &first)
+        if not self.values.length:
+            return NULL
+        cdef const char* start = self.values.pages(min(first, self.values.length - 1), size)
+        size[0] *= length
+        return start
+
     cdef inline void prefetch_values(self, const Stretch* stretch, int64_t i) noexcept nogil:
         cdef int64_t first = 0, length
         if i < stretch.count:

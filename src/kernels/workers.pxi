@@ -15,17 +15,20 @@ cdef struct Workers:
     int forks
     Mutex mutex
     Condition work_added, job_done
-    int64_t submitted, claiming, claimed  # chunk `claimed` of job `claiming` is next
+    int64_t job_count, submitted, claiming, claimed  # chunk `claimed` of job `claiming` is next
     int64_t chunks[MOST_JOBS]
     int64_t unfinished[MOST_JOBS]
     bint stopping
-    int started, numbered
+    int started, numbered, avoided_cpu
     Thread threads[MOST_THREADS]
 
 
-cdef void workers_start(Workers* workers, RunChunk run, void* owner, int threads) noexcept nogil:
+cdef void workers_start(
+    Workers* workers, RunChunk run, void* owner, int64_t job_count, int threads
+) noexcept nogil:
     """Start up to `threads`. However few start, the caller of `workers_finish` does the rest."""
     workers.run, workers.owner, workers.forks = run, owner, fork_count
+    workers.job_count, workers.avoided_cpu = job_count, -1
     mutex_init(&workers.mutex)
     condition_init(&workers.work_added)
     condition_init(&workers.job_done)
@@ -53,6 +56,7 @@ cdef void workers_stop(Workers* workers) noexcept nogil:
 
 
 cdef void workers_submit(Workers* workers, int64_t chunks) noexcept nogil:
+    threads_avoid_caller(workers.threads, workers.started, &workers.avoided_cpu)
     mutex_lock(&workers.mutex)
     workers.chunks[workers.submitted % MOST_JOBS] = chunks
     workers.unfinished[workers.submitted % MOST_JOBS] = chunks
@@ -101,7 +105,7 @@ cdef void* work(void* argument) noexcept nogil:
     mutex_lock(&workers.mutex)
     workers.numbered += 1
     cdef int thread = workers.numbered
-    while not workers.stopping:
+    while not workers.stopping and workers.claiming < workers.job_count:
         if not run_next_chunk(workers, thread):
             condition_wait(&workers.work_added, &workers.mutex)
     mutex_unlock(&workers.mutex)

@@ -38,6 +38,9 @@ class ByPath:
 
     def __reduce__(self) -> tuple[Any, ...]:
         array, whole = self.array, self.whole
+        once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+        if once.size < array.size:
+            return np.broadcast_to, (ByPath(once), array.shape)
         if whole is None or not self.identity or _identity(self.path) != self.identity:
             return np.asarray, (array, array.dtype)  # numpy's own pickle loses the byte order
         offset = whole.offset + array.ctypes.data - whole.ctypes.data

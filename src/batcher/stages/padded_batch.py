@@ -38,4 +38,4 @@ class PaddedBatch(Batch):
             self.form = self.batched(Form(tree, [spec for _, specs in padded for spec in specs]))
 
     def collation(self) -> Collation:
-        return Collation(Schema("none"), self.pad, self.threads(), self.padding)
+        return Collation(Schema("none"), self.pad, self.threads(), self.padding.plan)

@@ -11,7 +11,6 @@ from batcher.columns.base import Plan
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import ElementTable
-from batcher.tables.padding import Padding
 from batcher.tables.schema import Schema
 
 
@@ -21,10 +20,10 @@ class Collation(NamedTuple):
     schema: Schema
     masked: bool
     threads: int
-    padding: Padding | None = None
+    padding: Callable[[Columns], Plan] | None = None
 
     def plan(self, table: Columns) -> Plan:
-        plan = table.plan if self.padding is None else self.padding.plan(table)
+        plan = table.plan if self.padding is None else self.padding(table)
         if self.masked:
             return Plan.call(None, plan, Plan.of(MaskCollator(len(table.numbers))))
         return plan

@@ -1,0 +1,37 @@
+# A shuffle reads a mapped file in an order that the system cannot guess, but that we know ahead.
+# Asking for each row's pages costs a system call, so it is done only while reads are seen to wait.
+# They are timed because mincore reports every page of another user's file as resident.
+
+cdef enum:
+    COLD_CHUNKS = 16  # chunks in a row that must find their probe in memory before we stop asking
+
+cdef double DISK_SECONDS = 30e-6  # between a page fault that finds its page and one that does not
+
+
+cdef void page_in(
+    Collator collator, const int64_t* rows, int64_t count, uint8_t* cold
+) noexcept nogil:
+    cdef int64_t size = 0
+    cdef bint asked = cold[0]
+    if not count or not collator.pages(rows[0], &size) or are_consecutive(rows, count):
+        return
+    if asked:
+        request_rows(collator, rows, count)
+    cdef const char* probe = collator.pages(rows[count - 1], &size)
+    cdef double start = seconds_now()
+    if probe and size:
+        touch(probe)
+    if seconds_now() - start < DISK_SECONDS:
+        cold[0] -= asked
+        return
+    cold[0] = COLD_CHUNKS
+    if not asked:
+        request_rows(collator, rows, count)
+
+
+cdef void request_rows(Collator collator, const int64_t* rows, int64_t count) noexcept nogil:
+    cdef int64_t i, size = 0
+    cdef const char* start
+    for i in range(count):
+        start = collator.pages(rows[i], &size)
+        request_pages(start, size)
