@@ -10,7 +10,7 @@ demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=2
 
 # The frameworks are large, so they get an environment of their own.
 test-ecosystem:

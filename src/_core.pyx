@@ -27,8 +27,8 @@ include "kernels/encode.pxi"
 include "kernels/rows.pxi"
 
 # Who does the work: threads fill batches ahead of the cursor that hands them out.
+include "kernels/calls.pxi"
 include "kernels/tree.pxi"
-include "kernels/snapshot.pxi"
 include "kernels/paging.pxi"
 include "kernels/workers.pxi"
 include "kernels/gather.pxi"

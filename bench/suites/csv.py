@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.csv
 import tensorflow as tf
 
-from batcher import read_csv
+from batcher import Dataset, read_csv
 from bench import files
 from bench.files import BATCH_SIZE, BUFFER_SIZE, CSV_COLUMNS
 from bench.harness import Contender, compare, require
@@ -37,9 +37,10 @@ def tensorflow(path):
     return batch_then_parse(tf.data.TextLineDataset(path, buffer_size=READ_BYTES).skip(1), parse)
 
 
-def loader(name, read, path, values):
+def loader(name, read, path, values, columns=lambda table: table):
     def check(tables):
-        found = np.column_stack([tables[0][column] for column in COLUMNS[1]])
+        table = columns(tables[0])
+        found = np.column_stack([table[column] for column in COLUMNS[1]])
         require(np.allclose(found, values), "rows are damaged")
 
     return Contender(name, lambda: [read(path)], check)
@@ -54,5 +55,7 @@ def run():
             loader("pandas", pd.read_csv, path, values): 1,
         }
         compare(ROWS, Contender("loaded", partial(loaded, path), check), rivals)
+        print("The load alone, which is all that pyarrow and pandas do")
+        compare(ROWS, loader("read_csv", read_csv, path, values, Dataset.to_arrays), rivals)
         rivals = {Contender("tf.data", partial(tensorflow, path), check): 3}
         compare(ROWS, Contender("streamed", partial(streamed, path), check), rivals)

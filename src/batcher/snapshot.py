@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import MutableMapping
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,15 @@ from batcher.ragged import Ragged
 from batcher.structure import DEEPEST, check_depth, is_nested
 
 
-def snapshot(value: Any) -> Any:
-    """`value` with all that batching would read copied. Other objects are kept as they are."""
-    return copy_nested(value, _copy_other, DEEPEST)
-
-
 def _copy_other(value: Any, depth: int) -> Any:
     if is_nested(value) or isinstance(value, list):
         check_depth(DEEPEST - depth)
         if isinstance(value, tuple | list):
-            items = copy_nested(list(value), _copy_other, depth)
+            items = copy_nested(_copy_other, depth, list(value))
             return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
         copied = copy(value) if isinstance(value, MutableMapping) else {}
         for key, item in value.items():
-            copied[key] = copy_nested(item, _copy_other, depth - 1)
+            copied[key] = copy_nested(_copy_other, depth - 1, item)
         return copied
     if isinstance(value, Ragged):
         return Ragged._unchecked(value.values.copy(), value.offsets.copy())
@@ -37,3 +33,7 @@ def _copy_other(value: Any, depth: int) -> Any:
     if isinstance(value, np.void | bytearray) or is_sparse(value) or array_like:
         return value.copy() if hasattr(value, "copy") else value
     return value
+
+
+# An element with all that batching would read copied. Other objects are kept as they are.
+snapshot = partial(copy_nested, _copy_other, DEEPEST)

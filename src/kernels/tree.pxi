@@ -64,6 +64,8 @@ cdef class Tree:
         cdef Tree child
         if self.children is None:
             (<list>columns[first]).append(element)
+            if isinstance(element, cnp.ndarray) or type(element) in IMMUTABLE:
+                return True
             return not isinstance(element, nested) or hasattr(element, "tocsr")  # a DOK matrix
         if self.keys is None and not isinstance(element, tuple):
             return False

@@ -28,10 +28,10 @@ class Reader(ABC):
         """Settle the columns, from as few of `files` as will do, and give them with no rows."""
 
     @abstractmethod
-    def stream(self, file: File) -> Iterator[Any]:
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         """The file as data of those columns, in blocks of bounded size.
 
-        An error comes after the rows before it.
+        An error comes after the rows before it. `num_threads` may help the one that calls this.
         """
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:

@@ -26,7 +26,7 @@ from batcher.readers.csv_cells import (
     from_default,
 )
 from batcher.readers.csv_layout import SAMPLE_ROWS, Grid, Opening, has_header
-from batcher.readers.csv_rows import NO_DELIMITER, Rows, stream_rows
+from batcher.readers.csv_rows import NO_DELIMITER, Origin, Rows, stream_rows
 from batcher.readers.files import CHUNK_BYTES, File, check_compression
 from batcher.readers.selection import Key, Selection, check_same_columns
 from batcher.readers.text import LONGEST_LINE, check_encoding, decode, too_long
@@ -184,7 +184,7 @@ class CsvReader(Reader):
             return INTEGER_WITH_GAPS
         return INTEGER if pa.types.is_integer(cells.type) else FLOAT
 
-    def _convert(self, parts: Sequence[Rows], parsed: Sequence[dict[int, Any]]) -> dict[int, Any]:
+    def _convert(self, parts: Sequence[Origin], parsed: Sequence[dict[int, Any]]) -> dict[int, Any]:
         """Settle the types by `parts`, and give their arrays."""
         self.types: dict[int, CellType] = {}
         arrays = {}
@@ -194,17 +194,17 @@ class CsvReader(Reader):
                 self.types[at] = self._type(at, cells)
                 arrays[at] = self.spelling.convert(cells, self.types[at])
             except Misfit as misfit:
-                firsts = list(accumulate((rows.size for rows in parts), initial=0))
+                firsts = list(accumulate((len(part.lines) for part in parts), initial=0))
                 i = bisect_right(firsts, misfit.index) - 1
-                raise self._error(parts[i], misfit.index - firsts[i], at, misfit) from None
+                raise self._error(parts[i], misfit.index - firsts[i], at, cells, misfit) from None
         return arrays
 
-    def _error(self, rows: Rows, index: int, at: int, misfit: Misfit) -> DataError:
-        cell = rows.slice(index, index + 1).as_text()[at][0].as_py()
+    def _error(self, rows: Origin, index: int, at: int, cells: Any, misfit: Misfit) -> DataError:
+        cell = cells[misfit.index].as_py()
         problem = misfit.problem.replace("{name:", f"{{{self.keys[at]!r}:")
         return DataError(
             f"{rows.file.path}: line {rows.lines[index]}, column {self.keys[at]!r} holds "
-            f"{reprlib.repr(cell)}, {problem}"
+            f"{'nothing' if cell is None else reprlib.repr(cell)}, {problem}"
         )
 
     # Reading
@@ -216,38 +216,43 @@ class CsvReader(Reader):
             count += parts[-1].size
             if count == INFERRED_ROWS:
                 break
-        arrays = self._convert(parts, list(map(self._parse, parts)))
+        arrays = self._convert([rows.origin() for rows in parts], list(map(self._parse, parts)))
         return Columns.of(self.selection.build({at: each[:0] for at, each in arrays.items()}))
 
-    def stream(self, file: File) -> Iterator[Any]:
-        for rows in self._body(file):
-            yield from self._stream_block(rows)
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
+        def parse(rows: Rows) -> tuple[Rows, dict[int, Any]]:
+            try:
+                return rows, self._parse(rows, self.types)
+            except pa.ArrowInvalid:
+                return rows, self._parse(rows)
 
-    def _stream_block(self, rows: Rows) -> Iterator[Any]:
-        try:
-            cells = self._parse(rows, self.types)
-        except pa.ArrowInvalid:
-            cells = self._parse(rows)
+        for rows, cells in parallel_map(
+            parse, self._body(file), _threads(num_threads, [file]), Loop()
+        ):
+            yield from self._stream_block(rows, cells)
+
+    def _stream_block(self, rows: Rows, cells: dict[int, Any]) -> Iterator[Any]:
         arrays = {}
         for at, kind in self.types.items():
             try:
                 arrays[at] = self.spelling.convert(cells[at], kind)
             except Misfit as misfit:
-                yield from self._stream_block(rows.slice(0, misfit.index))
-                raise self._error(rows, misfit.index, at, misfit) from None
+                yield from self._stream_block(
+                    rows, {k: each[: misfit.index] for k, each in cells.items()}
+                )
+                raise self._error(rows.origin(), misfit.index, at, cells[at], misfit) from None
         yield self.selection.build(arrays)
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         files = list(self._settle(files))
-        # The caller mostly waits here, so it leaves its CPU to one more thread.
-        threads = background_threads(None) + 1 if num_threads is None else num_threads
-        threads = threads if max(file.size for file in files) > CHUNK_BYTES else 0
+        threads = _threads(num_threads, files)
 
-        def parse_all(types: Mapping[int, CellType] | None) -> list[tuple[Rows, dict[int, Any]]]:
+        def parse_all(types: Mapping[int, CellType] | None) -> list[tuple[Origin, dict[int, Any]]]:
+            def parse(rows: Rows) -> tuple[Origin, dict[int, Any]]:
+                return rows.origin(), self._parse(rows, types)
+
             parts = chain.from_iterable(map(self._body, files))
-            return list(
-                parallel_map(lambda rows: (rows, self._parse(rows, types)), parts, threads, Loop())
-            )
+            return list(parallel_map(parse, parts, threads, Loop()))
 
         first = self._parse(self.sample.slice(self.header, GUESSED_ROWS))
         try:
@@ -268,6 +273,13 @@ class CsvReader(Reader):
             kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
         )
         return TEXT if unsure else kind
+
+
+def _threads(num_threads: int | None, files: Sequence[File]) -> int:
+    """For parsing. The thread that hands them blocks mostly waits, so it leaves them its CPU."""
+    if max(file.size for file in files) <= CHUNK_BYTES:
+        return 0
+    return background_threads(None) + 1 if num_threads is None else num_threads
 
 
 def _check_header(header: Any) -> bool | None:

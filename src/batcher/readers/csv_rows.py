@@ -19,6 +19,13 @@ WHITESPACE = " "
 NO_DELIMITER = "\x1f"  # for a table of one column
 
 
+class Origin(NamedTuple):
+    """Where some rows came from, without holding their text."""
+
+    file: File
+    lines: NDArray[np.int64]
+
+
 class Rows(NamedTuple):
     """Some rows of `file`: their tidy text, and for each its line, its cell count and its end."""
 
@@ -33,6 +40,9 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.lines)
 
+    def origin(self) -> Origin:
+        return Origin(self.file, self.lines.copy())
+
     def slice(self, start: int, stop: int | None = None) -> Rows:
         ends = self.ends[start:stop]
         first = int(self.ends[start - 1]) if start else 0
@@ -45,14 +55,13 @@ class Rows(NamedTuple):
         if not self.size:
             return {at: pa.nulls(0, kind) for at, kind in types.items()}
         names = list(map(str, range(self.cells[0])))
+        # As one block, so that pyarrow has no need to look for the ends of rows again.
         table = pa_csv.read_csv(
             pa.py_buffer(self.text),
             pa_csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(self.text) + 1
             ),
-            pa_csv.ParseOptions(
-                delimiter=self.delimiter.replace(WHITESPACE, "\t"), newlines_in_values=True
-            ),
+            pa_csv.ParseOptions(delimiter=self.delimiter.replace(WHITESPACE, "\t")),
             pa_csv.ConvertOptions(
                 column_types={names[at]: kind for at, kind in types.items()},
                 include_columns=[names[at] for at in types],
@@ -60,9 +69,7 @@ class Rows(NamedTuple):
                 **conversion,
             ),
         )
-        return {
-            at: column.combine_chunks() for at, column in zip(types, table.columns, strict=True)
-        }
+        return {at: column.chunk(0) for at, column in zip(types, table.columns, strict=True)}
 
     def as_text(self) -> list[Any]:
         """Every column, as strings."""

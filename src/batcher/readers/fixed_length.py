@@ -83,7 +83,7 @@ class FixedLengthReader(Reader):
     def prepare(self, files: Iterable[File]) -> Columns:
         return Columns.of(self._native(self._view(bytes(1), 0, 0, 0)))
 
-    def stream(self, file: File) -> Iterator[Any]:
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         held: list[bytes] = []  # the bytes from `record`, the start of the next one, to `size`
         record, size = self.header, 0
         for chunk in self.chunks(file):

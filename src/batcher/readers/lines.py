@@ -27,7 +27,7 @@ class LinesReader(Reader):
     def prepare(self, files: Iterable[File]) -> Columns:
         return Columns.of(object_array([]))
 
-    def stream(self, file: File) -> Iterator[NDArray[Any]]:
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[NDArray[Any]]:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         unfinished: list[str] = []
         line = self.skip_rows + 1

@@ -100,8 +100,8 @@ class ParquetReader(Reader):
         self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
         return self._no_rows()
 
-    def stream(self, file: File) -> Iterator[Any]:
-        return (self._data(batch, file) for batch in self._batches(file))
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
+        return (self._data(batch, file) for batch in self._batches(file, num_threads != 0))
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         self._settle(files)

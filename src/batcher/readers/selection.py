@@ -14,6 +14,8 @@ from batcher.structure import flatten
 
 Key = str | int
 
+STACKED_BYTES = 1 << 18  # at a time, so that the rows being filled stay in cache
+
 
 class Selection:
     """`keys` has the name of each column in the file, or its position if it has none."""
@@ -74,7 +76,15 @@ class Selection:
                     f"vector with {self.keys[positions[0]]!r}, which holds {kinds[0]}; list only "
                     "numbers together, and put the others beside them in a tuple or dict"
                 )
-        return np.stack([arrays[at] for at in positions], axis=1)
+        columns = [arrays[at] for at in positions]
+        stacked = np.empty(
+            (len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns})
+        )
+        step = max(1024, STACKED_BYTES // stacked[:1].nbytes) if len(stacked) else 1
+        for start in range(0, len(stacked), step):
+            rows = slice(start, start + step)
+            np.stack([column[rows] for column in columns], axis=1, out=stacked[rows])
+        return stacked
 
 
 def _kind(array: Any) -> str:

@@ -178,7 +178,7 @@ class TFRecordReader(Reader):
     def prepare(self, files: Iterable[File]) -> Columns:
         return Columns.of(self._rows(self._decode(b"", np.empty(0, np.int64))[0]))
 
-    def stream(self, file: File) -> Iterator[Any]:
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         size = None if self.compression_of(file) else file.size
         for framed in self._frame(file, self._surviving_chunks(file), size):
             columns, failed, problems = self._check(file, *framed)

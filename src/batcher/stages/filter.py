@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from batcher._core import Listed
+from batcher._core import Listed, call
 from batcher.arguments import function
 from batcher.loop import Loop
 from batcher.stages.base import Stage, Uncounted
-from batcher.stages.map import call
 from batcher.tables.base import Block
 from batcher.tables.objects import ElementTable, Objects, in_runs
 

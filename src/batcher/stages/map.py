@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from batcher._core import call
 from batcher.arguments import AUTOTUNE, function, optional_integer, usable_cpus
 from batcher.loop import Loop, Mark
 from batcher.seeds import Seed, derive_key
@@ -20,14 +21,6 @@ from batcher.tables.columnar import Columns
 from batcher.tables.mapped import Mapped
 from batcher.tables.objects import in_lists
 from batcher.threads import parallel_map
-
-
-def call(fn: Callable[..., Any], element: Any, *more: Any) -> Any:
-    try:
-        return fn(*element, *more) if type(element) is tuple else fn(element, *more)
-    except StopIteration as error:
-        name = getattr(fn, "__name__", "a function")
-        raise RuntimeError(f"{name} raised StopIteration, which is not how a loop ends") from error
 
 
 class Map(Stage):

@@ -77,6 +77,8 @@ class Streaming(Uncounted):
 
     def rows(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
         with Crew(loop, min(background_threads(self.num_threads), self.width)) as crew:
+            # Threads that the files do not need help with each file.
+            helpers = 0 if self.width > 1 else self.num_threads and self.num_threads - 1
             slots: list[_OpenFile | None] = []
             while True:
                 turn, ended = [], False
@@ -86,7 +88,9 @@ class Streaming(Uncounted):
                             file = next(files, None)
                             if file is None and i == len(slots):
                                 break
-                            slots[i : i + 1] = [file and _OpenFile(self.reader, file, crew)]
+                            slots[i : i + 1] = [
+                                file and _OpenFile(self.reader.stream(file, helpers), crew)
+                            ]
                         if (slot := slots[i]) is not None and slot.has_rows():
                             turn.append(slot)
                         elif slot is not None:
@@ -104,8 +108,8 @@ class Streaming(Uncounted):
 class _OpenFile:
     """A file whose next block is being read ahead."""
 
-    def __init__(self, reader: Reader, file: File, crew: Crew) -> None:
-        self.blocks, self.crew = _blocks_of(reader, file), crew
+    def __init__(self, stream: Iterator[Any], crew: Crew) -> None:
+        self.blocks, self.crew = _blocks_of(stream), crew
         self.pending = crew.submit(next, self.blocks, None)
         self.block: Any = ()
 
@@ -123,9 +127,9 @@ class _OpenFile:
         return taken
 
 
-def _blocks_of(reader: Reader, file: File) -> Iterator[Block]:
+def _blocks_of(stream: Iterator[Any]) -> Iterator[Block]:
     count = 0
-    for data in reader.stream(file):
+    for data in stream:
         if block := Columns.of(data, first_row=count).whole():
             count += len(block)
             yield block

@@ -18,8 +18,8 @@ from batcher.tables.stacking import stack
 T = TypeVar("T")
 
 # Cheap elements are handled in runs, to share the cost of a block. Dear ones are not held back.
-RUN_SECONDS = 0.001
-RUN_ELEMENTS = 2048
+RUN_SECONDS = 0.002
+RUN_ELEMENTS = 512
 
 
 def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
@@ -32,9 +32,9 @@ def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
         run: list[T] = []
         deadline = monotonic() + RUN_SECONDS
         try:
-            for element in islice(remaining, longest):
-                run.append(element)
-                if not len(run) % size and monotonic() > deadline:
+            for wanted in range(size, longest + 1, size):
+                run += islice(remaining, size)
+                if len(run) < wanted or monotonic() > deadline:
                     break
         except Exception:
             if whole := len(run) - len(run) % size:
