@@ -82,9 +82,13 @@ def from_default(default: Any) -> CellType:
     return CellType(TEXT.dtype if dtype.kind in "OSUT" else dtype.newbyteorder("="), default, False)
 
 
-def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
-    found = pc.match_substring_regex(cells, f"^({pattern})$", ignore_case=True)
-    return np.asarray(found.fill_null(False))
+def _matches(cells: Any, *patterns: str) -> NDArray[np.bool_]:
+    """Later patterns are slower, so each sees only the cells that the earlier ones left."""
+    matched = pc.match_substring_regex(cells, f"^({patterns[0]})$", ignore_case=True)
+    found = np.array(matched.fill_null(False))
+    if patterns[1:] and not found.all():
+        found[~found] = _matches(cells.filter(~found), *patterns[1:])
+    return found
 
 
 def are_integers(cells: Any) -> NDArray[np.bool_]:
@@ -118,11 +122,11 @@ class Spelling:
 
     def are_numbers(self, cells: Any) -> NDArray[np.bool_]:
         """In any spelling."""
-        return _matches(cells, f"{self._number}|{_OTHER_NUMBER}")
+        return _matches(cells, self._number, _OTHER_NUMBER)
 
     def are_values(self, cells: Any) -> NDArray[np.bool_]:
         """Numbers, bools or dates, in any spelling: what a header would not hold."""
-        found = self.are_numbers(cells) | _matches(cells, f"{_BOOL}|{_OTHER_DATE}")
+        found = _matches(cells, self._number, f"{_OTHER_NUMBER}|{_BOOL}|{_OTHER_DATE}")
         return found | self._are_formatted(cells) if self.date_format else found
 
     def _formatted(self, text: str | None) -> datetime | None:
