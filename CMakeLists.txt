@@ -3,6 +3,7 @@ project(batcher LANGUAGES C)
 
 option(BATCHER_CHECKED "Turn on Cython's bounds, None and initialisation checks" OFF)
 option(BATCHER_WERROR "Treat compiler warnings as errors" OFF)
+set(BATCHER_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as address,undefined")
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
@@ -34,5 +35,9 @@ target_compile_definitions(_core PRIVATE
 # A fused multiply-add rounds once where numpy rounds twice, so contraction stays off.
 target_compile_options(_core PRIVATE
   -Wall -ffp-contract=off $<$<BOOL:${BATCHER_WERROR}>:-Werror>)
+if(BATCHER_SANITIZE)
+  target_compile_options(_core PRIVATE
+    -fsanitize=${BATCHER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g -O1)
+endif()
 
 install(TARGETS _core DESTINATION batcher)

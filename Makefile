@@ -3,8 +3,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*)
+THREADED_TESTS = $(addprefix tests/test_,iterator.py chains.py prefetch.py map.py padded_batch.py)
+FUZZ_TARGETS = framing example states rows
+FUZZ_SECONDS = 600
+COMMA = ,
 
-.PHONY: demo test test-ecosystem lint bench bench-peers clean
+.PHONY: sanitize sanitize-threads fuzz demo test test-ecosystem lint bench bench-peers clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -16,6 +20,32 @@ test: $(VENV)/built $(VENV)/has-test
 test-ecosystem:
 	$(MAKE) VENV=.venv-ecosystem .venv-ecosystem/built .venv-ecosystem/has-ecosystem
 	.venv-ecosystem/bin/python -m pytest tests/ecosystem
+
+# Python is not built with the sanitizers, so their runtimes are preloaded. libstdc++ comes along
+# so that they find its exceptions, which pyarrow and scipy throw.
+instrumented = $(MAKE) VENV=.venv-$@ .venv-$@/built .venv-$@/has-$(2) BUILD_FLAGS="\
+  -Cinstall.strip=false -Ccmake.define.BATCHER_CHECKED=ON -Ccmake.define.BATCHER_SANITIZE=$(1)"
+runtimes = $(foreach name,$(1) stdc++,$(shell gcc -print-file-name=lib$(name).so))
+export ASAN_OPTIONS = detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1
+export TSAN_OPTIONS = halt_on_error=1:die_after_fork=0:allocator_may_return_null=1
+
+sanitize:
+	CC=gcc $(call instrumented,address$(COMMA)undefined,test)
+	LD_PRELOAD="$(call runtimes,asan ubsan)" .venv-$@/bin/python -m pytest --capture=sys -m "not memory"
+
+sanitize-threads:
+	CC=gcc $(call instrumented,thread,test)
+	setarch -R env LD_PRELOAD="$(call runtimes,tsan)" .venv-$@/bin/python -m pytest --capture=sys \
+	  -m "not memory" $(THREADED_TESTS)
+
+fuzz:
+	CC=clang $(call instrumented,address$(COMMA)fuzzer-no-link,fuzz)
+	$(MAKE) $(FUZZ_TARGETS:%=fuzz-%)
+
+fuzz-%:
+	LD_PRELOAD="$$(echo $(CURDIR)/.venv-fuzz/lib/*/site-packages/asan_with_fuzzer.so)" \
+	  .venv-fuzz/bin/python fuzz/$*.py build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
+	  -max_total_time=$(FUZZ_SECONDS) -timeout=30 -max_len=1024 -print_final_stats=1
 
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
