@@ -31,7 +31,8 @@ export TSAN_OPTIONS = halt_on_error=1:die_after_fork=0:allocator_may_return_null
 
 sanitize:
 	CC=gcc $(call instrumented,address$(COMMA)undefined,test)
-	LD_PRELOAD="$(call runtimes,asan ubsan)" .venv-$@/bin/python -m pytest --capture=sys -m "not memory"
+	LD_PRELOAD="$(call runtimes,asan ubsan)" .venv-$@/bin/python -m pytest --capture=sys \
+	  --numprocesses=2 -m "not memory"
 
 sanitize-threads:
 	CC=gcc $(call instrumented,thread,test)
