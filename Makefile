@@ -73,5 +73,5 @@ $(VENV)/built: $(NATIVE) | $(VENV)/pyvenv.cfg
 	touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --group $*
+	$(BIN)/python -m pip install --quiet --group $* $(PINS)
 	touch $@

@@ -20,7 +20,7 @@ TENSORFLOW_CASES = json.loads((TESTS / "tensorflow-cases.json").read_text())
 DTYPES = [
     *["bool", "int8", "uint16", "int32", "uint64", "float16", "float32", "float64", "longdouble"],
     *["complex128", ">i4", ">f8", "S3", "U5", "datetime64[s]", "timedelta64[ms]", "object"],
-    np.dtypes.StringDType(),
+    *([np.dtypes.StringDType()] if hasattr(np.dtypes, "StringDType") else []),  # from numpy 2
     np.dtype([("tag", "u1"), ("point", ">f4", (2,))]),
     np.dtype([("tag", "u1"), ("payload", "object")]),
 ]
