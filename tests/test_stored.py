@@ -1,20 +1,31 @@
 """Every release loads what earlier ones saved. If a test here fails, the change is wrong.
 
 The files in stored/ are never rewritten. For a new stage or format, add a case under a new name
-and run this file, which writes only the files that are missing.
+and run this file, which writes only the files that are missing. The pickles name the functions
+of this module, so those keep their names and meanings.
 """
 
 import json
+import os
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import TESTS, as_lists
+from helpers import TESTS, assert_same, ragged_rows
 from resuming import loaded, saved_after
+from scipy import sparse
 
-from batcher import Batcher, Dataset
+import batcher
+from batcher import Batcher, Dataset, Ragged, tf1
 
 STORED = TESTS / "stored"
+BIRDS = TESTS / "files" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _beside_the_files(monkeypatch):
+    monkeypatch.chdir(BIRDS)
 
 
 def usual():
@@ -32,12 +43,110 @@ def every_stage():
     return Batcher(rows, 4, shuffle=True, buffer_size=5, epochs=2)
 
 
-CASES = {"v1-usual": usual, "v1-every-stage": every_stage}
+def with_square(number):
+    return number, number * number
 
 
-def two_loops(dataset):
-    """The row numbers in each batch of the next two loops."""
-    return [as_lists(batch[0] for batch in dataset) for _ in range(2)]
+def is_odd(number, _square):
+    return number % 2 == 1
+
+
+def with_random_bits(number, square, rng):
+    """Raw bits are the same in every version of numpy, unlike what `Generator` makes of them."""
+    return number, square, rng.bit_generator.random_raw() >> 32
+
+
+def counting_rows():
+    return ({"counts": np.arange(n % 4 + 1), "name": f"row {n}"} for n in range(14))
+
+
+def functions():
+    rows = Dataset.range(3, 90, 3).shuffle(seed=4).map(with_square, 2).filter(is_odd)
+    rows = rows.random_map(with_random_bits, seed=5).cast("float32", column=1, scale=0.5, offset=1)
+    return rows.batch(3).prefetch(2)
+
+
+def cached_rows():
+    rows = Dataset.range(30).shuffle(seed=6).map(with_square).filter(is_odd).cache()
+    return Batcher(rows, 2, shuffle=True, seed=7, pad_last=True)
+
+
+def cached_batches():
+    return Dataset.range(13).batch(2).cache().shuffle(seed=8)
+
+
+def ragged_and_sparse():
+    tokens = Ragged.from_rows([np.arange(n % 4) + n for n in range(12)])
+    counts = np.arange(36).reshape(12, 3) % 5
+    data = tokens, sparse.csr_array(counts), sparse.csr_matrix(counts)
+    return Batcher(data, 2, shuffle=True, seed=9)
+
+
+def padded_generator():
+    rows = Dataset.from_generator(counting_rows).shuffle(4, seed=10)
+    return rows.padded_batch(3, {"counts": [None]}, {"counts": -1}, lengths=True)
+
+
+def slice_queue():
+    queue = tf1.slice_input_producer([np.arange(10), np.arange(10) / 4], num_epochs=2, seed=11)
+    return tf1.shuffle_batch(queue, 3, capacity=6, min_after_dequeue=2, seed=12, shapes=[[], []])
+
+
+def range_queue():
+    queue = tf1.range_input_producer(7, num_epochs=2, seed=13)
+    return tf1.batch(queue, 3, allow_smaller_final_batch=True)
+
+
+def example_queue():
+    return tf1.batch([np.arange(2)], 2, dynamic_pad=True).take(5)
+
+
+FEATURES = {
+    "name": batcher.FixedLenFeature([], bytes),
+    "absent": batcher.FixedLenFeature([2], "int64", default_value=7),
+    "clutches": batcher.VarLenFeature("int64"),
+}
+READERS = {
+    "birds.csv": partial(batcher.read_csv, columns=("name", "change"), header=True, delimiter=","),
+    "birds.parquet": partial(batcher.read_parquet, columns=("name", "change")),
+    "birds.tfrecord": partial(batcher.read_tfrecord, features=FEATURES),
+    "birds.bin": partial(batcher.read_fixed_length, record_bytes=12, dtype=">u2", header_bytes=4),
+    "birds.txt.gz": partial(batcher.read_lines, skip_rows=1),
+}
+
+
+def file_queue(name):
+    """A queue holds relative names and no file's time, so its pickle loads in any checkout."""
+    return tf1.batch(READERS[name](tf1.string_input_producer([name], num_epochs=6, seed=14)), 2)
+
+
+ROW_NUMBER_CASES = {"v1-usual": usual, "v1-every-stage": every_stage}
+CASES = ROW_NUMBER_CASES | {
+    "v1-functions": functions,
+    "v1-cached-rows": cached_rows,
+    "v1-cached-batches": cached_batches,
+    "v1-ragged-and-sparse": ragged_and_sparse,
+    "v1-padded-generator": padded_generator,
+    "v1-slice-queue": slice_queue,
+    "v1-range-queue": range_queue,
+    "v1-example-queue": example_queue,
+    **{f"v1-{name}".replace(".", "-"): partial(file_queue, name) for name in READERS},
+}
+
+
+def as_json(value):
+    """What `json` cannot write by itself."""
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, Ragged):
+        return ragged_rows(value)
+    return value.toarray() if sparse.issparse(value) else value.tolist()
+
+
+def two_loops(name, dataset):
+    """The batches of the next two loops as plain JSON, or for some cases their first column."""
+    loops = [[b[0] if name in ROW_NUMBER_CASES else b for b in dataset] for _ in range(2)]
+    return json.loads(json.dumps(loops, default=as_json))
 
 
 def stored(name):
@@ -46,14 +155,37 @@ def stored(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_stored_state_gives_the_rows_that_followed_it(name):
-    assert two_loops(loaded(stored(name)["state"], CASES[name]())) == stored(name)["loops"]
+    assert two_loops(name, loaded(stored(name)["state"], CASES[name]())) == stored(name)["loops"]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_stored_pickle_gives_the_rows_that_followed_it(name):
     dataset = pickle.loads((STORED / f"{name}.pickle").read_bytes())
-    np.testing.assert_equal(dataset.peek(), loaded(stored(name)["state"], CASES[name]()).peek())
-    assert two_loops(dataset) == stored(name)["loops"]
+    assert_same(dataset.peek(), loaded(stored(name)["state"], CASES[name]()).peek())
+    assert two_loops(name, dataset) == stored(name)["loops"]
+
+
+@pytest.mark.parametrize(
+    ("name", "reader", "rows"),
+    [
+        ("birds.csv", "read_csv", 3),
+        ("birds.parquet", "read_parquet", 3),
+        ("birds.tfrecord", "read_tfrecord", 3),
+        ("birds.bin", "read_fixed_length", 3),
+        ("birds.txt.gz", "read_lines", 2),
+    ],
+)
+def test_a_state_spells_each_reader_as_it_always_has(name, reader, rows):
+    def chain(files, **options):
+        return READERS[name](files, **options).state_dict()["chain"]
+
+    size = os.path.getsize(name)
+    assert chain(name) == [f"{reader}(rows={rows})"]
+    assert chain(name, stream=True) == [f"{reader}(files=1, bytes={size}, num_parallel_reads=1)"]
+    assert chain(Dataset.list_files(name), num_parallel_reads=2) == [
+        "from_tensor_slices(rows=1)",
+        f"{reader}(num_parallel_reads=2)",
+    ]
 
 
 def store(name, build):
@@ -63,11 +195,14 @@ def store(name, build):
     state = saved_after(4, dataset)
     resumed = loaded(state, build())
     (STORED / f"{name}.pickle").write_bytes(pickle.dumps(resumed, protocol=4))
-    case = {"state": state, "loops": two_loops(resumed)}
+    case = {"state": state, "loops": two_loops(name, resumed)}
     (STORED / f"{name}.json").write_text(json.dumps(case) + "\n")
 
 
 if __name__ == "__main__":
-    for name, build in CASES.items():
+    import test_stored  # so that pickles name this module, not __main__
+
+    os.chdir(BIRDS)
+    for name, build in test_stored.CASES.items():
         if not (STORED / f"{name}.json").exists():
             store(name, build)

@@ -1,0 +1,145 @@
+"""The public interface is a promise: later releases may add to it, and change nothing in it."""
+
+import inspect
+
+import pytest
+
+import batcher
+from batcher import Batcher, DataError, Dataset, OutOfRangeError, tf1
+
+# A name with no brackets is a constant, a property, or a class that users do not call.
+INTERFACE = """
+AUTOTUNE
+Batcher(data, batch_size, *, shuffle=False, seed=None, epochs=1, drop_last=False, pad_last=False,
+    buffer_size=None, rank=0, world_size=1, num_threads=None)
+DataError
+Dataset
+FixedLenFeature(shape, dtype, default_value=None)
+OutOfRangeError
+Permutation(n, seed, epoch=0)
+Ragged(values, offsets)
+RawFeature(shape, dtype)
+VarLenFeature(dtype)
+gather(array, indices, out=None)
+infer_features(files)
+read_csv(files, columns=None, *, record_defaults=None, header='infer', delimiter=None, skip_rows=0,
+    na_values=None, decimal='.', date_format=None, encoding='utf-8', stream=False,
+    compression='infer', num_parallel_reads=1, num_threads=None)
+read_fixed_length(files, record_bytes=None, *, dtype='uint8', header_bytes=0, footer_bytes=0,
+    hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
+read_lines(files, *, skip_rows=0, encoding='utf-8', stream=False, compression='infer',
+    num_parallel_reads=1, num_threads=None)
+read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None)
+read_tfrecord(files, features=None, *, on_error='raise', stream=False, compression='infer',
+    num_parallel_reads=1, num_threads=None)
+tf1
+write_tfrecord(path, data, *, compression=None)
+tf1.OutOfRangeError
+tf1.batch(tensors, batch_size, num_threads=1, capacity=32, enqueue_many=False, shapes=None,
+    dynamic_pad=False, allow_smaller_final_batch=False, shared_name=None, name=None)
+tf1.match_filenames_once(pattern, name=None)
+tf1.range_input_producer(limit, num_epochs=None, shuffle=True, seed=None, capacity=32,
+    shared_name=None, name=None)
+tf1.shuffle_batch(tensors, batch_size, capacity, min_after_dequeue, num_threads=1, seed=None,
+    enqueue_many=False, shapes=None, allow_smaller_final_batch=False, shared_name=None, name=None)
+tf1.slice_input_producer(tensor_list, num_epochs=None, shuffle=True, seed=None, capacity=32,
+    shared_name=None, name=None)
+tf1.string_input_producer(string_tensor, num_epochs=None, shuffle=True, seed=None, capacity=32,
+    shared_name=None, name=None, cancel_op=None)
+Dataset.as_keras()
+Dataset.as_numpy_iterator()
+Dataset.as_torch(device=None)
+Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_threads=None)
+Dataset.cache()
+Dataset.cast(dtype, *, column=None, scale=1, offset=0)
+Dataset.distribute(rank, world_size)
+Dataset.filter(fn)
+Dataset.from_generator(fn)
+Dataset.from_tensor_slices(data)
+Dataset.list_files(pattern)
+Dataset.load_state_dict(state)
+Dataset.make_one_shot_iterator()
+Dataset.map(fn, num_parallel_calls=None)
+Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_remainder=False, *,
+    pad_remainder=False, lengths=False, num_threads=None)
+Dataset.peek()
+Dataset.prefetch(buffer_size)
+Dataset.random_map(fn, *, seed=None, num_parallel_calls=None)
+Dataset.range(*args)
+Dataset.repeat(count=None)
+Dataset.sample(num_samples=None, *, weights=None, seed=None)
+Dataset.sampler
+Dataset.set_epoch(epoch)
+Dataset.shard(num_shards, index)
+Dataset.shuffle(buffer_size=None, seed=None, reshuffle_each_iteration=True)
+Dataset.skip(count)
+Dataset.split(sizes, *, shuffle=True, seed=0, stratify=None)
+Dataset.state_dict()
+Dataset.stats
+Dataset.take(count)
+Dataset.to_arrays()
+Dataset.unbatch()
+Ragged.from_rows(rows, dtype=None)
+Ragged.lengths
+Ragged.offsets
+Ragged.to_dense(fill=0, *, length=None)
+Ragged.values
+iterator.close()
+iterator.get_next()
+"""
+ITERATOR = type(iter(Dataset.range(1)))
+# How the readers use a feature is not part of the interface.
+FEATURE_INTERNALS = {"column", "count", "default", "kind", "raw_size"}
+
+
+def members(owner, prefix):
+    return {f"{prefix}.{name}": getattr(owner, name) for name in dir(owner) if name[0] != "_"}
+
+
+def public_objects():
+    found = {name: getattr(batcher, name) for name in batcher.__all__}
+    found |= {f"tf1.{name}": getattr(tf1, name) for name in tf1.__all__}
+    for name in ("Dataset", "Permutation", "Ragged"):
+        found |= members(found[name], name)
+    return found | members(ITERATOR, "iterator")
+
+
+def spell(name, value):
+    """`name` with its arguments and defaults, and without `self` or annotations."""
+    if not callable(value) or value in (Dataset, DataError, OutOfRangeError):
+        return name
+    parameters = inspect.signature(value).parameters.values()
+    bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return f"{name}{inspect.Signature(bare)}"
+
+
+def test_the_names_and_signatures_are_the_promised_ones():
+    promised = INTERFACE.replace("\n    ", " ").strip().splitlines()
+    assert sorted(spell(*each) for each in public_objects().items()) == sorted(promised)
+
+
+def test_a_batcher_has_the_methods_of_a_dataset_and_no_others():
+    assert members(Batcher, "") == members(Dataset, "")
+
+
+@pytest.mark.parametrize(
+    ("feature", "attributes"),
+    [
+        (batcher.FixedLenFeature([2], "int64", 1), {"shape": (2,), "default_value": 1}),
+        (batcher.RawFeature([2], "int64"), {"shape": (2,)}),
+        (batcher.VarLenFeature("int64"), {}),
+    ],
+)
+def test_a_feature_shows_its_arguments(feature, attributes):
+    shown = {name for name in dir(feature) if name[0] != "_"} - FEATURE_INTERNALS
+    assert {name: getattr(feature, name) for name in shown} == attributes | {"dtype": "int64"}
+
+
+def test_a_data_error_is_a_value_error():
+    assert issubclass(DataError, ValueError)
+
+
+def test_every_public_name_has_a_docstring():
+    documentable = public_objects() | {"iterator": ITERATOR}
+    del documentable["AUTOTUNE"]  # a number
+    assert [name for name, value in documentable.items() if not value.__doc__] == []
