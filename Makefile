@@ -8,7 +8,7 @@ FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,
 
-.PHONY: sanitize sanitize-threads fuzz demo test test-ecosystem lint bench bench-peers clean
+.PHONY: sanitize sanitize-threads fuzz soak demo test test-ecosystem lint bench bench-peers clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -47,6 +47,10 @@ fuzz-%:
 	LD_PRELOAD="$$(echo $(CURDIR)/.venv-fuzz/lib/*/site-packages/asan_with_fuzzer.so)" \
 	  .venv-fuzz/bin/python fuzz/$*.py build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
 	  -max_total_time=$(FUZZ_SECONDS) -timeout=30 -max_len=1024 -print_final_stats=1
+
+# Ten minutes, or SOAK_SECONDS.
+soak: $(VENV)/built $(VENV)/has-test
+	$(BIN)/python tests/soak.py
 
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .

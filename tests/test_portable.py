@@ -4,9 +4,19 @@ import hashlib
 import itertools
 
 import numpy as np
-from helpers import run_python
+from helpers import assert_same, run_python
 
 from batcher import Batcher, Permutation
+
+
+def long_rows():
+    """Rows of odd widths, in batches so large that they are stored around the cache."""
+    rng = np.random.default_rng(0)
+    for width, num_threads in [(16_385, 0), (16_415, 2), (16_447, 0), (100_003, 2)]:
+        batch_size = 2**22 // width + 1
+        array = rng.integers(256, size=(2 * batch_size + 3, width + 2), dtype="uint8")[:, 1:-1]
+        loader = Batcher(array, batch_size, shuffle=True, seed=0, num_threads=num_threads)
+        yield array, np.concatenate(list(loader))
 
 
 def outputs():
@@ -18,6 +28,8 @@ def outputs():
         array = rng.integers(256, size=(count, width), dtype="uint8")
         loader = Batcher(array, 64, shuffle=True, seed=0, num_threads=1)
         yield f"rows of {width} bytes", np.concatenate(list(loader))
+    for array, rows in long_rows():
+        yield f"uncached rows of {array.shape[1]} bytes", rows
     for source, target in itertools.product(["u1", "i1", "u2", "i2", "i4", "f4", "f8"], "fd"):
         images = rng.uniform(0, 127, size=(70, 37, 3)).astype(source)
         for shape in [(), (3,), (37, 3)]:
@@ -32,6 +44,11 @@ def digests():
 
 def test_portable_kernels_give_the_same_bytes():
     assert run_python(__file__, BATCHER_PORTABLE="1").splitlines() == digests()
+
+
+def test_rows_stored_around_the_cache_keep_every_byte():
+    for array, rows in long_rows():
+        assert_same(rows, array[Permutation(len(array), 0)[:]])
 
 
 if __name__ == "__main__":

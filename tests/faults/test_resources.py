@@ -1,0 +1,153 @@
+"""Abandoned loops leave nothing behind, and a lack of memory or threads is survived."""
+
+import contextlib
+import ctypes
+import gc
+import resource
+import threading
+
+import numpy as np
+import pytest
+from helpers import wide_rows
+from process import (
+    MEBIBYTE,
+    descriptors,
+    eventually,
+    isolated,
+    memory,
+    on_linux,
+    status,
+    threads,
+)
+from resuming import loaded, saved
+from sources import COUNT, THREADED, batches_of, numbers
+
+from batcher import Batcher, DataError, Dataset, Ragged
+
+pytestmark = on_linux
+
+
+def abandon(dataset, count):
+    for _ in range(count):
+        next(iter(dataset))
+
+
+@pytest.mark.parametrize("name", [*THREADED, "csv stream", "parquet stream"])
+@isolated
+def test_abandoned_loops_leave_no_threads_or_descriptors(name):
+    dataset = batches_of(name)
+    numbers(dataset)  # pyarrow starts its own threads, once
+    gc.disable()
+    before = threads(), descriptors()
+    abandon(dataset, 10)
+    assert eventually(lambda: threads() <= before[0] and descriptors() <= before[1])
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("dense", 10_000),
+        ("ragged", 200),
+        ("threaded map", 200),
+        ("prefetch", 100),
+        ("tfrecord stream", 50),
+    ],
+)
+@isolated
+def test_abandoned_loops_leave_no_memory(name, count):
+    dataset = batches_of(name)
+    gc.disable()
+    abandon(dataset, 20)
+    bytes_before, objects_before = memory(), len(gc.get_objects())
+    abandon(dataset, count)
+    assert memory() - bytes_before < 16 * MEBIBYTE
+    assert len(gc.get_objects()) - objects_before < count
+
+
+@contextlib.contextmanager
+def room_for(size):
+    """Let the address space grow by `size` bytes at most."""
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (1024 * status("VmSize") + size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+
+
+def long_rows():
+    return Dataset.from_tensor_slices(Ragged(np.zeros(2**20), [0, 2**20])).repeat(1000)
+
+
+TOO_LARGE = {
+    "dense": lambda: Batcher(wide_rows(10**5), 10**5, num_threads=2),
+    "ragged": lambda: long_rows().batch(500, num_threads=2),
+    "padded": lambda: long_rows().padded_batch(500, num_threads=2),
+    "prefetch": lambda: long_rows().batch(500).prefetch(2),
+    "threaded map": lambda: long_rows().batch(500).map(len, num_parallel_calls=2),
+    "shuffle buffer": lambda: Dataset.range(10**10).shuffle(10**9),
+}
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("name", TOO_LARGE)
+@isolated
+def test_what_does_not_fit_is_a_memory_error(name):
+    elements = iter(TOO_LARGE[name]())
+    with room_for(256 * MEBIBYTE):
+        with pytest.raises(MemoryError):
+            next(elements)
+        assert list(elements) == []
+        assert sorted(numbers(batches_of("dense"))) == [*range(COUNT)]
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("name", ["dense", "ragged", "prefetch", "tfrecord", "tfrecord stream"])
+@isolated
+def test_memory_that_runs_out_in_a_loop_loses_no_row(name):
+    dataset, kept = batches_of(name).repeat(), []
+    with pytest.raises(MemoryError), room_for(48 * MEBIBYTE):
+        kept.extend(dataset)
+    resumed = loaded(saved(dataset), batches_of(name).repeat())
+    kept.append(next(iter(resumed)))
+    assert numbers(kept) == numbers(batches_of(name).repeat().take(len(kept)))
+
+
+def forbid_threads():
+    """Make every new thread ask for a stack that there is no room for."""
+    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+    libc.pthread_attr_init(attributes)
+    libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(2**60))
+    assert libc.pthread_setattr_default_np(attributes) == 0
+    with pytest.raises(RuntimeError):
+        threading.Thread().start()
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("name", ["csv stream", "parquet stream"])
+@isolated
+def test_a_lack_of_threads_for_pyarrow_is_not_blamed_on_the_file(name):
+    dataset = batches_of(name)
+    forbid_threads()
+    try:
+        batches = list(dataset)
+    except Exception as error:
+        assert "thread" in str(error)
+        assert not isinstance(error, DataError)
+    else:
+        assert sorted(numbers(batches)) == [*range(COUNT)]
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("name", THREADED)
+@isolated
+def test_a_loop_that_can_start_no_thread_gives_the_same_rows(name):
+    dataset = batches_of(name)
+    forbid_threads()
+    before, batches = threads(), iter(dataset)
+    first = next(batches)
+    assert threads() <= before
+    rows = numbers([first, *batches])
+    assert sorted(rows) == [*range(COUNT)]
+    assert rows == numbers(batches_of(name))

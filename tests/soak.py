@@ -1,0 +1,150 @@
+"""Random chains over every kind of source, failing if memory, threads or descriptors grow.
+
+SOAK_SECONDS says for how long, and SOAK_SEED repeats an earlier run. It needs Linux's /proc.
+"""
+
+import faulthandler
+import itertools
+import os
+import pickle
+import random
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+from faults.process import (
+    MEBIBYTE,
+    PATIENCE_SECONDS,
+    descriptors,
+    eventually,
+    memory,
+    threads,
+)
+from faults.sources import COUNT, INDEXED, SOURCES, STREAMED, dense, numbers, write_files
+from resuming import loaded, saved
+
+from batcher import Dataset
+
+ROUNDS = 20
+WARM_ROUNDS = 5  # in which caches and the pools of allocators fill
+KEPT_FOR_REUSE = 48 * MEBIBYTE
+MOST_GROWTH = KEPT_FOR_REUSE + 16 * MEBIBYTE
+MORE_INDEXED = {
+    "range": lambda: Dataset.range(COUNT),
+    "fortran": lambda: Dataset.from_tensor_slices(np.asfortranarray(dense())),
+    "objects": lambda: Dataset.from_tensor_slices([str(n) for n in range(COUNT)]),
+    "sparse": lambda: Dataset.from_tensor_slices(scipy.sparse.csr_array(dense()[:, :9])),
+    "cache": lambda: SOURCES["generator"]().cache(),
+}
+ALL_SOURCES = INDEXED | MORE_INDEXED | STREAMED
+
+
+def same(element, *_):
+    return element
+
+
+def always(_):
+    return True
+
+
+def random_stages(rng, source):
+    """Methods and their arguments. No chain is empty, and all end in batches of whole rows."""
+    seed, size, calls = rng.randrange(99), rng.randint(1, 200), rng.choice([None, 1, 3])
+    anywhere = [
+        ("shuffle", {"buffer_size": size, "seed": seed}),
+        ("repeat", {"count": 2}),
+        ("take", {"count": size + 100}),
+        ("map", {"fn": same, "num_parallel_calls": calls}),
+        ("random_map", {"fn": same, "seed": seed, "num_parallel_calls": calls}),
+        ("filter", {"fn": always}),
+        ("prefetch", {"buffer_size": rng.randint(1, 4)}),
+    ]
+    first = [("shard", {"num_shards": 2, "index": 1}), ("skip", {"count": size})]
+    if source not in STREAMED:
+        first += [("shuffle", {"seed": seed}), ("sample", {"seed": seed})]
+    # Ragged rows that a function has made would need padding.
+    on_rows = [stage for stage in anywhere if source != "ragged" or "map" not in stage[0]]
+    batch = {"batch_size": rng.randint(1, 100), "num_threads": rng.choice([None, 0, 1, 3])}
+    return [
+        *rng.sample(first, rng.randint(0, 1)),
+        *rng.sample(on_rows, rng.randint(0, 3)),
+        ("batch", batch),
+        *rng.sample(anywhere, rng.randint(0, 2)),
+    ]
+
+
+def build(source, stages):
+    dataset = ALL_SOURCES[source]()
+    for method, arguments in stages:
+        dataset = getattr(dataset, method)(**arguments)
+    return dataset
+
+
+def exercise(source, stages, steps, ending):
+    """Leave a loop after `steps` batches, and check that a copy resumes with the rest."""
+    dataset = build(source, stages)
+    copy = pickle.loads(pickle.dumps(dataset))
+    expected = list(build(source, stages))
+    steps = min(steps, len(expected))
+    batches = iter(dataset)
+    rows = numbers(itertools.islice(batches, steps))
+    if ending == "closed":
+        batches.close()
+    elif ending == "dropped":
+        del batches
+    rows += numbers(loaded(saved(dataset), copy))
+    assert rows == numbers(expected)
+
+
+def run_for(seconds, rng):
+    """The memory held after each chain."""
+    sizes, deadline = [], time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        source = rng.choice(list(ALL_SOURCES))
+        stages = random_stages(rng, source)
+        case = source, stages, rng.randint(1, 20), rng.choice(["closed", "dropped", "live"])
+        faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
+        try:
+            exercise(*case)
+        except Exception as error:
+            raise AssertionError(f"exercise{case} failed") from error
+        sizes.append(memory())
+    return sizes
+
+
+def soak(seconds, seed):
+    print(f"SOAK_SEED={seed}")
+    rng, levels = random.Random(seed), []
+    for source in ALL_SOURCES:  # pyarrow starts threads of its own, once
+        numbers(ALL_SOURCES[source]().batch(8))
+    for round_ in range(ROUNDS):
+        sizes = run_for(seconds / ROUNDS, rng)
+        levels.append(statistics.median(sizes))
+        print(
+            f"{len(sizes):6} chains {levels[-1] / MEBIBYTE:7.1f} MiB "
+            f"{threads():3} threads {descriptors():3} descriptors",
+            flush=True,
+        )
+        if round_ < WARM_ROUNDS:
+            most_memory, most_threads, most_open = (
+                max(levels) + MOST_GROWTH,
+                threads(),
+                descriptors(),
+            )
+        assert levels[-1] <= most_memory, "memory grows"
+        assert eventually(lambda most=most_threads: threads() <= most), "threads grow"
+        assert eventually(lambda most=most_open: descriptors() <= most), "descriptors grow"
+
+
+if __name__ == "__main__":
+    faulthandler.enable()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        write_files(Path(folder))
+        soak(
+            float(os.environ.get("SOAK_SECONDS", 600)),
+            int(os.environ.get("SOAK_SEED", random.randrange(10**6))),
+        )
