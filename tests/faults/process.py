@@ -16,6 +16,7 @@ import pytest
 
 PATIENCE_SECONDS = 120
 MEBIBYTE = 2**20
+SLOW_TO_IMPORT = ["batcher", "numpy.testing", "pandas", "pyarrow.parquet", "pytest"]
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -26,7 +27,7 @@ def isolated(test):
     @functools.wraps(test)
     def run(**arguments):
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["batcher", "numpy.testing", "pytest"])
+        context.set_forkserver_preload(SLOW_TO_IMPORT)
         with tempfile.NamedTemporaryFile("r") as log:
             call = test.__module__, test.__name__, arguments
             child = context.Process(target=_run_logged, args=(log.name, *call))

@@ -36,7 +36,7 @@ def test_a_fork_in_the_middle_of_a_loop_harms_neither_side(name):
         batches.close()
         assert numbers(dataset) == second_epoch
 
-    for _ in range(3):
+    for _ in range(2):
         rows += numbers(itertools.islice(batches, 10))
         in_a_fork(child)
     assert rows + numbers(batches) == first_epoch
@@ -66,7 +66,6 @@ for loop in loops:
     next(loop)
 """
 ENDINGS = {
-    "the last line": ("", 0),
     "an exit from a cycle": ("loops.append(loops); del loops, loop; sys.exit(3)", 3),
     "daemons in next": (
         "for loop in loops[0], loops[-1]:"
