@@ -2,9 +2,9 @@
 
 import ctypes
 import importlib
-import platform
 import itertools
 import pkgutil
+import platform
 import statistics
 import time
 from collections import deque

@@ -22,7 +22,7 @@ from helpers import (
 )
 from resuming import assert_resumes_at_every_step, loaded, saved_after
 
-from batcher import Dataset, OutOfRangeError, Permutation, Ragged, tf1
+from batcher import Dataset, OutOfRangeError, Permutation, Ragged, read_lines, tf1
 
 X, Y = numbered((6, 2), "float32"), np.arange(6)
 NAMES = list("abcdef")
@@ -309,3 +309,19 @@ def test_the_pickle_of_one_repeated_example_is_small():
     pickled = pickle.dumps(batches)
     assert len(pickled) < 10_000
     assert_same(first(3, pickle.loads(pickled)), first(3, batches))
+
+
+def test_a_tuple_in_the_list_is_an_array():
+    queue = tf1.slice_input_producer([("a", "b"), (1, 2)], 1, shuffle=False)
+    ((names, numbers),) = tf1.batch(queue, 2)
+    assert (names.tolist(), numbers.tolist()) == (["a", "b"], [1, 2])
+
+
+def test_batches_of_one_array_can_be_distributed():
+    queue = tf1.slice_input_producer([np.arange(8)], 1, shuffle=False)
+    assert [part.tolist() for part in tf1.batch(queue, 4).distribute(1, 2)] == [[2, 3], [6, 7]]
+
+
+def test_an_endless_queue_of_empty_files_ends(tmp_path):
+    (tmp_path / "empty").touch()
+    assert list(read_lines(tf1.string_input_producer([tmp_path / "empty"]))) == []

@@ -32,4 +32,6 @@ def run():
     rows, check = Rows(*data), partial(check_epoch, *data, WORKLOAD.batch_size)
     loader = partial(DataLoader, rows, WORKLOAD.batch_size, shuffle=True)
     ours = Contender("batcher", partial(mapped, rows), check)
-    compare(WORKLOAD.rows, ours, {Contender("DataLoader", loader, check): 2})
+    rivals = {Contender("DataLoader", loader, check): 2}
+    compare(WORKLOAD.rows, ours, rivals)
+    compare(WORKLOAD.rows, Contender("as_torch", lambda: mapped(rows).as_torch(), check), rivals)

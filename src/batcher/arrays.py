@@ -49,6 +49,8 @@ def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
         return _from_tensor(value, name)
     if hasattr(value, "columns") and hasattr(value, "__array__"):
         return _from_frame(value, name)
+    if is_instance(value, "pandas", "Series"):
+        return _from_series(value, name)
     if isinstance(value, range):
         return np.asarray(checked_range(value, name), np.int64)
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
@@ -85,6 +87,15 @@ def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
         ) from None
 
 
+def _from_series(series: Any, name: str) -> NDArray[Any]:
+    array = np.asarray(series)
+    if series.dtype.kind in "iu" and array.dtype.kind == "f" and (abs(array) >= 2**53).any():
+        raise ValueError(
+            f"{name} has missing values beside integers too large for float64; fill them"
+        )
+    return array
+
+
 def _from_frame(frame: Any, name: str) -> NDArray[Any]:
     """A pandas, Polars or Arrow table, whose own conversion would find one dtype for any mix."""
     dtypes = list(frame.dtypes if hasattr(frame, "dtypes") else frame.schema.types)
@@ -92,7 +103,7 @@ def _from_frame(frame: Any, name: str) -> NDArray[Any]:
     if is_instance(frame, "pandas", "DataFrame") and not all(
         isinstance(d, np.dtype) for d in dtypes
     ):
-        columns = [np.asarray(column) for _, column in frame.items()]
+        columns = [_from_series(column, name) for _, column in frame.items()]
         dtypes = [column.dtype for column in columns]
     if len(found := sorted(set(map(str, dtypes)))) > 1:
         raise TypeError(

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from keras import distribution
 from keras.utils import PyDataset
 
 from batcher.epochs import Tracker
@@ -27,6 +28,15 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
         super().__init__()
         if not hasattr(PyDataset, "on_epoch_begin"):
             raise ImportError("as_keras needs a later Keras 3: pip install --upgrade keras")
+        strategy = distribution.distribution()
+        if (
+            getattr(strategy, "auto_shard_dataset", False)
+            and getattr(strategy, "num_data_shards", 1) > 1
+        ):
+            raise ValueError(
+                "Keras would shard these batches by index, and give every process the same ones; "
+                "set the distribution's auto_shard_dataset=False, and use distribute()"
+            )
         self._stage, self._tracker, self._start = stage, tracker, start
         self._padded = any(isinstance(each, Batch) and each.pad for each in stage.chain())
         self._lock = threading.Lock()  # TensorFlow asks from threads of its own

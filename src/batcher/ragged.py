@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._core import aligned_empty
 from batcher.arguments import describe, optional_integer
-from batcher.arrays import as_array, blank_of, fill_value, positions_in
+from batcher.arrays import as_array, blank_of, fill_value, is_instance, positions_in
 
 
 class Ragged:
@@ -29,7 +29,12 @@ class Ragged:
 
     __slots__ = ("_offsets", "_values")
 
-    def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
+    def __init__(self, values: Any, offsets: Any) -> None:
+        # A tensor's memory can move from under a view of it.
+        values, offsets = (
+            each.clone() if is_instance(each, "torch", "Tensor") else each
+            for each in (values, offsets)
+        )
         self._values = as_array(values, "values")
         self._offsets = checked_offsets(as_array(offsets, "offsets"), len(self._values), "offsets")
 

@@ -26,6 +26,7 @@ from batcher.arrays import as_array
 from batcher.dataset import Dataset
 from batcher.errors import OutOfRangeError
 from batcher.readers.files import as_path, find_paths
+from batcher.stages.unwrap import Unwrap, unwrapped
 from batcher.structure import flatten, match, names, parse_shape
 
 __all__ = [
@@ -179,7 +180,15 @@ def _columns(tensors: Any, name: str) -> Any:
         raise TypeError(f"{name} must be a list of arrays, such as [x, y], got {describe(tensors)}")
     if not tensors:
         raise ValueError(f"{name} must hold at least one array")
-    columns = tuple(tensors) if isinstance(tensors, list) else tensors
+
+    # TF1 does not nest: a tuple inside the list is an array.
+    def array(value: Any) -> Any:
+        return list(value) if isinstance(value, tuple) else value
+
+    if isinstance(tensors, Mapping):
+        columns: Any = {key: array(value) for key, value in tensors.items()}
+    else:
+        columns = tuple(map(array, tensors))
     if any(isinstance(leaf, Dataset) for leaf in flatten(columns)[1]):
         raise TypeError(f"{name} holds queues; put all the arrays in one, and pass that whole")
     return columns
@@ -211,23 +220,20 @@ def _batch(
     threads, form = integer("num_threads", num_threads, 1), rows._stage.form
     if form is not None:
         _check_shapes(form.tree, [spec.shape for spec in form.specs], shapes, pads)
+    if form is None or unwrapped(form.tree) is not form.tree:
+        rows = Dataset._of(Unwrap(rows._stage), rows)
     batching = rows.padded_batch if pads else rows.batch
     batches = batching(size, drop_remainder=drop, num_threads=threads)
-    if form is None or _is_single(form.tree):
-        batches = batches.map(partial(_finish, shapes if form is None else None, pads))
+    if form is None and shapes is not None:
+        batches = batches.map(partial(_check_batch, shapes, pads))
     return _queue(batches)
 
 
-def _is_single(tree: Tree) -> bool:
-    return tree.keys is None and len(tree.children or ()) == 1
-
-
-def _finish(shapes: Any, pads: bool, *parts: Any) -> Any:
-    """Unwrap a batch of one array, and check the shapes that were not known in advance."""
+def _check_batch(shapes: Any, pads: bool, *parts: Any) -> Any:
+    """Check the shapes that were not known in advance. Pickles name this function."""
     element = parts[0] if len(parts) == 1 else parts
-    if shapes is not None:
-        tree, leaves = flatten(element)
-        _check_shapes(tree, [leaf.shape[1:] for leaf in leaves], shapes, pads)
+    tree, leaves = flatten(element)
+    _check_shapes(tree, [leaf.shape[1:] for leaf in leaves], shapes, pads)
     return element
 
 

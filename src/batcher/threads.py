@@ -61,7 +61,7 @@ class Crew:
                 pass
             self.loop.check_open()
             if self.stopped:
-                raise RuntimeError("this loop's threads were stopped, as the interpreter exits")
+                raise SystemExit  # the interpreter is exiting, and this ends a thread quietly
         if error is None:
             return value
         try:
@@ -76,14 +76,7 @@ class Crew:
             del call
 
     def stop(self) -> None:
-        self.stopped = True
-        _running.discard(self)
-        for _ in self.threads:
-            self.calls.put(None)
-        deadline = monotonic() + JOIN_SECONDS
-        for thread in self.threads:
-            if thread is not threading.current_thread() and not sys.is_finalizing():
-                thread.join(max(0, deadline - monotonic()))
+        _stop([self])
 
     def __enter__(self) -> Crew:
         return self
@@ -100,13 +93,20 @@ def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: An
         outcome.put((None, error))
 
 
-@atexit.register
-def _stop_all() -> None:
-    # A daemon thread that is inside another library when Python ends can abort the process.
-    for crew in list(_running):
-        crew.stop()
+def _stop(crews: list[Crew]) -> None:
+    for crew in crews:
+        crew.stopped = True
+        _running.discard(crew)
+        for _ in crew.threads:
+            crew.calls.put(None)
+    deadline = monotonic() + JOIN_SECONDS
+    for thread in [thread for crew in crews for thread in crew.threads]:
+        if thread is not threading.current_thread() and not sys.is_finalizing():
+            thread.join(max(0, deadline - monotonic()))
 
 
+# A daemon thread that is inside another library when Python ends can abort the process.
+atexit.register(lambda: _stop(list(_running)))
 os.register_at_fork(after_in_child=_running.clear)
 
 

@@ -62,3 +62,11 @@ def test_a_parquet_shard_of_nulls_takes_the_type_of_the_others(tmp_path, stream)
     columns = read_parquet(tmp_path / "*.parquet", stream=stream).to_arrays()
     assert columns["a"].tolist() == ["", "x"]
     np.testing.assert_equal(columns["b"], [np.nan, 3])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("defaults", [None, np.int64])
+def test_hexadecimal_is_not_wrapped_into_an_integer(table, defaults, stream):
+    path = table("a,b\n" + "1,2\n" * 10_300 + "5,0xFFFFFFFFFFFFFFFF\n")
+    with pytest.raises(DataError, match="line 10302"):
+        read_csv(path, record_defaults=defaults, stream=stream).to_arrays()

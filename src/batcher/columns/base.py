@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,9 +64,10 @@ class Column(ABC):
     @abstractmethod
     def cast(self, scaling: Scaling) -> Column: ...
 
-    def split(self, batch: Iterable[Any]) -> Iterable[Any]:
-        """The rows of one of this column's batches."""
-        return batch
+    def split(self, batch: Any) -> Iterable[Any]:
+        """The rows of one of this column's batches, which do not hold on to it."""
+        are_views = self.spec.shape or self.spec.dtype.type is np.void
+        return map(methodcaller("copy"), batch) if are_views else iter(batch)
 
     def take(self, rows: Order, threads: int = 0) -> Any:
         """`rows` as one batch."""

@@ -29,10 +29,11 @@ class ByPath:
     def __init__(self, array: NDArray[Any]) -> None:
         self.array, self.whole = array, memmap_under(array)
         self.path = self.identity = None
-        # The changes to a copy-on-write map are not in its file.
-        if self.whole is not None and self.whole.mode != "c" and array.size:
-            # While it is exported, closing the map is an error instead of a later crash.
-            self.export = memoryview(self.whole.base)  # type: ignore[arg-type]
+        if self.whole is None or not array.size:
+            return
+        # While it is exported, closing the map is an error instead of a later crash.
+        self.export = memoryview(self.whole.base)  # type: ignore[arg-type]
+        if self.whole.mode != "c":  # whose changes are not in its file
             self.path = self.whole.filename and os.fspath(self.whole.filename)
             self.identity = _identity(self.path)
 

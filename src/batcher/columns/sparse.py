@@ -56,7 +56,9 @@ class SparseColumn(Column):
         for row in range(batch.shape[0]):
             start, stop = batch.indptr[row : row + 2]
             bounds = np.array([0, stop - start])
-            yield self._matrix(batch.data[start:stop], batch.indices[start:stop], bounds)
+            yield self._matrix(
+                batch.data[start:stop].copy(), batch.indices[start:stop].copy(), bounds
+            )
 
     def concatenate(self, batches: list[Any]) -> Any:
         from scipy.sparse import vstack

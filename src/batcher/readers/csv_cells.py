@@ -184,6 +184,8 @@ class Spelling:
                 "a number in another spelling; pass `decimal` if that is its decimal mark, or "
                 f"convert it yourself: {as_text}",
             )
+        if formatted and _matches(values, _OTHER_DATE).all():
+            raise Misfit(first(~dates), f"which is no date of date_format={self.date_format!r}")
         if _matches(values, _OTHER_DATE).all():
             raise Misfit(
                 first(~dates),
@@ -228,6 +230,8 @@ class Spelling:
                     raise pa.ArrowInvalid
                 return part.cast(pa.bool_())
             if kind.dtype.kind in "iu":
+                if pc.any(pc.match_substring(part, "x", ignore_case=True)).as_py():
+                    raise pa.ArrowInvalid
                 return pc.replace_substring_regex(part, r"^\+(\d)", r"\1").cast(
                     self.arrow_type(kind)
                 )

@@ -54,6 +54,8 @@ class Rows(NamedTuple):
         """An Arrow array of each column in `types`. The rows must be of one length."""
         if not self.size:
             return {at: pa.nulls(0, kind) for at, kind in types.items()}
+        if any(map(pa.types.is_integer, types.values())) and _has_hex(self.text.tobytes()):
+            raise pa.ArrowInvalid("pyarrow would take hexadecimal for an integer, and wrap it")
         names = list(map(str, range(self.cells[0])))
         # As one block, so that pyarrow has no need to look for the ends of rows again.
         table = pa_csv.read_csv(
@@ -74,6 +76,10 @@ class Rows(NamedTuple):
     def as_text(self) -> list[Any]:
         """Every column, as strings."""
         return list(self.parse(dict.fromkeys(range(self.cells[0]), pa.string())).values())
+
+
+def _has_hex(text: bytes) -> bool:
+    return any(x in text and b"0" + x in text for x in (b"x", b"X"))  # one byte is found far sooner
 
 
 def frame(

@@ -125,6 +125,8 @@ def _open(file: File) -> Iterator[Any]:
         except MemoryError:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
+            if type(error) is pa.ArrowException:  # not about the content: no thread would start
+                raise
             raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
 
 

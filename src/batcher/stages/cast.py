@@ -4,29 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from batcher._core import Tree
 from batcher.arguments import describe
 from batcher.arrays import is_instance, is_sparse, to_numpy
-from batcher.loop import Loop, Mark
 from batcher.ragged import Ragged
 from batcher.scaling import Scaling
 from batcher.stages.base import Form, Stage
+from batcher.stages.elementwise import Recasting
 from batcher.structure import flatten, names, paths
-from batcher.tables.base import Block, Table
-from batcher.tables.batches import Batches
+from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
-from batcher.tables.mapped import Mapped
 
 
-class Cast(Stage):
+class Cast(Recasting):
     name = "cast"
-    parent: Stage
 
     def __init__(self, parent: Stage, dtype: Any, column: Any, scale: Any, offset: Any) -> None:
         super().__init__(parent)
@@ -34,9 +29,6 @@ class Cast(Stage):
             raise TypeError(f"cast needs the dtype of a number, got {describe(dtype)}")
         self.scaling, self.column = Scaling(dtype, scale, offset), column
         self.arguments = self.scaling.dtype, column, self.scaling.scale, self.scaling.offset
-        self.indexed = parent.indexed
-        # One cast table for each table, so that joining blocks of it still moves only numbers.
-        self._tables: WeakKeyDictionary[Table, Table | None] = WeakKeyDictionary()
         if parent.form is not None:
             tree, specs = parent.form
             at, name = self._find(tree, self.masks)
@@ -61,14 +53,14 @@ class Cast(Stage):
         choices = ", ".join(repr(each[0] if len(each) == 1 else each) for each in found)
         raise ValueError(f"cast needs column to be one of {choices}, got {self.column!r}")
 
-    def _cast_columns(self, masks: int, table: Columns) -> Columns:
+    def on_columns(self, masks: int, table: Columns) -> Columns:
         at, name = self._find(table.tree, masks)
         columns = list(table.columns)
         self.scaling.check(columns[at].spec.shape, columns[at].spec.kind, name)
         columns[at] = columns[at].cast(self.scaling)
         return Columns(table.tree, columns, table.numbers)
 
-    def _cast_elements(self, block: Block) -> Iterator[Any]:
+    def on_elements(self, block: Block) -> Iterator[Any]:
         numbers = block.numbers
         for i, element in enumerate(block):
             tree, leaves = flatten(element)
@@ -94,14 +86,3 @@ class Cast(Stage):
             if not value.ndim:
                 return self.scaling(value)[()]
         return self.scaling(value)
-
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        for block in self.parent.blocks(loop, epoch, start):
-            table = block.table
-            if table not in self._tables:
-                masks = self.masks - (isinstance(table, Batches) and table.collation.masked)
-                self._tables[table] = table.recast(partial(self._cast_columns, masks))
-            if (fused := self._tables[table]) is not None:
-                yield Block(fused, block.rows, block.marks)
-            else:
-                yield Mapped(self._cast_elements, [block], table.borrowed).whole(block.marks)

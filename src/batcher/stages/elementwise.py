@@ -2,12 +2,50 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from batcher.tables.base import Block
+from batcher.loop import Loop, Mark
+from batcher.stages.base import Stage
+from batcher.tables.base import Block, Table
+from batcher.tables.batches import Batches
+from batcher.tables.columnar import Columns
+from batcher.tables.mapped import Mapped
 from batcher.tables.objects import Objects
+
+
+class Recasting(Stage):
+    """A change that is made to whole columns where there are some, and else to each element."""
+
+    parent: Stage
+
+    def __init__(self, parent: Stage) -> None:
+        super().__init__(parent)
+        self.indexed = parent.indexed
+        # One new table for each table, so that joining blocks of it still moves only numbers.
+        self._tables: WeakKeyDictionary[Table, Table | None] = WeakKeyDictionary()
+
+    @abstractmethod
+    def on_columns(self, masks: int, table: Columns) -> Columns:
+        """`table` changed. Its rows are `masks` times wrapped as (data, mask)."""
+
+    @abstractmethod
+    def on_elements(self, block: Block) -> Iterator[Any]: ...
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        for block in self.parent.blocks(loop, epoch, start):
+            table = block.table
+            if table not in self._tables:
+                masks = self.masks - (isinstance(table, Batches) and table.collation.masked)
+                self._tables[table] = table.recast(partial(self.on_columns, masks))
+            if (fused := self._tables[table]) is not None:
+                yield Block(fused, block.rows, block.marks)
+            else:
+                yield Mapped(self.on_elements, [block], table.borrowed).whole(block.marks)
 
 
 def remake(

@@ -20,6 +20,9 @@ from batcher.tables.columnar import Columns
 from batcher.tables.objects import join
 from batcher.threads import Crew
 
+# Enough passes over a list of files that even random draws from it have tried each.
+HOPELESS_PASSES = 50
+
 Recipe = tuple[str, tuple[Any, ...]]
 Stamps = list[tuple[str, int, int]]
 
@@ -189,7 +192,22 @@ class ReadPaths(Streaming):
             reader = make_reader(self.arguments[0])
             reader.prepare(_until_repeat(sample))
             self.reader, self._prepared = reader, True
-        return self.rows(loop, chain([first], files))
+        return self._unless_all_empty(loop, chain([first], files))
+
+    def _unless_all_empty(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
+        """An endless queue of files with no rows ends, as an endless repeat of nothing does."""
+        listed = self.chain()[0].length if self.endless and self.parent.lazy else None
+        any_rows = False
+
+        def while_hopeful() -> Iterator[File]:
+            for count, file in enumerate(files):
+                if listed and not any_rows and count > self.width + HOPELESS_PASSES * listed:
+                    return
+                yield file
+
+        for block in self.rows(loop, while_hopeful()):
+            any_rows = True
+            yield block
 
 
 def _until_repeat(files: Iterable[File]) -> Iterator[File]:

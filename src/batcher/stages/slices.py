@@ -1,11 +1,14 @@
-"""The source that gives the rows of columns."""
+"""The sources that give the rows of columns."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from batcher.arrays import is_instance
+from batcher.columns.convert import as_column
 from batcher.loop import Loop
 from batcher.stages.base import Counting, Form
+from batcher.structure import flatten
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 
@@ -15,16 +18,35 @@ class Slices(Counting):
 
     def __init__(self, data: Any) -> None:
         super().__init__(None)
-        table = Columns.of(data)
-        self.block = table.whole()
-        self.length, self.indexed, self.form = len(self.block), True, Form(table.tree, table.specs)
-        self.arguments = (table.tree.build(column.source for column in table.columns),)
+        self._table = table = Columns.of(data)
+        self.length, self.indexed = len(table.numbers), True
+        self.form = Form(table.tree, table.specs)
+        leaves = enumerate(flatten(data)[1])
+        self._tensors = {
+            at: each.detach() for at, each in leaves if is_instance(each, "torch", "Tensor")
+        }
+        self._addresses = [each.data_ptr() for each in self._tensors.values()]
+
+    @property
+    def table(self) -> Columns:
+        # Sharing a tensor with another process moves it, and leaves numpy's view of it dangling.
+        addresses = [each.data_ptr() for each in self._tensors.values()]
+        if addresses != self._addresses:
+            columns = list(self._table.columns)
+            for at, tensor in self._tensors.items():
+                columns[at] = as_column(tensor, "data")
+            self._table, self._addresses = Columns(self._table.tree, columns), addresses
+        return self._table
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return (self.table.tree.build(column.source for column in self.table.columns),)
 
     def settings(self) -> dict[str, Any]:
         return {"rows": self.length}
 
     def select(self, loop: Loop, epoch: int) -> list[Block]:
-        return [self.block]
+        return [self.table.whole()]
 
 
 class Range(Slices):

@@ -50,7 +50,7 @@ class AsTorch(Stage):
             flags = array.flags
             if not (flags.carray and array.dtype.isnative) and not _viewable(array):
                 array = np.array(array, array.dtype.newbyteorder("="), order="C")
-            value = torch.from_numpy(array)
+            value = torch.from_numpy(array.view(np.uint64) if array.dtype.char == "Q" else array)
         elif isinstance(value, Ragged) and value.values.dtype.char in _SHARED_TYPES:
             values, offsets = self._tensor(value.values), self._tensor(value.offsets)
             lengths = value.lengths if len(value) else np.zeros(1)
