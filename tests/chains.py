@@ -78,5 +78,5 @@ def chains(draw):
             case "unbatch":
                 even_axes.pop()
                 stages.append((name,))
-        indexed &= name not in ("repeat", "batch", "filter", "prefetch")
+        indexed &= name not in ("repeat", "batch", "unbatch", "filter", "prefetch")
     return stages

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import resource
 import threading
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -125,7 +126,19 @@ def forbid_threads():
 
 
 @pytest.mark.memory
-@pytest.mark.parametrize("name", ["csv stream", "parquet stream"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "parquet stream",
+        pytest.param(
+            "csv stream",
+            marks=pytest.mark.skipif(
+                int(version("pyarrow").split(".")[0]) < 27,
+                reason="older pyarrow aborts when its CSV reader cannot start a thread",
+            ),
+        ),
+    ],
+)
 @isolated
 def test_a_lack_of_threads_for_pyarrow_is_not_blamed_on_the_file(name):
     dataset = batches_of(name)

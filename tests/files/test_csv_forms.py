@@ -184,7 +184,8 @@ def test_a_row_of_text_below_the_numbers_is_refused(extra, stream):
 
 
 def test_a_delimiter_at_the_end_of_every_line(table, stream):
-    assert_clean(saved(table, end=",\n"), table, stream, columns={name: name for name in table})
+    text = saved(table).replace("\n", ",\n")
+    assert_clean(text, table, stream, columns={name: name for name in table})
 
 
 def test_an_index_column_with_no_name(table, stream):

@@ -101,7 +101,7 @@ class ParquetReader(Reader):
         return self._no_rows()
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
-        return (self._data(batch, file) for batch in self._batches(file, num_threads != 0))
+        return (self._data(batch, file) for batch in self._batches(file))
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         self._settle(files)
