@@ -34,10 +34,11 @@ sanitize:
 	LD_PRELOAD="$(call runtimes,asan ubsan)" .venv-$@/bin/python -m pytest --capture=sys \
 	  --numprocesses=2 -m "not memory"
 
+# ThreadSanitizer cannot follow threads that start after a fork.
 sanitize-threads:
 	CC=gcc $(call instrumented,thread,test)
 	setarch -R env LD_PRELOAD="$(call runtimes,tsan)" .venv-$@/bin/python -m pytest --capture=sys \
-	  -m "not memory" $(THREADED_TESTS)
+	  -m "not memory" -k "not fork" $(THREADED_TESTS)
 
 fuzz:
 	CC=clang $(call instrumented,address$(COMMA)fuzzer-no-link,fuzz)

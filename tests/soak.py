@@ -3,10 +3,12 @@
 SOAK_SECONDS says for how long, and SOAK_SEED repeats an earlier run. It needs Linux's /proc.
 """
 
+import ctypes
 import faulthandler
 import itertools
 import os
 import pickle
+import platform
 import random
 import statistics
 import tempfile
@@ -111,6 +113,8 @@ def run_for(seconds, rng):
             exercise(*case)
         except Exception as error:
             raise AssertionError(f"exercise{case} failed") from error
+        if platform.libc_ver()[0] == "glibc":  # which keeps freed pages, up to a plateau
+            ctypes.CDLL(None).malloc_trim(0)
         sizes.append(memory())
     return sizes
 
