@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from helpers import as_lists, assert_same, padded, streamed, uneven_rows
 from resuming import loaded, saved_after
+from scipy import sparse
 
-from batcher import Dataset, Permutation
+from batcher import Dataset, Permutation, Ragged
 
 
 def test_one_pass_is_read_at_once_and_never_again():
@@ -87,3 +88,13 @@ def test_equal_seeds_on_both_sides_of_a_cache_are_unrelated():
     shuffled = Dataset.range(100).shuffle(seed=0)
     order = shuffled.to_arrays()
     assert shuffled.cache().shuffle(seed=0).to_arrays().tolist() != order[order].tolist()
+
+
+def test_many_ragged_and_sparse_rows_come_whole():
+    lengths = np.arange(150_000) % 3
+    ragged = Ragged(np.arange(lengths.sum()), np.r_[0, lengths.cumsum()])
+    matrix = sparse.csr_array(lengths[:, None])
+    rows, cells = Dataset.from_tensor_slices((ragged, matrix)).cache().to_arrays()
+    assert np.array_equal(rows.values, ragged.values)
+    assert np.array_equal(rows.lengths, lengths)
+    assert np.array_equal(cells.toarray().ravel(), lengths)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from batcher._core import Gather, Span
+from batcher._core import Gather, Order, Span
 from batcher.arguments import background_threads
 from batcher.arrays import NUMBERS, is_sparse
+from batcher.columns.base import Column
 from batcher.loop import Loop
 from batcher.ragged import Ragged
 from batcher.stages.base import Counting, Form, Stage, lineage
@@ -23,6 +24,9 @@ from batcher.tables.mapped import Mapped
 from batcher.tables.objects import RUN_ELEMENTS, ElementTable, Objects, join
 from batcher.tables.schema import Schema
 from batcher.tables.stacking import stack
+
+# A ragged or sparse batch is filled in one go, which Ctrl-C has to wait for.
+UNINTERRUPTED_ROWS = 1 << 16
 
 
 class Cache(Counting):
@@ -107,7 +111,16 @@ def _one_batch(block: Block) -> Any:
     for name, spec in zip(names(table.tree), table.specs, strict=True):
         if spec.kind == "uneven":
             raise ValueError(f"the rows of {name} differ in several axes; use padded_batch")
-    return next(Gather(*table.plan, rows, len(rows), False, background_threads(None)))
+    return table.tree.build([_take(column, rows) for column in table.columns])
+
+
+def _take(column: Column, rows: Order) -> Any:
+    threads = background_threads(None)
+    if column.spec.kind == "dense" or len(rows) <= UNINTERRUPTED_ROWS:
+        return column.take(rows, threads)
+    return column.concatenate(
+        list(Gather(*column.plan(), rows, UNINTERRUPTED_ROWS, False, threads))
+    )
 
 
 def _no_rows(form: Form | None, batched: bool) -> Any:
