@@ -56,7 +56,7 @@ soak: $(VENV)/built $(VENV)/has-test
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint src/_core.pyx src/kernels/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/_core.pyx src/kernels/*.pxi
 	$(BIN)/mypy
 
 bench: $(VENV)/built
