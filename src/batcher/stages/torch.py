@@ -33,10 +33,10 @@ class AsTorch(Stage):
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         for block in self.parent.blocks(loop, epoch, start):
-            yield Mapped(self._convert, [block], borrowed=False).whole(block.marks)
+            yield Mapped(self._convert, [block], block.table.borrowed).whole(block.marks)
 
     def _convert(self, block: Block) -> Iterator[Any]:
-        for element in block.kept():
+        for element in block:
             tree, leaves = flatten(element)
             yield tree.build(map(self._tensor, leaves))
 
