@@ -29,12 +29,12 @@ runtimes = $(foreach name,$(1) stdc++,$(shell gcc -print-file-name=lib$(name).so
 export ASAN_OPTIONS = detect_leaks=0:malloc_context_size=0:allocator_may_return_null=1
 export TSAN_OPTIONS = halt_on_error=1:die_after_fork=0:allocator_may_return_null=1
 
+# Neither sanitizer's runtime is safe in the child of a process that forks while threads run.
 sanitize:
 	CC=gcc $(call instrumented,address$(COMMA)undefined,test)
 	LD_PRELOAD="$(call runtimes,asan ubsan)" .venv-$@/bin/python -m pytest --capture=sys \
-	  --numprocesses=2 -m "not memory"
+	  --numprocesses=2 -m "not memory" -k "not fork"
 
-# ThreadSanitizer cannot follow threads that start after a fork.
 sanitize-threads:
 	CC=gcc $(call instrumented,thread,test)
 	setarch -R env LD_PRELOAD="$(call runtimes,tsan)" .venv-$@/bin/python -m pytest --capture=sys \
