@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-USES_AVX2: bool
-
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
 
 # Orders

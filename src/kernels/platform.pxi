@@ -56,5 +56,3 @@ watch_forks()
 
 cdef bint portable = os.environ.get("BATCHER_PORTABLE") == "1"
 cdef bint use_avx2 = cpu_has_avx2() and not portable
-
-USES_AVX2 = use_avx2
