@@ -53,6 +53,29 @@ def test_nulls_and_lists(column, expected, stream):
         assert {batch.dtype for batch in dataset.batch(1)} == {np.asarray(expected).dtype}
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 25, reason="it cannot write all of these")
+def test_views_and_extension_types_are_read_as_what_holds_them(stream):
+    columns = {
+        "view": pa.array([[1, 2], None, [3]], pa.list_view(pa.int64())),
+        "json": pa.array(["{}", "[1]", None], pa.json_()),
+        "flag": pa.array([1, 0, None], pa.int8()).cast(pa.bool8()),
+        "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(12).reshape(3, 2, 2)),
+    }
+    expected = {
+        "view": Ragged(np.array([1, 2, 3]), [0, 2, 2, 3]),
+        "json": objects("{}", "[1]", ""),
+        "flag": [1, 0, np.nan],
+        "tensor": Ragged(np.arange(12), [0, 4, 8, 12]),
+    }
+    assert_rows(read_parquet(save("t.parquet", columns), stream=stream), expected)
+
+
+def test_a_value_that_numpy_cannot_hold_is_refused(stream):
+    path = save("t.parquet", {"x": [1], "clock": pa.array([1], pa.time64("ns"))})
+    with refused("t.parquet", "clock", "time64[ns]", "columns"):
+        read_parquet(path, stream=stream).to_arrays()
+
+
 def test_columns_gives_the_structure(stream):
     path = save("t.parquet", {"age": [1, 2, 3], "fare": [0.5, 1.5, 2.5], "name": list("abc")})
     expected = [[1, 0.5], [2, 1.5], [3, 2.5]], {"who": objects("a", "b", "c")}

@@ -23,6 +23,7 @@ BATCH_BYTES = 4 << 20
 BATCH_ROWS = 1 << 16
 # A stream looks for nulls in the statistics of this many files, and in its first rows.
 SURVEYED_FILES = 64
+LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 class ParquetReader(Reader):
@@ -84,6 +85,11 @@ class ParquetReader(Reader):
         for at, array in batch.items():
             try:
                 arrays[at] = _convert(array, at in self.nullable)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise DataError(
+                    f"{file.path}: column {self.names[at]!r} is {array.type}, which numpy cannot "
+                    f"hold ({error}); leave it out of `columns`"
+                ) from None
             except ValueError as error:
                 raise DataError(f"{file.path}: column {self.names[at]!r} {error}") from None
         return self.selection.build(arrays)
@@ -144,13 +150,18 @@ def _columns_with_nulls(file: File) -> set[str]:
         }
 
 
+def _stored(array: Any) -> Any:
+    """An extension type, such as JSON or a tensor, is read as the type that holds it."""
+    return array.storage if isinstance(array, pa.ExtensionArray) else array
+
+
 def _is_list(array: Any) -> bool:
-    return isinstance(array.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return isinstance(_stored(array).type, LISTS)
 
 
 def _items(array: Any) -> Any:
     """The values of a column, or of its lists."""
-    items = array.flatten() if _is_list(array) else array
+    items = _stored(_stored(array).flatten() if _is_list(array) else array)
     return items.dictionary_decode() if pa.types.is_dictionary(items.type) else items
 
 
@@ -172,7 +183,8 @@ def _convert(array: Any, nullable: bool) -> Any:
     values = _convert_items(_items(array), nullable)
     if not _is_list(array):
         return values
-    return Ragged(values, offsets_of(pc.list_value_length(array).fill_null(0).to_numpy()))
+    lengths = pc.list_value_length(_stored(array)).fill_null(0)
+    return Ragged(values, offsets_of(lengths.to_numpy()))
 
 
 def _convert_items(items: Any, nullable: bool) -> Any:
