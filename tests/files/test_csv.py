@@ -250,10 +250,19 @@ def test_a_dtype_makes_a_column_required(read, default, dtype):
         read(column_of([5, 6, ""]), **options).to_arrays()
 
 
-@pytest.mark.parametrize(("cell", "default"), [("1.5", 0), ("cat", 0.0), ("300", np.uint8(0))])
+@pytest.mark.parametrize(
+    ("cell", "default"),
+    [("1.5", 0), ("cat", 0.0), ("300", np.uint8(0)), ("-1e50", 0.0), ("70000", np.float16(0))],
+)
 def test_a_cell_that_does_not_fit_its_default_is_refused(read, cell, default):
     with refused("table.csv", "value", cell, 4):
         read(column_of([5, 6, cell]), record_defaults={"value": default}).to_arrays()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_infinity_fits_any_float(read, dtype):
+    table = read(column_of([5, "inf", "", "-Infinity"]), "value", record_defaults=dtype(1))
+    assert_rows(table, dtype([5, np.inf, 1, -np.inf]))
 
 
 @pytest.mark.parametrize(

@@ -237,7 +237,10 @@ class Spelling:
                 )
             if self.decimal != ".":
                 part = pc.replace_substring(pc.replace_substring(part, ".", "?"), self.decimal, ".")
-            return part.cast(pa.float32() if kind.dtype == np.float32 else pa.float64())
+            numbers = part.cast(pa.float32() if kind.dtype == np.float32 else pa.float64())
+            if kind.dtype.itemsize < 8 and _overflows(part, numbers, kind.dtype):
+                raise pa.ArrowInvalid
+            return numbers
 
         try:
             return parse(cells)
@@ -267,6 +270,12 @@ def _check_int64(cells: Any, values: Any) -> None:
     for text in values.filter(pc.greater(pc.binary_length(values), 18)).to_pylist():
         if len(text) > 40 or not -(2**63) <= int(text) < 2**63:
             raise Misfit(pc.index(cells, text).as_py(), _TOO_LARGE)
+
+
+def _overflows(cells: Any, numbers: Any, dtype: np.dtype[Any]) -> bool:
+    with np.errstate(over="ignore"):
+        infinite = np.isinf(np.asarray(numbers).astype(dtype, copy=False))
+    return bool(infinite.any() and not _matches(cells.filter(infinite), "[+-]?inf.*").all())
 
 
 def _unfit(kind: CellType, opening: str) -> str:
