@@ -1,6 +1,7 @@
 """What reaches a Keras model from `as_keras`, on the backend that KERAS_BACKEND names."""
 
 import itertools
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -112,3 +113,13 @@ def test_evaluate_sees_each_row_once(model, log):
 def test_predict_keeps_the_input_order(model, data, pad_last):
     predictions = model.predict(Batcher(data, 4, pad_last=pad_last).as_keras(), verbose=0)
     np.testing.assert_array_equal(predictions, np.pad(DATA[0], [(0, 2 * pad_last), (0, 0)]))
+
+
+def test_sharding_by_keras_is_refused(monkeypatch):
+    two_processes = SimpleNamespace(auto_shard_dataset=True, num_data_shards=2)
+    assert hasattr(keras.distribution.DataParallel, "num_data_shards")
+    monkeypatch.setattr(keras.distribution, "distribution", lambda: two_processes)
+    with pytest.raises(ValueError, match="auto_shard_dataset=False"):
+        shuffled().as_keras()
+    two_processes.auto_shard_dataset = False
+    assert len(shuffled().as_keras()) == 6
