@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import reprlib
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, chain
 from typing import Any
 
@@ -35,7 +36,7 @@ from batcher.tables.columnar import Columns
 from batcher.threads import parallel_map
 
 INFERRED_ROWS = 10_000
-GUESSED_ROWS = 200  # when loading, from which pyarrow is told what to parse as numbers
+GUESSED_ROWS = 200  # from which pyarrow is told what to parse as numbers
 
 
 class CsvReader(Reader):
@@ -184,20 +185,49 @@ class CsvReader(Reader):
             return INTEGER_WITH_GAPS
         return INTEGER if pa.types.is_integer(cells.type) else FLOAT
 
-    def _convert(self, parts: Sequence[Origin], parsed: Sequence[dict[int, Any]]) -> dict[int, Any]:
-        """Settle the types by `parts`, and give their arrays."""
-        self.types: dict[int, CellType] = {}
-        arrays = {}
-        for at in self.selection.positions:
-            cells = pa.chunked_array([each[at] for each in parsed])
-            try:
-                self.types[at] = self._type(at, cells)
-                arrays[at] = self.spelling.convert(cells, self.types[at])
-            except Misfit as misfit:
-                firsts = list(accumulate((len(part.lines) for part in parts), initial=0))
-                i = bisect_right(firsts, misfit.index) - 1
-                raise self._error(parts[i], misfit.index - firsts[i], at, cells, misfit) from None
-        return arrays
+    def _guess(self, at: int, cells: Any) -> CellType:
+        try:
+            kind = self._type(at, cells)
+        except Misfit:
+            return TEXT
+        if kind is INTEGER_WITH_GAPS:
+            return INTEGER
+        # With nothing but gaps or integers to go by, float64 could hide what the rest is.
+        unsure = (
+            kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
+        )
+        return TEXT if unsure else kind
+
+    def _infer(self, read: Callable[[], Iterable[Rows]], threads: int) -> dict[int, Any]:
+        """Settle the types by the rows that `read()` gives, and return their arrays."""
+
+        def parse_all(types: Mapping[int, CellType] | None) -> list[tuple[Origin, dict[int, Any]]]:
+            def parse(rows: Rows) -> tuple[Origin, dict[int, Any]]:
+                return rows.origin(), self._parse(rows, types)
+
+            return list(parallel_map(parse, read(), threads, Loop()))
+
+        first = self._parse(self.sample.slice(self.header, GUESSED_ROWS))
+        try:
+            parts = parse_all({at: self._guess(at, cells) for at, cells in first.items()})
+        except pa.ArrowInvalid:  # a later cell belies a guess, so judge every cell
+            parts = parse_all(None)
+        positions = self.selection.positions
+        columns = list(parallel_map(partial(self._column, parts), positions, threads, Loop()))
+        self.types = {at: kind for at, (kind, _) in zip(positions, columns, strict=True)}
+        return {at: array for at, (_, array) in zip(positions, columns, strict=True)}
+
+    def _column(
+        self, parts: Sequence[tuple[Origin, dict[int, Any]]], at: int
+    ) -> tuple[CellType, Any]:
+        cells = pa.chunked_array([parsed.pop(at) for _, parsed in parts])
+        try:
+            kind = self._type(at, cells)
+            return kind, self.spelling.convert(cells, kind)
+        except Misfit as misfit:
+            firsts = list(accumulate((len(origin.lines) for origin, _ in parts), initial=0))
+            i = bisect_right(firsts, misfit.index) - 1
+            raise self._error(parts[i][0], misfit.index - firsts[i], at, cells, misfit) from None
 
     def _error(self, rows: Origin, index: int, at: int, cells: Any, misfit: Misfit) -> DataError:
         cell = cells[misfit.index].as_py()
@@ -216,7 +246,7 @@ class CsvReader(Reader):
             count += parts[-1].size
             if count == INFERRED_ROWS:
                 break
-        arrays = self._convert([rows.origin() for rows in parts], list(map(self._parse, parts)))
+        arrays = self._infer(lambda: parts, 0)
         return Columns.of(self.selection.build({at: each[:0] for at, each in arrays.items()}))
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
@@ -245,34 +275,10 @@ class CsvReader(Reader):
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         files = list(self._settle(files))
-        threads = _threads(num_threads, files)
-
-        def parse_all(types: Mapping[int, CellType] | None) -> list[tuple[Origin, dict[int, Any]]]:
-            def parse(rows: Rows) -> tuple[Origin, dict[int, Any]]:
-                return rows.origin(), self._parse(rows, types)
-
-            parts = chain.from_iterable(map(self._body, files))
-            return list(parallel_map(parse, parts, threads, Loop()))
-
-        first = self._parse(self.sample.slice(self.header, GUESSED_ROWS))
-        try:
-            parsed = parse_all({at: self._guess(at, cells) for at, cells in first.items()})
-        except pa.ArrowInvalid:  # a later cell belies a guess, so judge every cell
-            parsed = parse_all(None)
-        return Columns.of(self.selection.build(self._convert(*zip(*parsed, strict=True)))).whole()
-
-    def _guess(self, at: int, cells: Any) -> CellType:
-        try:
-            kind = self._type(at, cells)
-        except Misfit:
-            return TEXT
-        if kind is INTEGER_WITH_GAPS:
-            return INTEGER
-        # With nothing but gaps or integers to go by, float64 could hide what the rest is.
-        unsure = (
-            kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
+        arrays = self._infer(
+            lambda: chain.from_iterable(map(self._body, files)), _threads(num_threads, files)
         )
-        return TEXT if unsure else kind
+        return Columns.of(self.selection.build(arrays)).whole()
 
 
 def _threads(num_threads: int | None, files: Sequence[File]) -> int:

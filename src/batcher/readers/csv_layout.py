@@ -144,9 +144,10 @@ def has_header(rows: Rows, grid: Grid, spelling: Spelling) -> bool:
     if rows.size == 1 and is_value.any():
         is_data, is_header = not is_word.any(), False
     elif typed.any():
-        integers = grid.where(are_integers)[:width][typed]
         is_data = is_value[typed].any() and not is_word[typed].any()
-        is_data = is_data and not _are_labels(list(compress(names, typed)), integers)
+        is_data = is_data and not _are_labels(
+            list(compress(names, typed)), grid.where(are_integers)[:width][typed]
+        )
         # A word that comes again among the numbers marks a missing one.
         is_header = not (is_value | (typed & is_word & recurs)).any()
         is_header = is_header and (is_word[typed].any() or not any(compress(names, typed)))

@@ -14,7 +14,7 @@ from batcher.structure import flatten
 
 Key = str | int
 
-STACKED_BYTES = 1 << 18  # at a time, so that the rows being filled stay in cache
+STACKED_BYTES = 1 << 20  # at a time, so that the rows being filled stay in cache
 
 
 class Selection:
@@ -83,7 +83,7 @@ class Selection:
         step = max(1024, STACKED_BYTES // stacked[:1].nbytes) if len(stacked) else 1
         for start in range(0, len(stacked), step):
             rows = slice(start, start + step)
-            np.stack([column[rows] for column in columns], axis=1, out=stacked[rows])
+            stacked[rows] = np.array([column[rows] for column in columns], stacked.dtype).T
         return stacked
 
 
