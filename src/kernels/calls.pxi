@@ -1,4 +1,4 @@
-# What is done around each call of a user's function, where a Python frame would double the cost.
+# What is done to each element on its way, where a Python frame would double the cost.
 
 cdef frozenset IMMUTABLE = frozenset(
     {bool, int, float, str, bytes, type(None), *np.sctypeDict.values()} - {np.void}
@@ -34,6 +34,30 @@ cpdef copy_nested(copy_other, int depth, value):
     if depth > 0 and kind is dict:
         return {key: copy_nested(copy_other, depth - 1, item) for key, item in value.items()}
     return copy_other(value, depth)
+
+
+cdef bint is_plain(cnp.ndarray array) noexcept:
+    """Whether it has what any framework can share: writable C order, and a usual real type."""
+    cdef int axis, kind = cnp.PyArray_TYPE(array)
+    for axis in range(cnp.PyArray_NDIM(array)):
+        # numpy calls an array contiguous whatever the stride of an axis of length 1.
+        if cnp.PyArray_STRIDE(array, axis) < 0:
+            return False
+        if cnp.PyArray_STRIDE(array, axis) & (cnp.PyArray_ITEMSIZE(array) - 1):
+            return False
+    return cnp.PyArray_ISCARRAY(array) and kind <= cnp.NPY_DOUBLE and kind != cnp.NPY_ULONGLONG
+
+
+cpdef map_plain_arrays(on_array, on_other, int depth, value):
+    """`on_array` of the plain arrays in `depth` levels of tuples and dicts, else `on_other`."""
+    kind = type(value)
+    if kind is np.ndarray and is_plain(<cnp.ndarray>value):
+        return on_array(value)
+    if depth > 0 and kind is tuple:
+        return tuple([map_plain_arrays(on_array, on_other, depth - 1, item) for item in value])
+    if depth > 0 and kind is dict:
+        return {k: map_plain_arrays(on_array, on_other, depth - 1, v) for k, v in value.items()}
+    return on_other(value)
 
 
 def call(function, element, *more):

@@ -21,6 +21,18 @@ def test_numbers_become_tensors_and_text_stays(dtype):
     assert_same(batch["name"], np.array(list("abc"), object))
 
 
+@pytest.mark.parametrize(
+    "view",
+    [np.flip, np.transpose, lambda x: x[:0:-1], lambda x: np.broadcast_to(x, (2, *x.shape))],
+    ids=["flipped", "transposed", "flipped and cut", "read-only"],
+)
+@pytest.mark.parametrize("width", [1, 2])
+def test_any_view_that_a_function_returns_becomes_a_tensor(view, width):
+    """The last batch has one row, which numpy calls contiguous even when its stride is negative."""
+    batches = Batcher(numbered((3, width), "float32"), 2).map(view)
+    assert [each.tolist() for each in batches.as_torch()] == [each.tolist() for each in batches]
+
+
 def test_single_rows_become_tensors():
     rows = Dataset.from_tensor_slices((np.eye(2), range(2))).as_torch()
     expected = list(zip(torch.eye(2).double(), torch.arange(2), strict=True))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from batcher._core import map_plain_arrays
 from batcher.arrays import NUMBERS, is_sparse
 from batcher.loop import Loop, Mark
 from batcher.ragged import Ragged
 from batcher.stages.base import Stage
-from batcher.structure import flatten
+from batcher.structure import DEEPEST, flatten
 from batcher.tables.base import Block
 from batcher.tables.mapped import Mapped
 
@@ -32,13 +34,14 @@ class AsTorch(Stage):
         self._torch = torch
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        share = self._tensor if self.device else self._torch.from_numpy
+        convert = partial(map, partial(map_plain_arrays, share, self._tensors, DEEPEST))
         for block in self.parent.blocks(loop, epoch, start):
-            yield Mapped(self._convert, [block], block.table.borrowed).whole(block.marks)
+            yield Mapped(convert, [block], block.table.borrowed).whole(block.marks)
 
-    def _convert(self, block: Block) -> Iterator[Any]:
-        for element in block:
-            tree, leaves = flatten(element)
-            yield tree.build(map(self._tensor, leaves))
+    def _tensors(self, value: Any) -> Any:
+        tree, leaves = flatten(value)
+        return tree.build(map(self._tensor, leaves))
 
     def _tensor(self, value: Any) -> Any:
         """A tensor holds its array, and so the memory, which is therefore never reused."""
@@ -47,8 +50,7 @@ class AsTorch(Stage):
             array = np.asarray(value)
             if array.dtype.char not in _SHARED_TYPES:
                 return value
-            flags = array.flags
-            if not (flags.carray and array.dtype.isnative) and not _viewable(array):
+            if not _viewable(array):
                 array = np.array(array, array.dtype.newbyteorder("="), order="C")
             value = torch.from_numpy(array.view(np.uint64) if array.dtype.char == "Q" else array)
         elif isinstance(value, Ragged) and value.values.dtype.char in _SHARED_TYPES:
