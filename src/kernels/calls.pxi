@@ -36,6 +36,24 @@ cpdef copy_nested(copy_other, int depth, value):
     return copy_other(value, depth)
 
 
+def stack_arrays(list arrays not None):
+    """`np.stack`, if all are contiguous plain bytes of one dtype and shape. Otherwise None."""
+    cdef cnp.ndarray first = <cnp.ndarray?>arrays[0], array
+    if first.dtype.hasobject or not first.nbytes:
+        return None
+    for array in arrays:
+        if array is None or not (
+            cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_SAMESHAPE(array, first)
+            and cnp.PyArray_EquivArrTypes(array, first)
+        ):
+            return None
+    cdef cnp.ndarray stacked = np.empty((len(arrays), *(<object>first).shape), first.dtype)
+    cdef int64_t i, size = first.nbytes
+    for i, array in enumerate(arrays):
+        memcpy(cnp.PyArray_BYTES(stacked) + i * size, cnp.PyArray_DATA(array), size)
+    return stacked
+
+
 cdef bint is_plain(cnp.ndarray array) noexcept:
     """Whether it has what any framework can share: writable C order, and a usual real type."""
     cdef int axis, kind = cnp.PyArray_TYPE(array)

@@ -55,14 +55,16 @@ cdef class Order:
 
     def to_array(self):
         cdef cnp.ndarray array = np.empty(self.length, np.int64)
-        cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(array)
+        self.read_all(<int64_t*>cnp.PyArray_DATA(array))
+        return array
+
+    cdef read_all(self, int64_t* rows):
         cdef int64_t start = 0
         while start < self.length:
             with nogil:
                 self.read(start, rows + start, min(self.length - start, <int64_t>SIGNAL_ROWS))
                 start += SIGNAL_ROWS
             PyErr_CheckSignals()
-        return array
 
 
 @cython.final
@@ -104,23 +106,38 @@ cdef class Listed(Order):
     cdef int64_t* rows
 
     def __init__(self, rows):
-        self.hold(np.require(rows, np.int64, "CA"))
+        cdef cnp.ndarray array = np.require(rows, np.int64, "CA").reshape(-1)
+        highest = int(array.view(np.uint64).max()) if len(array) else -1
+        if highest >> 63 > 0:
+            raise IndexError(f"{array.min()} is not a row number")
+        self.hold(array, highest + 1)
 
-    cdef hold(self, cnp.ndarray array):
-        cdef int64_t i, lowest = 0, highest = -1, length = cnp.PyArray_SIZE(array)
-        cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(array)
-        for i in range(length):
-            lowest = min(lowest, rows[i])
-            highest = max(highest, rows[i])
-        if lowest < 0:
-            raise IndexError(f"{lowest} is not a row number")
-        self.limit = <object>highest + 1
-        self.array, self.rows, self.length = array, rows, length
+    cdef hold(self, cnp.ndarray array, int64_t limit):
+        self.array, self.rows = array, <int64_t*>cnp.PyArray_DATA(array)
+        self.length, self.limit = len(array), limit
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         cdef int64_t i
         for i in range(count):
             values[i] = self.rows[values[i]]
+
+    cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
+        memcpy(rows, self.rows + start, count * sizeof(int64_t))
+
+
+def chain_orders(list orders not None):
+    """The numbers of one order after another. They are copied, so that it holds none of them."""
+    cdef tuple parts = tuple(orders)
+    cdef cnp.ndarray array = np.empty(sum([(<Order?>order).length for order in parts]), np.int64)
+    cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(array)
+    cdef int64_t limit = 0
+    for order in parts:
+        (<Order>order).read_all(rows)
+        rows += (<Order>order).length
+        limit = max(limit, (<Order>order).limit)
+    cdef Listed chained = Listed.__new__(Listed)
+    chained.hold(array, limit)
+    return chained
 
 
 @cython.final

@@ -11,7 +11,7 @@ def permutation(int64_t n, uint64_t key):
     cdef cnp.ndarray table = np.arange(n, dtype=np.int64)
     fisher_yates(<int64_t*>cnp.PyArray_DATA(table), n, key)
     cdef Listed order = Listed.__new__(Listed)
-    order.hold(table)
+    order.hold(table, n)
     return order
 
 

@@ -7,9 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from batcher._core import Listed, Order, Span
+from batcher._core import Order, Span
 from batcher.loop import Marks
 from batcher.snapshot import snapshot
 
@@ -81,7 +79,3 @@ class Block:
     def pick(self, positions: Order) -> Block:
         """The elements at `positions`, which have no marks yet."""
         return Block(self.table, self.rows.pick(positions))
-
-
-def chain_orders(orders: Sequence[Order]) -> Order:
-    return Listed(np.concatenate([order.to_array() for order in orders]))

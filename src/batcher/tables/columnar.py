@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from batcher._core import Gather, Order, Span, Tree
+from batcher._core import Gather, Order, Span, Tree, chain_orders
 from batcher.columns.base import Column, Plan
 from batcher.columns.convert import as_column
 from batcher.structure import NESTED, flatten, names, paths
-from batcher.tables.base import Block, Table, chain_orders
+from batcher.tables.base import Block, Table
 from batcher.tables.schema import Schema
 
 # Single rows are cut from batches of about this size.

@@ -7,10 +7,10 @@ from itertools import islice
 from time import monotonic
 from typing import Any, TypeVar
 
-from batcher._core import Order, Span
+from batcher._core import Order, Span, chain_orders
 from batcher.arguments import LARGEST
 from batcher.arrays import object_array
-from batcher.tables.base import Block, Table, chain_orders
+from batcher.tables.base import Block, Table
 from batcher.tables.columnar import Columns
 from batcher.tables.schema import Schema
 from batcher.tables.stacking import stack

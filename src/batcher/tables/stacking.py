@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._core import Order
+from batcher._core import Order, stack_arrays
 from batcher.arrays import NUMBERS, is_sparse, object_array, to_numpy
 from batcher.columns.base import Column, Spec
 from batcher.columns.dense import array_column
@@ -101,10 +101,7 @@ def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
     if issubclass(kind, NUMBERS):
         array = np.array(values)
         return array if array.dtype == np.dtype(kind) else None
-    if kind is np.ndarray and len(set(map(_type_of, values))) == 1:
-        first = values[0]
-        return np.array(values, first.dtype) if first.size and first.dtype != object else None
-    return None
+    return stack_arrays(values) if kind is np.ndarray else None
 
 
 def _stack_sparse(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
