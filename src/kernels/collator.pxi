@@ -1,5 +1,5 @@
 cdef enum:
-    LOOKAHEAD = 32  # row numbers that may be read past the end of a stretch, for prefetching
+    LOOKAHEAD = 96  # row numbers that may be read past the end of a stretch, for prefetching
 
 
 cdef struct Stretch:

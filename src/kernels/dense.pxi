@@ -3,7 +3,7 @@ from libc.stdlib cimport llabs
 from mmap import mmap
 
 cdef enum:
-    PREFETCH_BYTES = 1024  # of a long row; the hardware follows from there
+    PREFETCH_BYTES = 4096  # of the rows to come, or of a long one; the hardware follows from there
     # A batch this large leaves the cache before it is used, so its long rows go around it.
     UNCACHED_BATCH_BYTES = 1 << 22
     UNCACHED_ROW_BYTES = 1 << 14
@@ -72,7 +72,7 @@ cdef inline void prefetch_row(const char* row, int64_t size) noexcept nogil:
 
 
 cdef inline int64_t rows_ahead(int64_t run) noexcept nogil:
-    return 8 if run <= 512 else 2
+    return max(1, min(<int64_t>PREFETCH_BYTES // run, <int64_t>LOOKAHEAD))
 
 
 cdef void copy_wide(

@@ -1,3 +1,9 @@
+cdef enum:
+    # Rows to prefetch ahead by. A batch is measured and then copied, so these stay well within one.
+    OFFSETS_AHEAD = 16
+    VALUES_AHEAD = 8
+
+
 cdef class OffsetCollator(Collator):
     """A collator of rows that are ranges of values: row i is offsets[i] to offsets[i + 1]."""
 
@@ -20,7 +26,7 @@ cdef class OffsetCollator(Collator):
         cdef int64_t i, first, length, total = 0
         longest[0] = 0
         for i in range(stretch.count):
-            prefetch(self.offsets + stretch.rows[i + LOOKAHEAD])
+            prefetch(self.offsets + stretch.rows[i + OFFSETS_AHEAD])
             length = self.locate(stretch.rows[i], &first)
             total += length
             longest[0] = max(longest[0], length)
@@ -44,7 +50,7 @@ cdef class BoundsCollator(OffsetCollator):
         cdef int64_t i, first
         out[0] = 0
         for i in range(stretch.count):
-            prefetch(self.offsets + stretch.rows[i + LOOKAHEAD])
+            prefetch(self.offsets + stretch.rows[i + OFFSETS_AHEAD])
             out[i + 1] = out[i] + self.locate(stretch.rows[i], &first)
         for i in range(stretch.count, stretch.count + stretch.blank):
             out[i + 1] = out[i]
@@ -84,7 +90,7 @@ cdef class ValuesCollator(OffsetCollator):
         if not out:
             return
         for i in range(stretch.count):
-            self.prefetch_values(stretch, i + 4)
+            self.prefetch_values(stretch, i + VALUES_AHEAD)
             length = min(self.locate(stretch.rows[i], &first), total - done)
             self.values.write_span(out + done * width, first, length)
             done += length
@@ -141,7 +147,7 @@ cdef class PaddedCollator(ValuesCollator):
             return
         stretch.spills.size = width
         for i in range(stretch.count):
-            self.prefetch_values(stretch, i + 4)
+            self.prefetch_values(stretch, i + VALUES_AHEAD)
             length = self.locate(stretch.rows[i], &first)
             if length > width:
                 too_long[0] = stretch.rows[i]
