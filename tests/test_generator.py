@@ -153,3 +153,11 @@ for steps in (800, 2000):
     settled, later = map(int, run_python("-c", program).split())
     streamed_kilobytes = 2000 * 64  # a row is one kilobyte
     assert later - settled < streamed_kilobytes / 10
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_batches_keep_the_byte_order_of_their_rows(step):
+    row = np.arange(4, dtype=">i4")[::step]
+    assert_same(streamed([row, row]).batch(2).peek(), np.array([row, row], ">i4"))
+    batches = streamed([row, row, row, row[:1]]).padded_batch(2)
+    assert [batch.dtype for batch in batches] == [row.dtype] * 2

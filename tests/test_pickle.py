@@ -10,7 +10,7 @@ from helpers import DTYPES, LAYOUTS, as_lists, assert_same, numbered
 from hypothesis import given
 from resuming import loaded, saved_after
 
-from batcher import Batcher, Dataset
+from batcher import Batcher, DataError, Dataset
 
 SHAPE = (400, 8, 8)
 
@@ -107,5 +107,5 @@ def test_a_mapped_file_that_has_shrunk_or_gone_is_an_error(path):
     with pytest.raises(ValueError, match=path.name):
         pickle.loads(sent).to_arrays()
     path.unlink()
-    with pytest.raises(FileNotFoundError, match=path.name):
+    with pytest.raises(DataError, match=path.name):
         pickle.loads(sent).to_arrays()

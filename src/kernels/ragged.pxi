@@ -1,5 +1,6 @@
 cdef enum:
     # Rows to prefetch ahead by. A batch is measured and then copied, so these stay well within one.
+    # Neither may pass LOOKAHEAD, which is as far as the row numbers go.
     OFFSETS_AHEAD = 16
     VALUES_AHEAD = 8
 

@@ -90,8 +90,9 @@ class TransformedColumn(Column):
         return result
 
     def concatenate(self, batches: list[Any]) -> Any:
-        dense = self.spec.kind == "dense"
-        return np.concatenate(batches) if dense else self.column.concatenate(batches)
+        if self.spec.kind == "dense":
+            return np.concatenate(batches, dtype=self.spec.dtype)
+        return self.column.concatenate(batches)
 
     def split(self, batch: Any) -> Iterable[Any]:
         return self.column.split(batch)

@@ -1,10 +1,11 @@
-"""Arrays that are views of a file, which are pickled by its path."""
+"""Arrays that are views of a file, which are pickled by its path and watched for shrinking."""
 
 from __future__ import annotations
 
 import mmap
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,16 +29,26 @@ class ByPath:
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.array, self.whole = array, memmap_under(array)
-        self.path = self.identity = None
+        self.path = self.identity = self.map = None
         if self.whole is None or not array.size:
             return
         # While it is exported, closing the map is an error instead of a later crash.
-        self.export = memoryview(self.whole.base)  # type: ignore[arg-type]
+        self.map = cast(mmap.mmap, self.whole.base)
+        self.export, self.file_size = memoryview(self.map), self.map.size()
         if self.whole.mode != "c":  # whose changes are not in its file
             self.path = self.whole.filename and os.fspath(self.whole.filename)
             self.identity = _identity(self.path)
 
+    def check(self) -> None:
+        """Reading a map past the end of its file would kill the process."""
+        if self.map is not None and (size := self.map.size()) < self.file_size:
+            raise DataError(
+                f"{self.path or 'a memory-mapped file'} has shrunk from {self.file_size} to {size} "
+                "bytes since the dataset was made; map the file and make the dataset again"
+            )
+
     def __reduce__(self) -> tuple[Any, ...]:
+        self.check()
         array, whole = self.array, self.whole
         once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
         if once.size < array.size:
@@ -54,6 +65,24 @@ class ByPath:
             _sample(whole),
             *layout,
         )
+
+
+class Call:
+    """Is unpickled as `function(*arguments)`."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.function, self.arguments
+
+
+def maps_in(source: Any) -> list[ByPath]:
+    """The mapped arrays in a column's `source`."""
+    if isinstance(source, ByPath):
+        return [] if source.map is None else [source]
+    parts = source.arguments if isinstance(source, Call) else source
+    return [each for part in parts for each in maps_in(part)] if type(parts) is tuple else []
 
 
 def _sample(mapped: NDArray[Any]) -> str:
@@ -82,6 +111,8 @@ def reopen(
     offset: int,
     strides: tuple[int, ...],
 ) -> NDArray[Any]:
+    if not os.path.exists(path):
+        raise DataError(f"{path} has been removed since the dataset was pickled; put it back")
     mapped = np.memmap(path, mode="r") if os.path.getsize(path) == size else None
     if mapped is None or _sample(mapped[start : start + length]) != sample:
         raise DataError(f"{path} has changed since the dataset was pickled; make the dataset again")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from batcher._core import BoundsCollator, ValuesCollator
 from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.memmap import ByPath
+from batcher.columns.memmap import ByPath, Call
 from batcher.ragged import Ragged, offsets_of
 from batcher.scaling import Scaling
 
@@ -39,13 +38,3 @@ class RaggedColumn(Column):
 
     def cast(self, scaling: Scaling) -> Column:
         return RaggedColumn(self.values.cast(scaling), self.offsets)
-
-
-class Call:
-    """Is unpickled as `function(*arguments)`."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.function, self.arguments

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.dense import TransformedColumn, array_column
-from batcher.columns.ragged import Call, RaggedColumn
+from batcher.columns.memmap import Call
+from batcher.columns.ragged import RaggedColumn
 from batcher.ragged import checked_offsets
 from batcher.scaling import Scaling
 

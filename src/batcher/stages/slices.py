@@ -6,6 +6,7 @@ from typing import Any
 
 from batcher.arrays import is_instance
 from batcher.columns.convert import as_column
+from batcher.columns.memmap import maps_in
 from batcher.loop import Loop
 from batcher.stages.base import Counting, Form
 from batcher.structure import flatten
@@ -21,6 +22,7 @@ class Slices(Counting):
         self._table = table = Columns.of(data)
         self.length, self.indexed = len(table.numbers), True
         self.form = Form(table.tree, table.specs)
+        self._maps = [each for column in table.columns for each in maps_in(column.source)]
         leaves = enumerate(flatten(data)[1])
         self._tensors = {
             at: each.detach() for at, each in leaves if is_instance(each, "torch", "Tensor")
@@ -46,6 +48,8 @@ class Slices(Counting):
         return {"rows": self.length}
 
     def select(self, loop: Loop, epoch: int) -> list[Block]:
+        for each in self._maps:
+            each.check()
         return [self.table.whole()]
 
 

@@ -59,8 +59,8 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     like = schema.specs.get(name) if typed is None else Spec(*_type_of(typed))
     if typed is None and schema.shapes == "none":
         # The sample is in no row. It is there to say what pads this column.
-        dtypes = (a.dtype for a, v in zip(arrays, values, strict=True) if not isinstance(v, list))
-        untyped = np.empty(0, next(dtypes, UNTYPED))
+        own = (a.dtype for a, v in zip(arrays, values, strict=True) if not isinstance(v, list))
+        untyped = np.empty(0, next(own, UNTYPED))
         return RaggedColumn(
             array_column(schema.samples.get(name, untyped)), np.zeros(len(arrays) + 1, np.int64)
         )
@@ -77,14 +77,15 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
         schema.admit_column(name, spec, numbers[i])
         if spec.shape != first.shape and schema.shapes != "none":
             raise shape_error(name, first, spec, numbers[i])
-    shapes = {shape for shape, _ in types}
+    shapes, dtypes = map(set, zip(*types, strict=True))
+    # Only the width of text can differ. Left to itself, numpy would make the byte order native.
+    dtype = first.dtype if len(dtypes) == 1 else np.result_type(*dtypes)
     if len(shapes) == 1:
-        return array_column(np.stack(arrays))
+        return array_column(np.stack(arrays, dtype=dtype))
     if len({shape[1:] for shape in shapes}) == 1:
         offsets = offsets_of(list(map(len, arrays)))
-        return RaggedColumn(array_column(np.concatenate(arrays)), offsets)
-    widest = np.result_type(*{dtype for _, dtype in types})
-    return UnevenColumn([array.astype(widest, copy=False) for array in arrays])
+        return RaggedColumn(array_column(np.concatenate(arrays, dtype=dtype)), offsets)
+    return UnevenColumn([array.astype(dtype, copy=False) for array in arrays])
 
 
 def _first_of_each(values: list[Any]) -> list[int]:
