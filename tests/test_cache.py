@@ -98,3 +98,14 @@ def test_many_ragged_and_sparse_rows_come_whole():
     assert np.array_equal(rows.values, ragged.values)
     assert np.array_equal(rows.lengths, lengths)
     assert np.array_equal(cells.toarray().ravel(), lengths)
+
+
+def test_a_state_cannot_move_rows_into_a_part_that_is_cached():
+    def parts():
+        rows = Dataset.range(100).shuffle(reshuffle_each_iteration=False)
+        return rows.take(80), rows.skip(80).cache()
+
+    train, validation = parts()
+    with pytest.raises(ValueError, match="seed"):
+        loaded(saved_after(1, parts()[0]), train)
+    assert sorted([*train, *validation]) == [*range(100)]

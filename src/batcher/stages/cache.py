@@ -69,6 +69,8 @@ def cache(stage: Stage, loop: Loop) -> Cache:
     facts |= {"batch_axes": stage.batch_axes, "masks": stage.masks, "earlier": lineage(stage)}
 
     blocks = _whole_pass(stage, loop, "cached")
+    for seed in stage.seeds:  # a state's seed would move the uncached rows from under these
+        seed.pinned = True
     if not blocks:
         boxed = stage.form is None or bool(stage.batch_axes)
         return Cache([] if boxed else _no_rows(stage.form, False), boxed, facts)
