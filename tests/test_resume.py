@@ -37,6 +37,7 @@ ENDINGS = {
     "rows": lambda rows: rows,
     "repeat": lambda rows: rows.repeat(2),
     "endless repeat": lambda rows: rows.repeat().take(14),
+    "subsets of subsets": lambda rows: rows.repeat(9).take(40).batch(2).take(17).shard(1, 0),
     "batch": lambda rows: rows.batch(3).repeat(2),
     "batch across epochs": lambda rows: rows.repeat(2).batch(3),
     "dropped remainder": lambda rows: rows.batch(3, drop_remainder=True).repeat(2),
@@ -232,3 +233,40 @@ def test_the_rule_for_the_last_batch_may_change():
     assert rows_of(loaded(state, loader())) == rest
     assert rows_of(loaded(state, loader(7, drop_last=True))) == rest[:56]
     assert rows_of(rows[mask] for rows, mask in loaded(state, loader(pad_last=True))) == rest
+
+
+SUBSETS = {
+    "take": (lambda rows: rows.take(900), slice(900)),
+    "skip": (lambda rows: rows.skip(7), slice(7, None)),
+    "shard": (lambda rows: rows.shard(3, 1), slice(1, None, 3)),
+    "all": (lambda rows: rows.skip(7).shard(3, 1).take(300), slice(8, 908, 3)),
+}
+
+
+@pytest.mark.parametrize("name", SUBSETS)
+def test_a_subset_of_many_epochs_replays_only_the_current_one(name):
+    subset, kept = SUBSETS[name]
+    passes = []
+
+    def build():
+        rows = Dataset.from_generator(lambda: passes.append(1) or range(20))
+        return subset(rows.batch(2).repeat(100))
+
+    expected = ([[n, n + 1] for n in range(0, 20, 2)] * 100)[kept]
+    resumed = loaded(saved_after(250, build()), build())
+    passes.clear()
+    assert resumed.peek().tolist() == expected[250]
+    assert len(passes) <= 2
+    assert as_lists(resumed) == expected[250:]
+
+
+def test_a_take_after_prefetch_does_not_compute_the_steps_before_the_position():
+    calls = []
+
+    def build():
+        return loader(epochs=None).map(lambda batch: calls.append(1) or batch).prefetch(2).take(999)
+
+    resumed = loaded(saved_after(520, build()), build())
+    calls.clear()
+    assert resumed.peek().tolist() == epoch(40)[:8]
+    assert len(calls) < 20

@@ -9,10 +9,22 @@ from batcher.seeds import Seed
 
 
 class Mark(NamedTuple):
-    """The place just after an element: `offset` elements into the pass that began at `epoch`."""
+    """The place just after an element: `offset` elements into the pass that began at `epoch`.
+
+    `inner` is the same place in the parent, from a stage that can go on there without a replay.
+    """
 
     epoch: int
     offset: int
+    inner: Mark | None = None
+
+    @staticmethod
+    def of(numbers: list[int]) -> Mark:
+        epoch, offset, *rest = numbers
+        return Mark(epoch, offset, Mark.of(rest) if rest else None)
+
+    def numbers(self) -> list[int]:
+        return [self.epoch, self.offset, *(self.inner.numbers() if self.inner else ())]
 
 
 class Marks(NamedTuple):
@@ -21,12 +33,20 @@ class Marks(NamedTuple):
     epoch: int
     start: int
     step: int = 1
+    inner: Marks | None = None
 
     def after(self, count: int) -> Mark:
-        return Mark(self.epoch, self.start + count * self.step)
+        inner = self.inner and self.inner.after(count)
+        return Mark(self.epoch, self.start + count * self.step, inner)
 
     def skip(self, count: int) -> Marks:
-        return Marks(self.epoch, self.start + count * self.step, self.step)
+        inner = self.inner and self.inner.skip(count)
+        return Marks(self.epoch, self.start + count * self.step, self.step, inner)
+
+    def every(self, count: int) -> Marks:
+        """The marks of the last of every `count` elements."""
+        inner = self.inner and self.inner.every(count)
+        return Marks(self.epoch, self.start, self.step * count, inner)
 
 
 class Stats(NamedTuple):
@@ -46,7 +66,9 @@ class Loop(Progress):
 
     def __init__(self) -> None:
         self.seeds: dict[Seed, int] = {}  # kept, whatever is loaded while the loop runs
-        self.demands: dict[object, int] = {}  # how many elements each stage is asked for at a time
+        # How many elements each stage is asked for at a time, by its id. Threads hold their loop,
+        # so if that held a stage, and its function the iterator, the iterator would never close.
+        self.demands: dict[int, int] = {}
 
     @property
     def mark(self) -> Mark | None:

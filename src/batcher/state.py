@@ -5,7 +5,8 @@ Version 1 has these fields. Every later release has to load it.
 chain   the stages, with the arguments that the position depends on
 seeds   the seed of each stage that takes one from a state
 loop    null between loops; otherwise the `epoch` it began at, its `span` of epochs, and the
-        `mark` of the last element handed out, null before the first
+        `mark` of the last element handed out, null before the first. A mark is an epoch and an
+        offset, and another such pair for each take, skip and shard that it came through
 next    the epoch of the following loop
 check   a hash of the other fields
 """
@@ -32,7 +33,7 @@ FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
 def save_state(stage: Stage, tracker: Tracker) -> dict[str, Any]:
     epoch, mark = tracker.position()
     used = tracker.latest.seeds if tracker.latest and epoch is not None else {}
-    loop = {"epoch": epoch, "span": stage.span, "mark": mark and list(mark)}
+    loop = {"epoch": epoch, "span": stage.span, "mark": mark and mark.numbers()}
     state = {
         "version": VERSION,
         "chain": fingerprint(stage),
@@ -49,7 +50,7 @@ def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
     _check_same_chain(stage, state)
     position, next_epoch = Position(), state["next"]
     if (loop := state["loop"]) is not None:
-        position = Position(loop["epoch"], loop["mark"] and Mark(*loop["mark"]))
+        position = Position(loop["epoch"], loop["mark"] and Mark.of(loop["mark"]))
         if position.mark is not None:
             stage.remaining(loop["epoch"], position.mark)
         if loop["span"] != stage.span:  # the final repeat has another count
@@ -75,11 +76,11 @@ def _is_counts(values: Any) -> bool:
     return isinstance(values, list) and all(map(_is_count, values))
 
 
-def _is_loop(loop: Any) -> bool:
+def _is_loop(loop: Any, stages: int) -> bool:
     if not isinstance(loop, dict) or loop.keys() != {"epoch", "span", "mark"}:
         return loop is None
     mark = loop["mark"]
-    marked = mark is None or (_is_counts(mark) and len(mark) == 2)
+    marked = mark is None or (_is_counts(mark) and len(mark) in range(2, 2 * stages + 1, 2))
     return marked and _is_counts([loop["epoch"], loop["span"]])
 
 
@@ -98,7 +99,7 @@ def _check_intact(state: Any) -> None:
     sound = {
         "chain": isinstance(chain, list) and all(isinstance(each, str) for each in chain),
         "seeds": _is_counts(state["seeds"]),
-        "loop": _is_loop(state["loop"]),
+        "loop": isinstance(chain, list) and _is_loop(state["loop"], len(chain)),
         "next": _is_count(state["next"]),
     }
     for name, is_sound in sound.items():
@@ -121,5 +122,5 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
         if seed.pinned and seed.value != value:
             raise ValueError(
                 f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "
-                "pass that seed. seed=None takes the state's, but not at or before a split"
+                "pass that seed. seed=None takes the state's, but not at or before a split or cache"
             )

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import resource
 import threading
+import weakref
 from importlib.metadata import version
 
 import numpy as np
@@ -42,6 +43,37 @@ def test_abandoned_loops_leave_no_threads_or_descriptors(name):
     before = threads(), descriptors()
     abandon(dataset, 10)
     assert eventually(lambda: threads() <= before[0] and descriptors() <= before[1])
+
+
+class Trainer:
+    """Holds an iterator whose function holds it."""
+
+    def __init__(self, build):
+        self.batches = iter(build(self.augment))
+        next(self.batches)
+
+    def augment(self, *batch):
+        return batch
+
+
+CYCLES = {
+    "prefetch": lambda fn: Dataset.range(1000).map(fn).prefetch(2),
+    "threaded map": lambda fn: Dataset.range(1000).map(fn, 2),
+    "stream": lambda fn: batches_of("tfrecord stream").map(fn),
+}
+
+
+@pytest.mark.parametrize("name", CYCLES)
+@isolated
+def test_a_loop_abandoned_in_a_reference_cycle_is_collected(name):
+    before = threads(), descriptors()
+    trainers = [weakref.ref(Trainer(CYCLES[name])) for _ in range(5)]
+
+    def all_gone():
+        gc.collect()
+        return not any(each() for each in trainers) and (threads(), descriptors()) == before
+
+    assert eventually(all_gone)
 
 
 @pytest.mark.memory

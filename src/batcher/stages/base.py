@@ -77,7 +77,7 @@ class Stage(ABC):
         """The blocks of `loop`, whose consumer takes `demand` elements at a time."""
         loop.seeds = {seed: seed.value for seed in self.seeds}
         for stage in reversed(self.chain()):
-            loop.demands[stage], demand = demand, stage.demand(demand)
+            loop.demands[id(stage)], demand = demand, stage.demand(demand)
         return self.blocks(loop, loop.epoch, loop.start)
 
     def demand(self, elements: int) -> int:
@@ -127,9 +127,9 @@ class Counting(Stage):
             )
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
-        if mark.epoch != epoch or (self.length is not None and mark.offset > self.length):
-            raise ValueError(f"the state is damaged: {self!r} has no position {list(mark)}")
-        return None if self.length is None else self.length - mark.offset
+        if mark.inner:
+            raise no_position(self, mark)
+        return counted_after(self, epoch, mark)
 
 
 class Uncounted(Counting):
@@ -155,6 +155,17 @@ class Keys:
 
     def key(self, loop: Loop, epoch: int) -> int:
         return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
+
+
+def counted_after(stage: Stage, epoch: int, mark: Mark) -> int | None:
+    """`remaining`, for a stage whose marks count its elements."""
+    if mark.epoch != epoch or (stage.length is not None and mark.offset > stage.length):
+        raise no_position(stage, mark)
+    return None if stage.length is None else stage.length - mark.offset
+
+
+def no_position(stage: Stage, mark: Mark) -> ValueError:
+    return ValueError(f"the state is damaged: {stage!r} has no position {mark.numbers()}")
 
 
 def lineage(stage: Stage | None) -> list[str]:

@@ -94,8 +94,7 @@ class Batch(Stage):
                 partial = []
             count, rest = divmod(len(block), size)
             if count:
-                marks = block.marks
-                yield block.slice(0, count * size), count, marks._replace(step=marks.step * size)
+                yield block.slice(0, count * size), count, block.marks.every(size)
             if rest:
                 partial, missing = [block.slice(count * size)], size - rest
         if partial and not self.drop:
@@ -103,5 +102,4 @@ class Batch(Stage):
 
 
 def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:
-    end = blocks[-1].marks.after(len(blocks[-1]))
-    return join(blocks), 1, Marks(end.epoch, end.offset - 1)
+    return join(blocks), 1, blocks[-1].marks.skip(len(blocks[-1]) - 1)

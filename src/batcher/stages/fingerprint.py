@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from batcher.stages.base import Counting, Stage, spell
+from batcher.stages.subset import Subset
 
 
 def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
@@ -22,6 +23,6 @@ def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
             settings = {}
         if each.name != "prefetch" and not (elastic and each.name == "distribute"):
             entries.append(spell(each.name, settings))
-        elastic = elastic and not is_batch and not isinstance(each, Counting)
+        elastic = elastic and not is_batch and not isinstance(each, Counting | Subset)
         later.add(each.name)
     return entries[::-1]

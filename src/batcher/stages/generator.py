@@ -29,7 +29,7 @@ class FromGenerator(Uncounted):
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         rows, count = iter(self.fn()), 0
-        for run in in_lists(map(snapshot, rows), loop.demands[self]):
+        for run in in_lists(map(snapshot, rows), loop.demands[id(self)]):
             yield Objects(run, Span(range(count, count + len(run)))).whole()
             count += len(run)
         if count:

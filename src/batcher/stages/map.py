@@ -59,7 +59,7 @@ class Map(Stage):
 
         def make(blocks: Iterator[Block]) -> Iterator[list[Any]]:
             inputs = (self.inputs(*self.sources(loop, block)) for block in blocks)
-            return in_lists(results(chain.from_iterable(inputs)), loop.demands[self])
+            return in_lists(results(chain.from_iterable(inputs)), loop.demands[id(self)])
 
         def apply(*sources: Block) -> Iterator[Any]:
             return results(self.inputs(*sources))
@@ -85,7 +85,7 @@ class RandomMap(Map):
         self.varies = True
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
-        epoch, start, step = block.marks
+        epoch, start, step, _ = block.marks
         key = np.uint64(derive_key(self.keys.key(loop, epoch), *self.branch))
         offsets = range(start + step, start + step * len(block) + 1, step)
         return [block, Columns.of((np.broadcast_to(key, len(block)), offsets)).whole()]

@@ -8,7 +8,7 @@ from typing import Any
 
 from batcher.arguments import optional_integer
 from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage
+from batcher.stages.base import Stage, no_position
 from batcher.tables.base import Block
 
 # The passes that an endless repeat claims, so that the next loop has epochs of its own.
@@ -38,7 +38,7 @@ class Repeat(Stage):
     def remaining(self, epoch: int, mark: Mark) -> int | None:
         parent = self.parent
         if mark.epoch < epoch or not parent.span:
-            raise ValueError(f"the state is damaged: {self!r} has no position {list(mark)}")
+            raise no_position(self, mark)
         done = (mark.epoch - epoch) // parent.span
         rest = parent.remaining(epoch + done * parent.span, mark)
         if self.count is None or rest is None or parent.length is None:

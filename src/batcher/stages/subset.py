@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from batcher.arguments import integer
-from batcher.loop import Loop
-from batcher.stages.base import Counting, Stage, require_seeded
+from batcher.loop import Loop, Mark, Marks
+from batcher.stages.base import Stage, counted_after, no_position, require_seeded
 from batcher.tables.base import Block
 
 
-class Subset(Counting):
-    """The parent's elements `[start:stop:step]`."""
+class Subset(Stage):
+    """The parent's elements `[start:stop:step]`.
+
+    Its marks count its elements, and carry the parent's: one pass may span many epochs of a
+    `repeat`, which a resume must not replay.
+    """
 
     parent: Stage
 
@@ -30,16 +34,25 @@ class Subset(Counting):
     def demand(self, elements: int) -> int:
         return elements if self.stop is None else max(1, min(elements, self.stop))
 
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        if self.stop == 0:
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        if not (mark.inner and mark.offset):
+            raise no_position(self, mark)
+        self.parent.remaining(epoch, mark.inner)
+        return counted_after(self, epoch, mark)
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        count, step = start.offset if start else 0, self.step
+        seen = self.start + (count - 1) * step + 1 if count else 0
+        if self.stop is not None and seen >= self.stop:
             return
-        wanted, seen = self.start, 0
-        for block in self.parent.blocks(loop, epoch, None):
-            stop = None if self.stop is None else self.stop - seen
-            rows = block.rows.slice(wanted - seen, stop, self.step)
-            yield Block(block.table, rows)
-            wanted += len(rows) * self.step
-            seen += len(block)
+        for block in self.parent.blocks(loop, epoch, start and start.inner):
+            loop.check_open()
+            first = self.start + count * step - seen
+            rows = block.rows.slice(first, None if self.stop is None else self.stop - seen, step)
+            if rows.length:
+                inner = block.marks.skip(first + 1 - step).every(step)
+                yield Block(block.table, rows, Marks(epoch, count, 1, inner))
+            count, seen = count + rows.length, seen + len(block)
             if self.stop is not None and seen >= self.stop:
                 return
 
