@@ -18,7 +18,7 @@ TABLE = """\
 
 
 def read(files):
-    return read_csv(files, columns=([0, 1, 2, 3], 4), record_defaults=[[1]] * 5)
+    return read_csv(files, columns=([0, 1, 2, 3], 4), record_defaults=[[1]] * 5, header=False)
 
 
 def batches_of(rows):

@@ -50,7 +50,7 @@ def main(folder):
 
     columns = {"label": 0, "image": list(range(1, RECORD.itemsize))}
     files = filename_queue(folder / "*.csv")
-    show("CSV", read_csv(files, columns, record_defaults=0, num_parallel_reads=2))
+    show("CSV", read_csv(files, columns, record_defaults=0, header=False, num_parallel_reads=2))
 
     files = filename_queue(folder / "*.tfrecord")
     show("TFRecord", read_tfrecord(files, FEATURES, num_parallel_reads=2))

@@ -256,6 +256,20 @@ def test_dynamic_pad_fills_each_batch_to_its_longest_row(source, shapes):
     assert_same(list(batches), [padded(rows[:3]), padded(rows[3:6])])
 
 
+def test_shapes_are_checked_before_padding():
+    with pytest.raises(ValueError, match="shapes"):
+        list(tf1.batch(streamed([np.ones(3), np.ones(1)]), 2, shapes=[[3]], dynamic_pad=True))
+
+
+def test_batches_with_shapes_can_be_distributed():
+    batches = tf1.batch(in_order(X).map(np.negative), 2, shapes=[[2]]).distribute(1, 2)
+    assert_same(batches.to_arrays(), -X[1::2])
+
+
+def test_a_range_is_an_example_like_any_sequence():
+    assert tf1.batch([range(3)], 2).peek().tolist() == [[0, 1, 2]] * 2
+
+
 # The engine beneath
 
 

@@ -15,19 +15,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from batcher._core import Tree
 from batcher.arguments import describe, flag, integer, optional_integer
 from batcher.arrays import as_array
 from batcher.dataset import Dataset
 from batcher.errors import OutOfRangeError
 from batcher.readers.files import as_path, find_paths
+from batcher.stages.shapes import CheckShapes, check_shapes
 from batcher.stages.unwrap import Unwrap, unwrapped
-from batcher.structure import flatten, match, names, parse_shape
+from batcher.structure import flatten, names
 
 __all__ = [
     "OutOfRangeError",
@@ -208,7 +207,8 @@ def _rows(tensors: Any, enqueue_many: bool) -> Dataset:
 
 
 def _copies(example: Any, name: str) -> Any:
-    is_array = hasattr(example, "__array__") and not isinstance(example, str | bytes)
+    is_text = isinstance(example, str | bytes)
+    is_array = isinstance(example, range) or (hasattr(example, "__array__") and not is_text)
     row = as_array(np.asanyarray(example)[None] if is_array else [example], name)
     return np.broadcast_to(row, (_EXAMPLE_COPIES, *row.shape[1:]))
 
@@ -218,42 +218,11 @@ def _batch(
 ) -> Dataset:
     drop = not flag("allow_smaller_final_batch", allow_smaller)
     threads, form = integer("num_threads", num_threads, 1), rows._stage.form
-    if form is not None:
-        _check_shapes(form.tree, [spec.shape for spec in form.specs], shapes, pads)
+    if shapes is not None and form is not None:
+        check_shapes(form.tree, [spec.shape for spec in form.specs], shapes, pads)
+    elif shapes is not None:
+        rows = Dataset._of(CheckShapes(rows._stage, shapes, pads), rows)
     if form is None or unwrapped(form.tree) is not form.tree:
         rows = Dataset._of(Unwrap(rows._stage), rows)
     batching = rows.padded_batch if pads else rows.batch
-    batches = batching(size, drop_remainder=drop, num_threads=threads)
-    if form is None and shapes is not None:
-        batches = batches.map(partial(_check_batch, shapes, pads))
-    return _queue(batches)
-
-
-def _check_batch(shapes: Any, pads: bool, *parts: Any) -> Any:
-    """Check the shapes that were not known in advance. Pickles name this function."""
-    element = parts[0] if len(parts) == 1 else parts
-    tree, leaves = flatten(element)
-    _check_shapes(tree, [leaf.shape[1:] for leaf in leaves], shapes, pads)
-    return element
-
-
-def _check_shapes(tree: Tree, found: list[tuple[int | None, ...]], shapes: Any, pads: bool) -> None:
-    if shapes is None:
-        return
-    if tree.leaf_count == 1 and isinstance(shapes, list | tuple):
-        given = list(shapes) if any(isinstance(s, Iterable) for s in shapes) else [shapes]
-        if len(given) != 1:
-            raise ValueError(f"shapes must have one shape for the one array, got {shapes}")
-    else:
-        # TF1 takes a list for a dict too, in the order of the sorted keys.
-        if tree.keys and isinstance(shapes, list | tuple) and len(shapes) == len(tree.keys):
-            shapes = dict(zip(sorted(tree.keys, key=str), shapes, strict=True))
-        given = match(tree, shapes, "shapes")
-    for name, actual, each in zip(names(tree), found, given, strict=True):
-        shape = parse_shape(each, f"shapes for {name}")
-        if None in shape and not pads:
-            raise ValueError(f"shapes gives {name} the open shape {shape}; pass dynamic_pad=True")
-        if len(shape) != len(actual) or any(
-            n not in (None, m) for n, m in zip(shape, actual, strict=True)
-        ):
-            raise ValueError(f"shapes gives {name} shape {shape}, but its rows have shape {actual}")
+    return _queue(batching(size, drop_remainder=drop, num_threads=threads))
