@@ -1,8 +1,10 @@
 """Parquet keeps its types, and its lists are `Ragged`."""
 
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -121,3 +123,36 @@ def test_many_blocks(stream):
     columns = {"x": values, "list": pa.ListArray.from_arrays(offsets, values[: offsets[-1]])}
     dataset = read_parquet(save("t.parquet", columns, row_group_size=250_001), stream=stream)
     assert_rows(dataset, {"x": values, "list": Ragged(values[: offsets[-1]], offsets)})
+
+
+def tensors(array):
+    return pa.FixedShapeTensorArray.from_numpy_ndarray(array)
+
+
+def test_a_tensor_whose_axes_are_stored_in_another_order_is_refused(stream):
+    path = save("t.parquet", {"x": tensors(np.arange(12).reshape(2, 3, 2).transpose(0, 2, 1))})
+    with refused(path, "'x'", "axes"):
+        read_parquet(path, stream=stream).to_arrays()
+
+
+def unregistered(unit):
+    """A period, as a process that has not imported pandas sees it."""
+    metadata = {"ARROW:extension:name": "other.period", "ARROW:extension:metadata": unit}
+    return pa.table([[600]], pa.schema([pa.field("x", pa.int64(), metadata=metadata)]))
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        [{"x": tensors(np.zeros((1, 2, 3)))}, {"x": tensors(np.zeros((1, 3, 2)))}],
+        [{"x": [Decimal("1.5")]}, {"x": [{"a": 1}]}],
+        [pd.DataFrame({"x": pd.period_range("2020", periods=2, freq=unit)}) for unit in "MD"],
+        [unregistered("M"), unregistered("D")],
+    ],
+    ids=["tensors", "objects", "periods", "unregistered"],
+)
+def test_files_that_store_different_things_alike_are_refused(tables, stream):
+    a, b = save("a.parquet", tables[0]), save("b.parquet", tables[1])
+    assert len(list(read_parquet([a, a], stream=stream))) == 2 * len(pa.table(tables[0]))
+    with refused(a, b, "'x'"):
+        read_parquet([a, b], stream=stream).to_arrays()

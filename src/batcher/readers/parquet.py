@@ -71,10 +71,17 @@ class ParquetReader(Reader):
         for name in self.names.values():
             if schema.names.count(name) > 1:
                 raise DataError(f"{file.path}: several columns are named {name!r}")
-            ours, theirs = self.schema.field(name).type, schema.field(name).type
-            if theirs not in (ours, pa.null()) and _type_of(ours) != _type_of(theirs):
+            ours, theirs = map(_declared, (self.schema.field(name), schema.field(name)))
+            if theirs not in (ours, (pa.null(), "")) and _meaning(*ours) != _meaning(*theirs):
                 raise DataError(
-                    f"{file.path}: column {name!r} is {theirs}, but {ours} in {self.first.path}"
+                    f"{file.path}: column {name!r} is {theirs[0]}{theirs[1]}, but "
+                    f"{ours[0]}{ours[1]} in {self.first.path}"
+                )
+            axes = getattr(theirs[0], "permutation", None) or []
+            if axes != sorted(axes):
+                raise DataError(
+                    f"{file.path}: column {name!r} holds tensors whose axes are stored in the "
+                    f"order {axes}; write them from a C-contiguous array"
                 )
 
     def _note_nulls(self, batches: Iterable[dict[int, Any]]) -> None:
@@ -172,11 +179,22 @@ def _blank(arrow_type: Any) -> str | bytes | None:
     return "" if "string" in name else b"" if "binary" in name else None
 
 
-def _type_of(arrow_type: Any) -> tuple[Any, ...]:
-    """What is left of a type after conversion: `string` and `large_string` are the same."""
+def _declared(field: Any) -> tuple[Any, str]:
+    """A column's type, and the parameters of an extension that pyarrow has not been told of."""
+    parameters = (field.metadata or {}).get(b"ARROW:extension:metadata", b"")
+    return field.type, parameters.decode(errors="replace")
+
+
+def _meaning(arrow_type: Any, parameters: str) -> tuple[Any, ...]:
+    """What files must agree on. `string` and `large_string` are the same, but not two periods."""
     array = pa.nulls(0, arrow_type)
     items = _items(array)
-    return _is_list(array), _blank(items.type), _convert_items(items, False).dtype
+    kind, blank = items.type, _blank(items.type)
+    outer_and_inner = arrow_type, getattr(arrow_type, "value_type", None)
+    extensions = [each for each in outer_and_inner if isinstance(each, pa.BaseExtensionType)]
+    objects = blank, pa.types.is_nested(kind), pa.types.is_decimal(kind)
+    dtype = _convert_items(items, False).dtype
+    return _is_list(array), dtype, objects, blank is None and (extensions, parameters)
 
 
 def _convert(array: Any, nullable: bool) -> Any:
