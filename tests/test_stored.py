@@ -8,6 +8,8 @@ of this module, so those keep their names and meanings.
 import json
 import os
 import pickle
+import shutil
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -23,9 +25,16 @@ STORED = TESTS / "stored"
 BIRDS = TESTS / "files" / "data"
 
 
+def copy_of_birds(folder):
+    """With the times that the pickles hold, which a checkout does not keep."""
+    for path in BIRDS.iterdir():
+        os.utime(shutil.copy(path, folder), (10**9, 10**9))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def _beside_the_files(monkeypatch):
-    monkeypatch.chdir(BIRDS)
+def _beside_the_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(copy_of_birds(tmp_path))
 
 
 def usual():
@@ -115,8 +124,13 @@ READERS = {
 }
 
 
+def checked_queue():
+    queue = tf1.range_input_producer(9, num_epochs=2, seed=15).map(with_square)
+    return tf1.batch(queue, 2, shapes=[[], []]).skip(1).shard(1, 0)
+
+
 def file_queue(name):
-    """A queue holds relative names and no file's time, so its pickle loads in any checkout."""
+    """A queue holds relative names, so its pickle loads in any checkout."""
     return tf1.batch(READERS[name](tf1.string_input_producer([name], num_epochs=6, seed=14)), 2)
 
 
@@ -130,6 +144,7 @@ CASES = ROW_NUMBER_CASES | {
     "v1-slice-queue": slice_queue,
     "v1-range-queue": range_queue,
     "v1-example-queue": example_queue,
+    "v1-checked-queue": checked_queue,
     **{f"v1-{name}".replace(".", "-"): partial(file_queue, name) for name in READERS},
 }
 
@@ -166,25 +181,28 @@ def test_a_stored_pickle_gives_the_rows_that_followed_it(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "reader", "rows"),
+    ("name", "reader", "rows", "options"),
     [
-        ("birds.csv", "read_csv", 3),
-        ("birds.parquet", "read_parquet", 3),
-        ("birds.tfrecord", "read_tfrecord", 3),
-        ("birds.bin", "read_fixed_length", 3),
-        ("birds.txt.gz", "read_lines", 2),
+        ("birds.csv", "read_csv", 3, ", header=True"),
+        ("birds.parquet", "read_parquet", 3, ""),
+        ("birds.tfrecord", "read_tfrecord", 3, ""),
+        ("birds.bin", "read_fixed_length", 3, ", record_bytes=12, header_bytes=4"),
+        ("birds.txt.gz", "read_lines", 2, ", skip_rows=1"),
     ],
 )
-def test_a_state_spells_each_reader_as_it_always_has(name, reader, rows):
+def test_a_state_spells_each_reader_as_it_always_has(name, reader, rows, options):
     def chain(files, **options):
         return READERS[name](files, **options).state_dict()["chain"]
 
-    size = os.path.getsize(name)
-    assert chain(name) == [f"{reader}(rows={rows})"]
-    assert chain(name, stream=True) == [f"{reader}(files=1, bytes={size}, num_parallel_reads=1)"]
+    files = f"files=1, bytes={os.path.getsize(name)}"
+    assert chain(name) == [f"{reader}(rows={rows}{options})"]
+    assert chain(name, stream=True) == [f"{reader}({files}, num_parallel_reads=1{options})"]
     assert chain(Dataset.list_files(name), num_parallel_reads=2) == [
         "from_tensor_slices(rows=1)",
-        f"{reader}(num_parallel_reads=2)",
+        f"{reader}({files}, num_parallel_reads=2{options})",
+    ]
+    assert chain([shutil.copy(name, "copy"), name]) == [
+        f"{reader}(rows={2 * rows}, order='2aa35d3658bbf38b'{options})"
     ]
 
 
@@ -202,7 +220,7 @@ def store(name, build):
 if __name__ == "__main__":
     import test_stored  # so that pickles name this module, not __main__
 
-    os.chdir(BIRDS)
+    os.chdir(copy_of_birds(tempfile.mkdtemp()))
     for name, build in test_stored.CASES.items():
         if not (STORED / f"{name}.json").exists():
             store(name, build)

@@ -18,7 +18,8 @@ from batcher.dataset import Dataset
 from batcher.errors import DataError
 from batcher.readers.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
 from batcher.readers.files import File, find_paths
-from batcher.stages.read import ReadIndexed, ReadPaths, ReadStream, Recipe
+from batcher.stages.read import ReadIndexed, ReadStream, Recipe
+from batcher.stages.read_paths import ReadPaths
 
 
 def _read(files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None) -> Dataset:

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from helpers import assert_same, streamed
 from process import isolated
+from scipy import sparse
 from sources import BATCH_SIZE, COUNT, READERS, numbers
 
-from batcher import DataError, Dataset, Ragged
+from batcher import DataError, Dataset, Ragged, read_lines
 
 DEEPEST = 32
 
@@ -54,6 +55,59 @@ def test_a_file_replaced_in_a_loop_is_refused_at_the_next_epoch(name, tmp_path, 
     with pytest.raises(DataError, match=path.name):
         taken.extend(batches)
     assert numbers(taken) == [*range(COUNT)]
+
+
+PATHS = {
+    "listed": lambda: Dataset.list_files("*.txt"),
+    "filtered": lambda: Dataset.from_tensor_slices(["a.txt", "none"]).filter(os.path.exists),
+    "prefetched": lambda: Dataset.list_files("*.txt").shuffle().prefetch(1),
+    "mapped": lambda: Dataset.from_tensor_slices(["A.TXT"]).map(str.lower).prefetch(1),
+}
+
+
+@pytest.mark.parametrize("change", [rewrite, append, os.remove])
+@pytest.mark.parametrize("paths", PATHS)
+def test_a_changed_file_is_refused_in_a_dataset_of_paths(paths, change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.txt").write_text("1\n2\n")
+    Path("b.txt").touch()
+    unused, used = read_lines(PATHS[paths]()), read_lines(PATHS[paths]())
+    assert list(used) == ["1", "2"]
+    copy = pickle.loads(pickle.dumps(used))
+    change(Path("a.txt"))
+    if paths == "filtered" and change is os.remove:
+        assert list(used) == []
+        return
+    for dataset in [used, copy] if paths == "mapped" else [used, copy, unused]:
+        with pytest.raises(DataError, match=r"a\.txt"):
+            list(dataset)
+
+
+def test_a_generator_may_rewrite_the_file_that_it_names(tmp_path):
+    def paths():
+        for text in ("1", "22"):
+            (tmp_path / "latest").write_text(text)
+            yield tmp_path / "latest"
+
+    assert list(read_lines(Dataset.from_generator(paths)).repeat(2)) == ["1", "22"] * 2
+
+
+@pytest.mark.parametrize("kind", ["dense", "ragged", "sparse"])
+@isolated
+def test_a_memmap_whose_file_has_shrunk_is_refused_at_the_next_pass(kind, tmp_path):
+    count, path = 100_000, tmp_path / "values.npy"
+    np.save(path, np.arange(count))
+    data = np.load(path, mmap_mode="r")
+    if kind == "ragged":
+        data = Ragged(data, np.arange(count + 1))
+    if kind == "sparse":
+        data = sparse.csr_array((data, np.zeros(count, int), np.arange(count + 1)))
+    dataset = Dataset.from_tensor_slices({"x": data}).batch(1000)
+    assert len(list(dataset)) == 100
+    np.save(path, np.arange(10))
+    for use in (list, pickle.dumps):
+        with pytest.raises(DataError, match=path.name):
+            use(dataset)
 
 
 def nested(leaf, depth, wrap):

@@ -37,11 +37,6 @@ def test_words_between_tabs_stay_together(table):
     assert rows[0] == {"first name": "Ann 1", "last score": "Paris 2"}
 
 
-def test_a_number_in_na_values_is_missing_in_either_spelling(table):
-    rows = read_csv(table("a,b\n-999,-999.0\n1,2.5\n"), ["a", "b"], na_values=-999)
-    np.testing.assert_equal(rows.to_arrays(), [[np.nan, np.nan], [1, 2.5]])
-
-
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_late_large_integer_beside_gaps_is_not_rounded(table, stream):
     path = table("a,b\n,1\n" + "1,2\n" * 10_300 + f"{2**53 + 1},2\n")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reading import SEVERAL_BLOCKS, assert_rows, objects, refused, write
 
-from batcher import read_csv
+from batcher import Dataset, read_csv
 
 PEOPLE = "name,age,fare,survived\nAda,36,7.25,1\nBo,4,80.5,0\nCy,58,13.0,1\n"
 NAMES, AGES, FARES, SURVIVED = objects("Ada", "Bo", "Cy"), [36, 4, 58], [7.25, 80.5, 13], [1, 0, 1]
@@ -317,3 +317,78 @@ def test_quoted_newlines_straddle_blocks(read):
 def test_a_row_may_be_longer_than_a_block(read):
     cells = ["a", "b" * SEVERAL_BLOCKS, "c"]
     assert read(column_of(cells), "value").to_arrays().tolist() == cells
+
+
+@pytest.mark.parametrize("marker", [-999, -999.0, "-999", np.int16(-999)], ids=repr)
+@pytest.mark.parametrize("cell", ["-999", " -999", "-999 ", "-999.00", "-9.99e+02"])
+@pytest.mark.parametrize("usual", [1, 2.5])
+@pytest.mark.parametrize("before", [2, 300])
+def test_a_number_in_na_values_is_missing_however_it_is_written(read, marker, cell, usual, before):
+    text = column_of([usual] * before + [cell, usual])
+    assert_rows(read(text, "value", na_values=marker), [usual] * before + [NAN, usual])
+
+
+def test_a_number_in_na_values_follows_the_decimal_mark(read):
+    rows = read("a;b\n1;-9,90\n2;1,0\n", "b", decimal=",", na_values=[-9.9, "1.000"])
+    assert_rows(rows, [NAN, 1])
+
+
+def test_a_long_integer_in_na_values_is_told_from_its_neighbour(read):
+    options = {"na_values": 2**63 - 1, "record_defaults": np.int64(0)}
+    assert_rows(read(column_of([2**63 - 1, 2**63 - 2]), "value", **options), [0, 2**63 - 2])
+
+
+@pytest.mark.parametrize("fill", [7.0, np.float64(7), np.float16(7)], ids=repr)
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [(" NaN", 7), (" NA", 7), (" ", 7), (" -99.9", 7), ("-99.90", 7), (" inf", np.inf), ("+2 ", 2)],
+)
+@pytest.mark.parametrize("neighbour", ["1", " null"])
+def test_a_cell_is_read_the_same_whatever_its_neighbours(read, fill, cell, value, neighbour):
+    rows = read(column_of([1] * 300 + [cell, neighbour]), 1, record_defaults=fill, na_values=-99.9)
+    assert rows.to_arrays()[300] == value
+
+
+def test_a_large_integer_after_a_long_run_of_gaps_is_not_rounded(read):
+    gaps = [""] * 10_001
+    with refused("table.csv", 10_003, "too large"):
+        read(column_of([*gaps, 2**53 + 1]), "value", header=True).to_arrays()
+    rows = read(column_of([*gaps, "1e20", "inf"]), "value", header=True)
+    assert_rows(rows, [NAN] * len(gaps) + [1e20, np.inf])
+
+
+def test_a_default_too_large_for_float32_is_refused(read):
+    with refused("np.float64", error=ValueError):
+        read(PEOPLE, "age", record_defaults=1e39)
+
+
+@pytest.mark.parametrize(
+    ("row", "value"),
+    [
+        ("9999-12-31,2020-01-01T00:00:00.123456789", "9999-12-31"),
+        ("1600-01-01,2020-01-01T00:00:00.123456789", "1600-01-01"),
+        (f"{2**53 + 1},0.5", 2**53 + 1),
+        (f"{-(2**63)},0.5", str(-(2**63))),
+    ],
+)
+def test_a_value_that_a_vector_would_change_is_refused(read, row, value):
+    with refused("table.csv", "'a'", value):
+        read(f"a,b\n{row}\n", ["a", "b"]).to_arrays()
+
+
+def test_dates_of_two_units_make_a_vector_of_the_finer(read):
+    cells = [["1700-01-01", "2020-01-01T00:00:00.123456789"], ["", "2020-01-02"]]
+    text = "a,b\n" + "".join(",".join(row) + "\n" for row in cells)
+    assert_rows(read(text, ["a", "b"]), np.array(cells, "datetime64[ns]"))
+
+
+@pytest.mark.parametrize(("cell", "form"), [("9999-12-31", None), ("31/12/9999", "%d/%m/%Y")])
+def test_a_date_too_late_for_its_declared_unit_is_refused(read, cell, form):
+    options = {"record_defaults": {"value": np.dtype("M8[ns]")}, "date_format": form}
+    with refused("table.csv", cell, "datetime64[ns]"):
+        read(column_of([cell]), "value", **options).to_arrays()
+
+
+def test_filtered_paths_give_the_types_that_a_list_gives():
+    paths = [write("a.csv", "x\n1\n2\n"), write("b.csv", "x\n3.5\n")]
+    assert_rows(read_csv(Dataset.from_tensor_slices(paths).filter(bool), "x"), [1, 2, 3.5])

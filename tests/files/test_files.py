@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -199,6 +200,45 @@ def test_a_state_is_refused_for_another_number_of_parallel_reads(kind):
     state = saved_after(1, kind.read(files, num_parallel_reads=2).batch(4))
     with pytest.raises(ValueError):
         loaded(state, kind.read(files, num_parallel_reads=3).batch(4))
+
+
+@pytest.mark.parametrize("given", [list, Dataset.from_tensor_slices])
+def test_a_state_is_refused_for_files_in_another_order(kind, stream, given):
+    def read(paths):
+        return kind.read(given(paths), stream=stream)
+
+    a, b, c = kind.save([1, 2], [3, 4], [5, 6])
+    state = saved_after(1, read([c, a, b]))
+    assert kind.numbers(loaded(state, read([c, a, b]))) == [6, 1, 2, 3, 4]
+    for paths in ([a, b, c], [b, c, a]):
+        with refused("order", error=ValueError):
+            loaded(state, read(paths))
+
+
+def test_a_state_is_refused_for_a_dataset_of_paths_whose_file_has_grown(kind):
+    state = saved_after(1, kind.read(Dataset.from_tensor_slices(kind.save([1, 2]))))
+    with refused("bytes", error=ValueError):
+        loaded(state, kind.read(Dataset.from_tensor_slices(kind.save([0, 1, 2]))))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("lines", {"skip_rows": 1}),
+        ("csv", {"skip_rows": 1}),
+        ("csv", {"header": False}),
+        ("fixed", {"record_bytes": 8}),
+        ("fixed", {"header_bytes": 4}),
+        ("fixed", {"hop_bytes": 8}),
+    ],
+    ids=str,
+)
+def test_a_state_is_refused_for_rows_that_begin_elsewhere(name, options, stream):
+    files = KINDS[name].save(range(8))
+    as_text = {"columns": 0, "record_defaults": ""} if name == "csv" else {}
+    read = partial(KINDS[name].read, files, stream=stream, **as_text)
+    with refused(*options, error=ValueError):
+        loaded(saved_after(1, read()), read(**options))
 
 
 def test_a_state_follows_files_to_another_folder(kind, stream):

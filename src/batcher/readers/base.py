@@ -39,6 +39,10 @@ class Reader(ABC):
         empty = self.prepare(files)
         return concatenate(empty, [data for file in files for data in self.stream(file)]).whole()
 
+    def settings(self) -> dict[str, Any]:
+        """The options that decide where rows begin, less those at their defaults."""
+        return {}
+
     def compression_of(self, file: File) -> str | None:
         if self.compression != "infer":
             return self.compression

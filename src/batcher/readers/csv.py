@@ -62,10 +62,14 @@ class CsvReader(Reader):
         self.compression = check_compression(compression, "infer")
         if not isinstance(date_format, str | None):
             raise TypeError(f"date_format must be like '%d/%m/%Y', got {describe(date_format)}")
-        missing = _check_na_values(na_values)
-        self.spelling = Spelling(missing, _character("decimal", decimal), date_format)
+        missing = _check_na_values(na_values, _character("decimal", decimal))
+        self.spelling = Spelling(missing, decimal, date_format)
         layout = header, delimiter, self.skip_rows, missing, decimal, date_format
         self.arguments = columns, record_defaults, *layout, encoding, compression
+
+    def settings(self) -> dict[str, Any]:
+        skipped = {"skip_rows": self.skip_rows} if self.skip_rows else {}
+        return skipped | ({} if self.given_header is None else {"header": self.given_header})
 
     # Rows
 
@@ -167,6 +171,8 @@ class CsvReader(Reader):
         wanted = dict.fromkeys([*self.selection.positions, *self.spare], pa.string())
         wanted |= {at: spelling.arrow_type(kind) for at, kind in (types or {}).items()}
         cells = rows.parse(wanted, null_values=spelling.missing, decimal_point=spelling.decimal)
+        if any(spelling.in_doubt(cells[at], kind) for at, kind in (types or {}).items()):
+            raise pa.ArrowInvalid("only the text of these cells can say what they are")
         for at in self.spare:
             filled = np.flatnonzero(pc.binary_length(pc.utf8_trim_whitespace(cells.pop(at))))
             if len(filled):
@@ -190,9 +196,9 @@ class CsvReader(Reader):
             kind = self._type(at, cells)
         except Misfit:
             return TEXT
-        if kind is INTEGER_WITH_GAPS:
-            return INTEGER
         # With nothing but gaps or integers to go by, float64 could hide what the rest is.
+        if kind is INTEGER_WITH_GAPS:
+            return INTEGER if self.spelling.trimmed(cells).null_count < len(cells) else TEXT
         unsure = (
             kind is FLOAT and not pc.any(pc.match_substring(cells, self.spelling.decimal)).as_py()
         )
@@ -304,12 +310,17 @@ def _character(name: str, value: Any) -> str:
     return value
 
 
-def _check_na_values(na_values: Any) -> list[str]:
-    if na_values is None or isinstance(na_values, str | int | float):
+def _check_na_values(na_values: Any, decimal: str) -> list[str]:
+    if na_values is None or isinstance(na_values, str | int | float | np.number):
         na_values = [] if na_values is None else [na_values]
     if isinstance(na_values, Mapping | bytes) or not isinstance(na_values, Iterable):
         raise TypeError(f"na_values must be a str or a list of them, got {describe(na_values)}")
-    values = list(na_values)
-    # A number is missing however it is written: -999 or -999.0.
-    whole = [int(n) for n in values if isinstance(n, int | float) and abs(n) < 1e15 and n == int(n)]
-    return [*map(str, values), *map(str, whole), *(f"{n}.0" for n in whole)]
+    texts = []
+    for value in na_values:
+        if isinstance(value, int | float | np.number):
+            whole = abs(float(value)) < 1e15 and value == int(value)
+            spellings = [str(int(value)), f"{int(value)}.0"] if whole else [str(value)]
+            texts += [each.replace(".", decimal) for each in spellings]
+        else:
+            texts.append(str(value))
+    return texts

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from batcher.arguments import describe
 from batcher.readers.arrow import pa, pc
+from batcher.readers.exactness import LARGEST_EXACT, beyond
 
 MISSING_NUMBERS = ("", "NA", "N/A", "NaN", "null")
 
@@ -46,15 +48,15 @@ class CellType(NamedTuple):
     dtype: np.dtype[Any]
     fill: Any  # for a missing cell, or None if that is an error
     inferred: bool = True
-    spelled: str = ""  # what the cells are, if gaps made their dtype float64
 
 
 TEXT = CellType(np.dtype(object), "")
 INTEGER = CellType(np.dtype(np.int64), None)
 FLOAT = CellType(np.dtype(np.float64), np.nan)
 BOOL = CellType(np.dtype(bool), None)
-INTEGER_WITH_GAPS = FLOAT._replace(spelled="integers")
-BOOL_WITH_GAPS = FLOAT._replace(spelled="bools")
+# These equal FLOAT, and are told from it by identity.
+INTEGER_WITH_GAPS = CellType(*FLOAT)
+BOOL_WITH_GAPS = CellType(*FLOAT)
 
 
 def from_default(default: Any) -> CellType:
@@ -78,6 +80,10 @@ def from_default(default: Any) -> CellType:
     if type(default) is int and not -(2**31) <= default < 2**31:
         raise ValueError(
             f"record_defaults has {default}, which is not an int32; pass np.int64 of it"
+        )
+    if type(default) is float and float(np.finfo(dtype).max) < abs(default) < np.inf:
+        raise ValueError(
+            f"record_defaults has {default}, which is not a float32; pass np.float64 of it"
         )
     return CellType(TEXT.dtype if dtype.kind in "OSUT" else dtype.newbyteorder("="), default, False)
 
@@ -103,6 +109,18 @@ class Spelling:
         self.missing_text = ["", *na_values]
         self.missing = [*MISSING_NUMBERS, *self.missing_text]
         self._number = _NUMBER.replace(r"\.", re.escape(decimal))
+        # A number among them is missing however it is written: -999, -999.00 or -9.99e2.
+        numbers = [
+            each for each in self.missing_text if re.fullmatch(self._number, each, re.I | re.A)
+        ]
+        self._markers = [
+            value
+            for text, value in zip(numbers, self._values(numbers), strict=True)
+            if abs(value) <= LARGEST_EXACT or not re.fullmatch(_INTEGER, text)
+        ]
+
+    def _values(self, numbers: list[str]) -> list[float]:
+        return [float(text.replace(self.decimal, ".")) for text in numbers]
 
     def arrow_type(self, kind: CellType) -> Any:
         """What pyarrow can parse these cells as, by itself."""
@@ -113,12 +131,32 @@ class Spelling:
             else pa.string()
         )
 
+    def in_doubt(self, cells: Any, kind: CellType) -> bool:
+        """Whether `convert` might make something else of the text that pyarrow parsed as `cells`.
+
+        pyarrow finds missing values by their exact spelling, rounds long integers, and overflows.
+        """
+        is_float = pa.types.is_floating(cells.type)
+        plain = kind is FLOAT or not is_float
+        if pa.types.is_string(cells.type) or (plain and not self._markers):
+            return False
+        values = np.asarray(cells.drop_null())
+        with np.errstate(over="ignore"):
+            odd = np.isin(values, np.array(self._markers, values.dtype if is_float else float))
+        if kind is INTEGER_WITH_GAPS:
+            odd |= np.abs(values) > LARGEST_EXACT
+        elif not plain:
+            odd |= ~np.isfinite(values)
+        return bool(odd.any())
+
     def trimmed(self, cells: Any) -> Any:
         """Without surrounding spaces, and with null for a missing value."""
-        cells = pc.utf8_trim_whitespace(cells)
-        return pc.if_else(
-            pc.is_in(cells, pa.array(self.missing)), pa.scalar(None, cells.type), cells
-        )
+        cells, missing = pc.utf8_trim_whitespace(cells), self.missing
+        if self._markers:
+            distinct = pc.unique(cells)
+            numbers = distinct.filter(_matches(distinct, self._number)).to_pylist()
+            missing = [*missing, *compress(numbers, np.isin(self._values(numbers), self._markers))]
+        return pc.if_else(pc.is_in(cells, pa.array(missing)), pa.scalar(None, cells.type), cells)
 
     def are_numbers(self, cells: Any) -> NDArray[np.bool_]:
         """In any spelling."""
@@ -149,7 +187,7 @@ class Spelling:
         trimmed = self.trimmed(cells)
         values, gaps = pc.unique(trimmed).drop_null(), trimmed.null_count > 0
         if not len(values):
-            return FLOAT
+            return INTEGER_WITH_GAPS
         formatted = self.date_format is not None and self._are_formatted(values[:20]).any()
         if formatted and self._are_formatted(values).all():
             timed = re.search("%[HIMSXcpz]", self.date_format or "")
@@ -206,10 +244,14 @@ class Spelling:
             missing = np.asarray(pc.is_in(cells, pa.array(self.missing_text, cells.type)))
             values = np.asarray(cells, object)
         else:
+            text = None
             if pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type):
-                cells = self._parse(self.trimmed(cells), kind)
-            if kind is INTEGER_WITH_GAPS and (huge := np.abs(np.asarray(cells)) >= 2**53).any():
-                raise Misfit(int(huge.argmax()), _TOO_LARGE)
+                text = self.trimmed(cells)
+                cells = self._parse(text, kind)
+            if kind is INTEGER_WITH_GAPS:
+                huge = np.abs(np.asarray(cells)) > LARGEST_EXACT
+                if huge.any() and (huge := huge & (text is None or are_integers(text))).any():
+                    raise Misfit(int(huge.argmax()), _TOO_LARGE)
             if not cells.null_count:
                 return np.asarray(cells).astype(kind.dtype, copy=False)
             missing = np.asarray(cells.is_null())
@@ -224,7 +266,10 @@ class Spelling:
     def _parse(self, cells: Any, kind: CellType) -> Any:
         def parse(part: Any) -> Any:
             if kind.dtype.kind == "M":
-                return self._parse_dates(part, kind.dtype)
+                moments = self._parse_dates(part, kind.dtype)
+                if beyond(np.asarray(moments.drop_null()), kind.dtype).any():
+                    raise pa.ArrowInvalid
+                return moments
             if kind.dtype == bool or kind is BOOL_WITH_GAPS:
                 if kind.inferred and not _matches(part.drop_null(), _BOOL).all():
                     raise pa.ArrowInvalid

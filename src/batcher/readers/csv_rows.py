@@ -71,10 +71,7 @@ class Rows(NamedTuple):
                 **conversion,
             ),
         )
-        columns = [column.chunk(0) for column in table.columns]
-        if any(each.type == pa.float32() and np.isinf(each).any() for each in columns):
-            raise pa.ArrowInvalid("pyarrow makes inf of a number too large for float32")
-        return dict(zip(types, columns, strict=True))
+        return {at: column.chunk(0) for at, column in zip(types, table.columns, strict=True)}
 
     def as_text(self) -> list[Any]:
         """Every column, as strings."""

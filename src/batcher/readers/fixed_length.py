@@ -51,6 +51,11 @@ class FixedLengthReader(Reader):
         self.compression = check_compression(compression, "infer")
         self.arguments = self.size, dtype, self.header, self.footer, self.hop_bytes, compression
 
+    def settings(self) -> dict[str, Any]:
+        options = {"header_bytes": self.header, "footer_bytes": self.footer}
+        options["hop_bytes"] = 0 if self.hop == self.size else self.hop
+        return {"record_bytes": self.size} | {name: n for name, n in options.items() if n}
+
     def _view(self, data: Any, start: int, count: int, stride: int) -> Any:
         """`count` records in `data`, as an array or as dicts of them."""
         items = self.size // self.dtype.itemsize

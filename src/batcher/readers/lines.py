@@ -24,6 +24,9 @@ class LinesReader(Reader):
         self.compression = check_compression(compression, "infer")
         self.arguments = self.skip_rows, encoding, compression
 
+    def settings(self) -> dict[str, Any]:
+        return {"skip_rows": self.skip_rows} if self.skip_rows else {}
+
     def prepare(self, files: Iterable[File]) -> Columns:
         return Columns.of(object_array([]))
 

@@ -10,6 +10,7 @@ import numpy as np
 from batcher.arguments import describe
 from batcher.errors import DataError
 from batcher.ragged import Ragged
+from batcher.readers.exactness import beyond
 from batcher.structure import flatten
 
 Key = str | int
@@ -77,9 +78,14 @@ class Selection:
                     "numbers together, and put the others beside them in a tuple or dict"
                 )
         columns = [arrays[at] for at in positions]
-        stacked = np.empty(
-            (len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns})
-        )
+        dtype = np.result_type(*{column.dtype for column in columns})
+        for at, column in zip(positions, columns, strict=True):
+            if (unfit := beyond(column, dtype)).any():
+                raise DataError(
+                    f"{self.path}: column {self.keys[at]!r} holds {column[unfit][0]}, which would "
+                    f"change in a vector of {dtype}; put it beside the others in a tuple or dict"
+                )
+        stacked = np.empty((len(columns[0]), len(columns)), dtype)
         step = max(1024, STACKED_BYTES // stacked[:1].nbytes) if len(stacked) else 1
         for start in range(0, len(stacked), step):
             rows = slice(start, start + step)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,12 @@ from batcher.arguments import background_threads, integer, optional_integer
 from batcher.loop import Loop
 from batcher.readers.base import READERS, Reader
 from batcher.readers.files import File
+from batcher.seeds import derive_key
 from batcher.stages.base import Counting, Form, Stage, Uncounted
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import join
 from batcher.threads import Crew
-
-# Enough passes over a list of files that even random draws from it have tried each.
-HOPELESS_PASSES = 50
 
 Recipe = tuple[str, tuple[Any, ...]]
 Stamps = list[tuple[str, int, int]]
@@ -40,6 +37,20 @@ def _unchanged(files: list[File]) -> list[File]:
     return files
 
 
+def _order_settings(files: list[File]) -> dict[str, Any]:
+    """How the files are ordered, unless by name. That holds in any folder, and after any edit."""
+    paths = [file.path for file in files]
+    if paths == sorted(paths):
+        return {}
+    return {"order": f"{derive_key(*sorted(range(len(paths)), key=paths.__getitem__)):016x}"}
+
+
+def stream_settings(files: list[File]) -> dict[str, Any]:
+    """What stands in for the number of rows, which a stream does not know."""
+    sizes = {"files": len(files), "bytes": sum(file.size for file in files)}
+    return sizes | _order_settings(files) if files else {}
+
+
 class ReadIndexed(Counting):
     def __init__(self, recipe: Recipe, stamps: Stamps, num_threads: int | None) -> None:
         super().__init__(None)
@@ -49,6 +60,7 @@ class ReadIndexed(Counting):
             ((reader.name, reader.arguments), stamps, num_threads),
         )
         self.files = _unchanged([File(*stamp) for stamp in stamps])
+        self._settings = _order_settings(self.files) | reader.settings()
         self.block = reader.load(self.files, num_threads)
         self.length, self.indexed = len(self.block), True
         table = self.block.table
@@ -56,7 +68,7 @@ class ReadIndexed(Counting):
         self.form = Form(columns.tree, columns.specs)
 
     def settings(self) -> dict[str, Any]:
-        return {"rows": self.length}
+        return {"rows": self.length} | self._settings
 
     def select(self, loop: Loop, epoch: int) -> list[Block]:
         _unchanged(self.files)
@@ -76,7 +88,7 @@ class Streaming(Uncounted):
         self.arguments = (self.name, self.reader.arguments), self.width, self.num_threads
 
     def settings(self) -> dict[str, Any]:
-        return {"num_parallel_reads": self.width}
+        return {"num_parallel_reads": self.width} | self.reader.settings()
 
     def rows(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
         with Crew(loop, min(background_threads(self.num_threads), self.width)) as crew:
@@ -154,66 +166,7 @@ class ReadStream(Streaming):
         self.form = Form(columns.tree, columns.specs)
 
     def settings(self) -> dict[str, Any]:
-        size = sum(file.size for file in self.files)
-        return {"files": len(self.files), "bytes": size, **super().settings()}
+        return stream_settings(self.files) | super().settings()
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         return self.rows(loop, iter(_unchanged(self.files)))
-
-
-class ReadPaths(Streaming):
-    """Streams the files that its parent names."""
-
-    parent: Stage
-
-    def __init__(self, parent: Stage, recipe: Recipe, width: int, num_threads: int | None) -> None:
-        super().__init__(parent, recipe, width, num_threads)
-        if parent.batch_axes:
-            raise ValueError("files must be a Dataset of single paths, not of batches")
-        self._seen: dict[str, File] = {}
-        self._prepared = False
-
-    def demand(self, elements: int) -> int:
-        return 1
-
-    def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
-        for file in map(File.at, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
-            # A generator may well reuse a name; a list of paths means the same files each time.
-            yield self._seen.setdefault(file.path, file) if self.parent.lazy else file
-
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        files = self._files(loop, epoch)
-        first = next(files, None)
-        if first is None:
-            return iter(())
-        if not self._prepared:
-            # From epoch 0 where that is free, so that the types do not depend on a restart.
-            sample = self._files(loop, 0) if self.parent.lazy else [first]
-            reader = make_reader(self.arguments[0])
-            reader.prepare(_until_repeat(sample))
-            self.reader, self._prepared = reader, True
-        return self._unless_all_empty(loop, chain([first], files))
-
-    def _unless_all_empty(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
-        """An endless queue of files with no rows ends, as an endless repeat of nothing does."""
-        listed = self.chain()[0].length if self.endless and self.parent.lazy else None
-        any_rows = False
-
-        def while_hopeful() -> Iterator[File]:
-            for count, file in enumerate(files):
-                if listed and not any_rows and count > self.width + HOPELESS_PASSES * listed:
-                    return
-                yield file
-
-        for block in self.rows(loop, while_hopeful()):
-            any_rows = True
-            yield block
-
-
-def _until_repeat(files: Iterable[File]) -> Iterator[File]:
-    seen = set()
-    for file in files:
-        if file in seen:
-            return
-        seen.add(file)
-        yield file

@@ -1,0 +1,21 @@
+"""The values that a change of dtype would round, or wrap around."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST_EXACT = 2**53 - 1  # from here on, two integers can share a float64
+LAST_TICK = 2**63 - 2**48  # numpy overflows in rounding a date that is nearer the end
+
+
+def beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    """Which of `values` are too large for `dtype`: integers for float64, or dates for a unit."""
+    if values.dtype.kind in "Mm" and values.dtype != np.result_type(values.dtype, dtype):
+        low, high = np.array([-LAST_TICK, LAST_TICK], dtype).astype(values.dtype)
+        return np.asarray((values <= low) | (values > high))
+    if values.dtype.kind in "iu" and values.itemsize == 8 and dtype.kind == "f":
+        return (values < -LARGEST_EXACT) | (values > LARGEST_EXACT)
+    return np.zeros(len(values), bool)

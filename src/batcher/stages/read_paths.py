@@ -1,0 +1,113 @@
+"""The stage that streams the files which a dataset names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+from batcher.loop import Loop
+from batcher.readers.files import File, as_path
+from batcher.stages.base import Stage
+from batcher.stages.generator import FromGenerator
+from batcher.stages.read import Recipe, Streaming, make_reader, stream_settings
+from batcher.structure import LEAF
+from batcher.tables.base import Block
+
+# Enough passes over a list of files that even random draws from it have tried each.
+HOPELESS_PASSES = 50
+
+Versions = dict[str, tuple[int, int]]  # the size and time of each file, by the name it was given
+
+
+class ReadPaths(Streaming):
+    """`listed` are the files of the parent's source, and `met` those that a function named."""
+
+    parent: Stage
+
+    def __init__(
+        self,
+        parent: Stage,
+        recipe: Recipe,
+        width: int,
+        num_threads: int | None,
+        listed: Versions | None = None,
+        met: Versions | None = None,
+    ) -> None:
+        super().__init__(parent, recipe, width, num_threads)
+        if parent.batch_axes:
+            raise ValueError("files must be a Dataset of single paths, not of batches")
+        self.listed, self.met = _listed(parent) if listed is None else listed, met or {}
+        self.arguments += self.listed, self.met
+        # A generator may well rewrite one file. Any other name means the same file each time.
+        self._repeatable = not isinstance(parent.chain()[0], FromGenerator)
+        self._prepared = False
+
+    def settings(self) -> dict[str, Any]:
+        # After a filter, not every listed file is one that is read.
+        files = [File(name, *each) for name, each in self.listed.items() if self.parent.counted]
+        return stream_settings(files) | super().settings()
+
+    def demand(self, elements: int) -> int:
+        return 1
+
+    def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
+        for name in map(as_path, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
+            if version := self.listed.get(name) or self.met.get(name):
+                yield File.remembered(name, *version)
+                continue
+            file = File.at(name)
+            if self._repeatable:
+                self.met[name] = file.size, file.modified
+            yield file
+
+    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+        files = self._files(loop, epoch)
+        first = next(files, None)
+        if first is None:
+            return iter(())
+        if not self._prepared:
+            # From epoch 0, so that the types do not depend on a restart.
+            sample = chain(self._files(loop, 0) if self._repeatable else (), [first])
+            reader = make_reader(self.arguments[0])
+            reader.prepare(_until_repeat(sample))
+            self.reader, self._prepared = reader, True
+        return self._unless_all_empty(loop, chain([first], files))
+
+    def _unless_all_empty(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
+        """An endless queue of files with no rows ends, as an endless repeat of nothing does."""
+        known = self.chain()[0].length if self.endless and self.parent.counted else None
+        any_rows = False
+
+        def while_hopeful() -> Iterator[File]:
+            for count, file in enumerate(files):
+                if known and not any_rows and count > self.width + HOPELESS_PASSES * known:
+                    return
+                yield file
+
+        for block in self.rows(loop, while_hopeful()):
+            any_rows = True
+            yield block
+
+
+def _listed(paths: Stage) -> Versions:
+    """The files that exist now, if `paths` only chooses among the strings of its source."""
+    source, versions = paths.chain()[0], {}
+    if paths.form and source.form and source.indexed and source.form.tree is LEAF:
+        (spec,) = source.form.specs
+        if not spec.shape and spec.dtype.kind in "OSUT":
+            for name in chain.from_iterable(source.blocks(Loop(), 0, None)):
+                with suppress(OSError, TypeError, ValueError):  # a loop that gets there says so
+                    file = File.at(name)
+                    versions[as_path(name)] = file.size, file.modified
+    return versions
+
+
+def _until_repeat(files: Iterable[File]) -> Iterator[File]:
+    seen = set()
+    for file in files:
+        if file in seen:
+            return
+        seen.add(file)
+        yield file
