@@ -201,8 +201,8 @@ def test_a_state_spells_each_reader_as_it_always_has(name, reader, rows, options
         "from_tensor_slices(rows=1)",
         f"{reader}({files}, num_parallel_reads=2{options})",
     ]
-    assert chain([shutil.copy(name, "copy"), name]) == [
-        f"{reader}(rows={2 * rows}, order='2aa35d3658bbf38b'{options})"
+    assert chain([shutil.copy(name, "b"), shutil.copy(name, "a")]) == [
+        f"{reader}(rows={2 * rows}, names='70952c6361e0b483'{options})"
     ]
 
 

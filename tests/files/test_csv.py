@@ -328,9 +328,16 @@ def test_a_number_in_na_values_is_missing_however_it_is_written(read, marker, ce
     assert_rows(read(text, "value", na_values=marker), [usual] * before + [NAN, usual])
 
 
-def test_a_number_in_na_values_follows_the_decimal_mark(read):
-    rows = read("a;b\n1;-9,90\n2;1,0\n", "b", decimal=",", na_values=[-9.9, "1.000"])
-    assert_rows(rows, [NAN, 1])
+@pytest.mark.parametrize("marker", [-9.9, "-9.9", "-9,9"], ids=repr)
+def test_a_number_in_na_values_follows_the_decimal_mark(read, marker):
+    rows = read("a;b\n1;-9,90\n2;1,5\n3;-9,9\n", "b", decimal=",", na_values=marker)
+    assert_rows(rows, [NAN, 1.5, NAN])
+
+
+def test_a_large_number_in_na_values_takes_no_neighbour_with_it(read):
+    options = {"na_values": 1e18, "record_defaults": np.int64(0)}
+    assert_rows(read(column_of([10**18, 10**18 + 1]), "value", **options), [0, 10**18 + 1])
+    assert_rows(read(column_of([0.5, "1e20"]), "value", na_values=10**20), [0.5, NAN])
 
 
 def test_a_long_integer_in_na_values_is_told_from_its_neighbour(read):

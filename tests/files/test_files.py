@@ -202,17 +202,43 @@ def test_a_state_is_refused_for_another_number_of_parallel_reads(kind):
         loaded(state, kind.read(files, num_parallel_reads=3).batch(4))
 
 
-@pytest.mark.parametrize("given", [list, Dataset.from_tensor_slices])
-def test_a_state_is_refused_for_files_in_another_order(kind, stream, given):
-    def read(paths):
-        return kind.read(given(paths), stream=stream)
+GIVEN = {
+    "list": list,
+    "dataset": Dataset.from_tensor_slices,
+    "filtered": lambda paths: Dataset.from_tensor_slices(paths).filter(os.path.exists),
+    "mapped": lambda paths: Dataset.from_tensor_slices(paths).map(os.path.abspath),
+}
+
+
+@pytest.mark.parametrize("given", GIVEN)
+def test_a_state_is_refused_for_other_files_or_another_order(kind, stream, given):
+    def read(*paths):
+        return kind.read(GIVEN[given]([*paths]), stream=stream)
 
     a, b, c = kind.save([1, 2], [3, 4], [5, 6])
-    state = saved_after(1, read([c, a, b]))
-    assert kind.numbers(loaded(state, read([c, a, b]))) == [6, 1, 2, 3, 4]
-    for paths in ([a, b, c], [b, c, a]):
-        with refused("order", error=ValueError):
-            loaded(state, read(paths))
+    state = saved_after(1, read(a, b, a))
+    assert kind.numbers(loaded(state, read(a, b, a))) == [2, 3, 4, 1, 2]
+    for paths in ([a, a, b], [b, a, b], [b, c, b]):
+        with refused("names", error=ValueError):
+            loaded(state, read(*paths))
+
+
+def test_a_function_that_fetches_each_file_is_called_once_for_it(kind):
+    fetched = []
+
+    def fetch(path):
+        fetched.append(path)
+        return shutil.copy(path, f"local-{path}")
+
+    files = kind.save(*PARTS)
+    assert kind.numbers(kind.read(Dataset.from_tensor_slices(files).map(fetch))) == ALL
+    assert fetched == files
+
+
+def test_a_dataset_of_paths_outlives_a_change_of_folder(kind, monkeypatch):
+    dataset = kind.read(Dataset.from_tensor_slices(kind.save(*PARTS)))
+    monkeypatch.chdir("..")
+    assert kind.numbers(dataset) == ALL
 
 
 def test_a_state_is_refused_for_a_dataset_of_paths_whose_file_has_grown(kind):

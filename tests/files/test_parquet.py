@@ -129,10 +129,15 @@ def tensors(array):
     return pa.FixedShapeTensorArray.from_numpy_ndarray(array)
 
 
-def test_a_tensor_whose_axes_are_stored_in_another_order_is_refused(stream):
-    path = save("t.parquet", {"x": tensors(np.arange(12).reshape(2, 3, 2).transpose(0, 2, 1))})
-    with refused(path, "'x'", "axes"):
-        read_parquet(path, stream=stream).to_arrays()
+@pytest.mark.parametrize(
+    "images",
+    [np.arange(12).reshape(2, 3, 2).transpose(0, 2, 1), np.arange(12).reshape(2, 6)[:, None]],
+)
+def test_a_tensor_whose_axes_are_stored_in_another_order_is_refused(images, stream):
+    with refused("t.parquet", "'x'", "copy()"):
+        read_parquet(save("t.parquet", {"x": tensors(images)}), stream=stream).to_arrays()
+    rows = read_parquet(save("t.parquet", {"x": tensors(images.copy())}), "x", stream=stream)
+    assert_rows(rows, Ragged(images.ravel(), [0, 6, 12]))
 
 
 def unregistered(unit):

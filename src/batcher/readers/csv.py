@@ -62,8 +62,8 @@ class CsvReader(Reader):
         self.compression = check_compression(compression, "infer")
         if not isinstance(date_format, str | None):
             raise TypeError(f"date_format must be like '%d/%m/%Y', got {describe(date_format)}")
-        missing = _check_na_values(na_values, _character("decimal", decimal))
-        self.spelling = Spelling(missing, decimal, date_format)
+        missing = _check_na_values(na_values)
+        self.spelling = Spelling(missing, _character("decimal", decimal), date_format)
         layout = header, delimiter, self.skip_rows, missing, decimal, date_format
         self.arguments = columns, record_defaults, *layout, encoding, compression
 
@@ -310,17 +310,13 @@ def _character(name: str, value: Any) -> str:
     return value
 
 
-def _check_na_values(na_values: Any, decimal: str) -> list[str]:
+def _check_na_values(na_values: Any) -> list[str]:
     if na_values is None or isinstance(na_values, str | int | float | np.number):
         na_values = [] if na_values is None else [na_values]
     if isinstance(na_values, Mapping | bytes) or not isinstance(na_values, Iterable):
         raise TypeError(f"na_values must be a str or a list of them, got {describe(na_values)}")
-    texts = []
-    for value in na_values:
-        if isinstance(value, int | float | np.number):
-            whole = abs(float(value)) < 1e15 and value == int(value)
-            spellings = [str(int(value)), f"{int(value)}.0"] if whole else [str(value)]
-            texts += [each.replace(".", decimal) for each in spellings]
-        else:
-            texts.append(str(value))
-    return texts
+    values = list(na_values)
+    # Text and long integers are matched by their spelling, so a whole number is spelled both ways.
+    numbers: list[Any] = [n for n in values if isinstance(n, int | float | np.number)]
+    whole = [int(n) for n in numbers if abs(float(n)) < 2**64 and n == int(n)]
+    return [*map(str, values), *map(str, whole), *(f"{n}.0" for n in whole)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,17 +109,8 @@ class Spelling:
         self.missing = [*MISSING_NUMBERS, *self.missing_text]
         self._number = _NUMBER.replace(r"\.", re.escape(decimal))
         # A number among them is missing however it is written: -999, -999.00 or -9.99e2.
-        numbers = [
-            each for each in self.missing_text if re.fullmatch(self._number, each, re.I | re.A)
-        ]
-        self._markers = [
-            value
-            for text, value in zip(numbers, self._values(numbers), strict=True)
-            if abs(value) <= LARGEST_EXACT or not re.fullmatch(_INTEGER, text)
-        ]
-
-    def _values(self, numbers: list[str]) -> list[float]:
-        return [float(text.replace(self.decimal, ".")) for text in numbers]
+        dotted = [text.replace(decimal, ".") for text in self.missing_text]
+        self._markers = [float(text) for text in dotted if re.fullmatch(_NUMBER, text, re.I)]
 
     def arrow_type(self, kind: CellType) -> Any:
         """What pyarrow can parse these cells as, by itself."""
@@ -153,10 +143,15 @@ class Spelling:
         """Without surrounding spaces, and with null for a missing value."""
         cells, missing = pc.utf8_trim_whitespace(cells), self.missing
         if self._markers:
-            distinct = pc.unique(cells)
-            numbers = distinct.filter(_matches(distinct, self._number)).to_pylist()
-            missing = [*missing, *compress(numbers, np.isin(self._values(numbers), self._markers))]
+            missing = [*missing, *self._marked(pc.unique(cells))]
         return pc.if_else(pc.is_in(cells, pa.array(missing)), pa.scalar(None, cells.type), cells)
+
+    def _marked(self, texts: Any) -> list[str]:
+        """Those with the value of a marker, less long integers, which floats cannot tell apart."""
+        numbers = texts.filter(_matches(texts, self._number))
+        values = np.array([float(text.replace(self.decimal, ".")) for text in numbers.to_pylist()])
+        long = are_integers(numbers) & (np.abs(values) > LARGEST_EXACT)
+        return list(numbers.filter(np.isin(values, self._markers) & ~long).to_pylist())
 
     def are_numbers(self, cells: Any) -> NDArray[np.bool_]:
         """In any spelling."""

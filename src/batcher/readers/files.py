@@ -40,13 +40,6 @@ class File(NamedTuple):
             raise ValueError(f"{path} is not a regular file, so it cannot be read more than once")
         return File(path, status.st_size, status.st_mtime_ns)
 
-    @staticmethod
-    def remembered(path: str, size: int, modified: int) -> File:
-        """The file that had this size and time, if it still does."""
-        file = File(os.path.abspath(path), size, modified)
-        file.check()
-        return file
-
     def check(self) -> None:
         try:
             change = None if File.at(self.path) == self else "has changed"

@@ -81,7 +81,7 @@ class ParquetReader(Reader):
             if axes != sorted(axes):
                 raise DataError(
                     f"{file.path}: column {name!r} holds tensors whose axes are stored in the "
-                    f"order {axes}; write them from a C-contiguous array"
+                    f"order {axes}; write them from `array.copy()`, which is in C order"
                 )
 
     def _note_nulls(self, batches: Iterable[dict[int, Any]]) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +14,7 @@ from batcher.arguments import background_threads, integer, optional_integer
 from batcher.loop import Loop
 from batcher.readers.base import READERS, Reader
 from batcher.readers.files import File
-from batcher.seeds import derive_key
+from batcher.seeds import digest
 from batcher.stages.base import Counting, Form, Stage, Uncounted
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
@@ -37,18 +38,19 @@ def _unchanged(files: list[File]) -> list[File]:
     return files
 
 
-def _order_settings(files: list[File]) -> dict[str, Any]:
-    """How the files are ordered, unless by name. That holds in any folder, and after any edit."""
-    paths = [file.path for file in files]
-    if paths == sorted(paths):
+def name_settings(paths: list[str]) -> dict[str, Any]:
+    """Which files come in which order, by their names below the folder that they share."""
+    if len(paths) < 2:
         return {}
-    return {"order": f"{derive_key(*sorted(range(len(paths)), key=paths.__getitem__)):016x}"}
+    paths = list(map(os.path.abspath, paths))
+    folder = os.path.commonpath(paths)
+    names = "\0".join(path.removeprefix(folder).lstrip(os.sep) for path in paths)
+    return {"names": digest(os.fsencode(names))}
 
 
-def stream_settings(files: list[File]) -> dict[str, Any]:
+def size_settings(files: Collection[File]) -> dict[str, Any]:
     """What stands in for the number of rows, which a stream does not know."""
-    sizes = {"files": len(files), "bytes": sum(file.size for file in files)}
-    return sizes | _order_settings(files) if files else {}
+    return {"files": len(files), "bytes": sum(file.size for file in files)} if files else {}
 
 
 class ReadIndexed(Counting):
@@ -60,7 +62,7 @@ class ReadIndexed(Counting):
             ((reader.name, reader.arguments), stamps, num_threads),
         )
         self.files = _unchanged([File(*stamp) for stamp in stamps])
-        self._settings = _order_settings(self.files) | reader.settings()
+        self._settings = name_settings([file.path for file in self.files]) | reader.settings()
         self.block = reader.load(self.files, num_threads)
         self.length, self.indexed = len(self.block), True
         table = self.block.table
@@ -166,7 +168,8 @@ class ReadStream(Streaming):
         self.form = Form(columns.tree, columns.specs)
 
     def settings(self) -> dict[str, Any]:
-        return stream_settings(self.files) | super().settings()
+        names = name_settings([file.path for file in self.files])
+        return size_settings(self.files) | names | super().settings()
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         return self.rows(loop, iter(_unchanged(self.files)))

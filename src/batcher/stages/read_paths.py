@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, tee
 from typing import Any
 
 from batcher.loop import Loop
 from batcher.readers.files import File, as_path
 from batcher.stages.base import Stage
 from batcher.stages.generator import FromGenerator
-from batcher.stages.read import Recipe, Streaming, make_reader, stream_settings
+from batcher.stages.read import Recipe, Streaming, make_reader, name_settings, size_settings
 from batcher.structure import LEAF
 from batcher.tables.base import Block
 
@@ -38,28 +39,36 @@ class ReadPaths(Streaming):
         super().__init__(parent, recipe, width, num_threads)
         if parent.batch_axes:
             raise ValueError("files must be a Dataset of single paths, not of batches")
-        self.listed, self.met = _listed(parent) if listed is None else listed, met or {}
-        self.arguments += self.listed, self.met
+        names = _names_in(parent.chain()[0])
+        if listed is None:
+            listed = _versions(names) if parent.form else {}  # a map leaves no form
+        self.listed = {name: File(os.path.abspath(name), *each) for name, each in listed.items()}
+        self.met = met or {}
+        self.arguments += listed, self.met
+        # After a filter, not every listed file is one that is read.
+        self._settings = size_settings(self.listed.values() if parent.counted else ())
+        self._settings |= name_settings(names)
         # A generator may well rewrite one file. Any other name means the same file each time.
         self._repeatable = not isinstance(parent.chain()[0], FromGenerator)
         self._prepared = False
 
     def settings(self) -> dict[str, Any]:
-        # After a filter, not every listed file is one that is read.
-        files = [File(name, *each) for name, each in self.listed.items() if self.parent.counted]
-        return stream_settings(files) | super().settings()
+        return self._settings | super().settings()
 
     def demand(self, elements: int) -> int:
         return 1
 
     def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
         for name in map(as_path, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
-            if version := self.listed.get(name) or self.met.get(name):
-                yield File.remembered(name, *version)
-                continue
-            file = File.at(name)
-            if self._repeatable:
-                self.met[name] = file.size, file.modified
+            file = self.listed.get(name)
+            if file is None and name in self.met:
+                file = File(os.path.abspath(name), *self.met[name])
+            if file is not None:
+                file.check()
+            else:
+                file = File.at(name)
+                if self._repeatable:
+                    self.met[name] = file.size, file.modified
             yield file
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
@@ -68,8 +77,13 @@ class ReadPaths(Streaming):
         if first is None:
             return iter(())
         if not self._prepared:
-            # From epoch 0, so that the types do not depend on a restart.
-            sample = chain(self._files(loop, 0) if self._repeatable else (), [first])
+            sample: Iterable[File] = [first]
+            if self._repeatable and epoch and self.parent.varies:
+                # From epoch 0, so that the types do not depend on a restart.
+                sample = chain(self._files(loop, 0), sample)
+            elif self._repeatable:
+                files, ahead = tee(files)
+                sample = chain(sample, ahead)
             reader = make_reader(self.arguments[0])
             reader.prepare(_until_repeat(sample))
             self.reader, self._prepared = reader, True
@@ -91,16 +105,22 @@ class ReadPaths(Streaming):
             yield block
 
 
-def _listed(paths: Stage) -> Versions:
-    """The files that exist now, if `paths` only chooses among the strings of its source."""
-    source, versions = paths.chain()[0], {}
-    if paths.form and source.form and source.indexed and source.form.tree is LEAF:
+def _names_in(source: Stage) -> list[str]:
+    """The rows of `source`, if it is a list of strings or paths."""
+    if source.indexed and source.form and source.form.tree is LEAF:
         (spec,) = source.form.specs
         if not spec.shape and spec.dtype.kind in "OSUT":
-            for name in chain.from_iterable(source.blocks(Loop(), 0, None)):
-                with suppress(OSError, TypeError, ValueError):  # a loop that gets there says so
-                    file = File.at(name)
-                    versions[as_path(name)] = file.size, file.modified
+            with suppress(TypeError):
+                return list(map(as_path, chain.from_iterable(source.blocks(Loop(), 0, None))))
+    return []
+
+
+def _versions(names: list[str]) -> Versions:
+    versions = {}
+    for name in names:
+        with suppress(OSError, ValueError):  # a loop that gets there says so
+            file = File.at(name)
+            versions[name] = file.size, file.modified
     return versions
 
 

@@ -79,7 +79,7 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
             raise shape_error(name, first, spec, numbers[i])
     shapes, dtypes = map(set, zip(*types, strict=True))
     # Only the width of text can differ. Left to itself, numpy would make the byte order native.
-    dtype = first.dtype if len(dtypes) == 1 else np.result_type(*dtypes)
+    dtype = max(dtypes, key=attrgetter("itemsize"))
     if len(shapes) == 1:
         return array_column(np.stack(arrays, dtype=dtype))
     if len({shape[1:] for shape in shapes}) == 1:
