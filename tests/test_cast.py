@@ -161,3 +161,13 @@ def test_column_must_pick_one_column(column):
 def test_the_mask_is_not_a_column_after_unbatch():
     rows = Dataset.from_tensor_slices(([1, 2], [3, 4])).batch(4, pad_remainder=True).unbatch()
     assert rows.cast("float32", column=1, scale=2).peek() == ((1, 6), True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float64"])
+@pytest.mark.parametrize("shape", [(1, 255), (1, 257), (700, 3), (3, 1100), (90, 200)], ids=str)
+def test_a_scale_for_each_item_stays_in_step_along_a_long_row(dtype, shape):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(200, size=(5, *shape)).astype(dtype)
+    scale, offset = rng.random((2, shape[-1]), "float32")
+    cast = Dataset.from_tensor_slices(rows).cast("float32", scale=scale, offset=offset)
+    assert_same(cast.batch(5).peek(), rows.astype("float32") * scale + offset)

@@ -21,7 +21,7 @@ def test_every_dtype_in_every_layout(dtype, layout):
 def test_every_row_width():
     rng = np.random.default_rng(0)
     indices = rng.integers(50, size=70)
-    for width in [*range(1, 300), 784, 3072, 4097, 150_529]:
+    for width in [*range(1, 300), 784, 1024, 1025, 3072, 4097, 16_384, 16_385, 150_529]:
         array = rng.integers(1, 256, (50, width), "uint8")
         assert_same(gather(array, indices), array[indices])
 

@@ -14,6 +14,9 @@ ctypedef fused Target:
     float
     double
 
+cdef enum:
+    CAST_STEP_BYTES = 256  # of a row, converted while as many of a later row are prefetched
+
 CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 
 
@@ -34,18 +37,22 @@ cdef inline void scale_rows(
     cdef const Target* scale = <const Target*>scaling.scale
     cdef const Target* offset = <const Target*>scaling.offset
     cdef const Source* row
-    cdef int64_t i, item, left, length, ahead = rows_ahead(layout.run)
+    cdef const Source* coming
+    cdef int64_t i, item, done, phase, length, ahead = rows_ahead(layout.run)
+    cdef int64_t width = sizeof(Source)
     for i in range(count):
-        prefetch_row(layout.data + rows[i + ahead] * layout.stride, layout.run)
         row = <const Source*>(layout.data + rows[i] * layout.stride)
-        left = scaling.items
-        while left:
-            length = min(left, scaling.period)
+        coming = <const Source*>(layout.data + rows[i + ahead] * layout.stride)
+        done = phase = 0
+        while done < scaling.items:
+            length = min(scaling.items - done, scaling.period - phase, CAST_STEP_BYTES // width)
+            if done * width < SPREAD_BYTES:
+                prefetch_row(<const char*>(coming + done), length * width)
             for item in range(length):
-                out[item] = <Target>row[item] * scale[item] + offset[item]
-            row += length
+                out[item] = <Target>row[done + item] * scale[phase + item] + offset[phase + item]
             out += length
-            left -= length
+            done += length
+            phase = 0 if phase + length == scaling.period else phase + length
 
 
 cdef inline void scale_into(

@@ -4,6 +4,9 @@ from mmap import mmap
 
 cdef enum:
     PREFETCH_BYTES = 4096  # of the rows to come, or of a long one; the hardware follows from there
+    # A burst of prefetches stalls, so for rows between these sizes they are spread over the copy.
+    BURST_BYTES = 1024
+    SPREAD_BYTES = 1 << 14
     # A batch this large leaves the cache before it is used, so its long rows go around it.
     UNCACHED_BATCH_BYTES = 1 << 22
     UNCACHED_ROW_BYTES = 1 << 14
@@ -84,6 +87,23 @@ cdef void copy_wide(
         memcpy(out + i * run, layout.data + rows[i] * layout.stride, run)
 
 
+cdef void copy_by_lines(
+    const Layout* layout, char* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    cdef int64_t i, line, last = layout.run - CACHE_LINE, ahead = rows_ahead(layout.run)
+    cdef const char* row
+    cdef const char* coming
+    for i in range(count):
+        row = layout.data + rows[i] * layout.stride
+        coming = layout.data + rows[i + ahead] * layout.stride
+        for line in range(layout.run // CACHE_LINE):
+            prefetch(coming + line * CACHE_LINE)
+            memcpy(out + line * CACHE_LINE, row + line * CACHE_LINE, CACHE_LINE)
+        prefetch(coming + layout.run - 1)
+        memcpy(out + last, row + last, CACHE_LINE)
+        out += layout.run
+
+
 cdef inline void copy_tile(
     const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
     int64_t run,
@@ -142,6 +162,8 @@ cdef void copy_rows(
         copy_grid(layout, out, layout.data, rows, count, 0)
     elif layout.stride == run and are_consecutive(rows, count):
         memcpy(out, layout.data + rows[0] * run, count * run)
+    elif BURST_BYTES < run <= SPREAD_BYTES:
+        copy_by_lines(layout, out, rows, count)
     elif run > 64:
         copy_wide(layout, out, rows, count)
     elif run >= 32:
