@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
@@ -91,6 +92,7 @@ def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: An
         outcome.put((function(*arguments), None))
     except BaseException as error:
         outcome.put((None, error))
+        del outcome  # or an error that nobody takes would hold itself, through this frame
 
 
 def _stop(crews: list[Crew]) -> None:
@@ -115,7 +117,8 @@ def parallel_map(
 ) -> Iterator[R]:
     """`map`, on threads. An error, also from `items`, comes after the results before it."""
     pending: deque[SimpleQueue[Any]] = deque()
-    with Crew(loop, threads) as crew:
+    with Crew(loop, threads) as crew, ExitStack() as at_exit:
+        at_exit.callback(pending.clear)  # an error from `items` refers to this frame
         remaining: Iterator[T] | None = iter(items)
         while remaining is not None or pending:
             while remaining is not None and len(pending) <= 4 * len(crew.threads):

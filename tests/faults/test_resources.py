@@ -6,6 +6,7 @@ import gc
 import resource
 import threading
 import weakref
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -43,6 +44,35 @@ def test_abandoned_loops_leave_no_threads_or_descriptors(name):
     before = threads(), descriptors()
     abandon(dataset, 10)
     assert eventually(lambda: threads() <= before[0] and descriptors() <= before[1])
+
+
+FAILING_AHEAD = {
+    "prefetch": lambda rows, fn: rows.filter(fn).prefetch(2),
+    "threaded map": lambda rows, fn: rows.batch(1).map(fn, 2),
+    "before a threaded map": lambda rows, fn: rows.filter(fn).map(np.absolute, 2),
+}
+
+
+@pytest.mark.parametrize("name", FAILING_AHEAD)
+@isolated
+def test_an_error_that_the_loop_never_reached_does_not_hold_the_data(name):
+    failed = threading.Event()
+
+    def fail_on_the_second(data, row):
+        if row == data[1]:
+            failed.set()
+            raise KeyError(row)
+        return True
+
+    gc.disable()
+    data = np.arange(100)
+    alive = weakref.ref(data)
+    fn = partial(fail_on_the_second, data)
+    with iter(FAILING_AHEAD[name](Dataset.from_tensor_slices(data), fn)) as rows:
+        next(rows)
+        assert eventually(failed.is_set)
+    del data, fn, rows
+    assert eventually(lambda: alive() is None)
 
 
 class Trainer:
