@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 from faults.process import (
     MEBIBYTE,
@@ -122,6 +123,9 @@ def run_for(seconds, rng):
 def soak(seconds, seed):
     print(f"SOAK_SEED={seed}")
     rng, levels = random.Random(seed), []
+    # Larger pools gain a thread whenever more of their tasks overlap, which may be late in a run.
+    pa.set_cpu_count(1)
+    pa.set_io_thread_count(1)
     for source in ALL_SOURCES:  # pyarrow starts threads of its own, once
         numbers(ALL_SOURCES[source]().batch(8))
     for round_ in range(ROUNDS):
