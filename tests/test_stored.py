@@ -1,13 +1,17 @@
 """Every release loads what earlier ones saved. If a test here fails, the change is wrong.
 
 The files in stored/ are never rewritten. For a new stage or format, add a case under a new name
-and run this file, which writes only the files that are missing. The pickles name the functions
-of this module, so those keep their names and meanings.
+and run this file where torch is installed. It writes only the files that are missing. The pickles
+name the functions of this module, so those keep their names and meanings.
 """
 
+import importlib
+import inspect
 import json
 import os
 import pickle
+import pickletools
+import pkgutil
 import shutil
 import tempfile
 from functools import partial
@@ -20,6 +24,9 @@ from scipy import sparse
 
 import batcher
 from batcher import Batcher, Dataset, Ragged, tf1
+from batcher.columns.base import Column
+from batcher.readers.base import READERS as READER_KINDS
+from batcher.stages.base import KINDS as STAGE_KINDS
 
 STORED = TESTS / "stored"
 BIRDS = TESTS / "files" / "data"
@@ -134,6 +141,49 @@ def file_queue(name):
     return tf1.batch(READERS[name](tf1.string_input_producer([name], num_epochs=6, seed=14)), 2)
 
 
+def twice(name, **options):
+    """A file read without a queue, so that the pickle holds its whole path."""
+    return Batcher(READERS[name]([name, name], **options).repeat(2), 1)
+
+
+def raw_feature():
+    features = {"name": batcher.RawFeature([5], "uint8")}
+    return batcher.read_tfrecord("birds.tfrecord", features).take(1).repeat(6)
+
+
+def memory_mapped():
+    data = np.memmap("birds.bin", ">u2", "r", offset=4, shape=(9, 2))
+    return Batcher((data[::-1], np.broadcast_to(data[:, :1], (9, 3))), 1, shuffle=True, seed=16)
+
+
+def overlapping_windows():
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(24).reshape(12, 2), 3, axis=0)
+    return Batcher(windows, 2, shuffle=True, seed=17)
+
+
+def nested_caches():
+    rows = Dataset.range(24).shuffle(seed=18).cache().cast("int16").skip(2).cache()
+    rows = rows.shuffle(seed=19).cast("float32", scale=0.5).cache().take(20).cache()
+    return Batcher(rows, 3, shuffle=True, seed=20)
+
+
+def uneven_grid(number):
+    return np.full((number % 2 + 1, number % 3 + 1), number)
+
+
+def padded_grids():
+    return Dataset.range(12).map(uneven_grid).padded_batch(2)
+
+
+def scaled_pixels():
+    pixels = np.arange(24, dtype="uint8").reshape(12, 2)
+    return Batcher(pixels, 2, shuffle=True, seed=22).cast("float32", scale=0.25, offset=[0, 1])
+
+
+def tensors():
+    return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
+
+
 ROW_NUMBER_CASES = {"v1-usual": usual, "v1-every-stage": every_stage}
 CASES = ROW_NUMBER_CASES | {
     "v1-functions": functions,
@@ -146,7 +196,32 @@ CASES = ROW_NUMBER_CASES | {
     "v1-example-queue": example_queue,
     "v1-checked-queue": checked_queue,
     **{f"v1-{name}".replace(".", "-"): partial(file_queue, name) for name in READERS},
+    **{f"v1-indexed-{name}".replace(".", "-"): partial(twice, name) for name in READERS},
+    **{
+        f"v1-streamed-{name}".replace(".", "-"): partial(twice, name, num_parallel_reads=2)
+        for name in READERS
+    },
+    "v1-raw-feature": raw_feature,
+    "v1-memory-mapped": memory_mapped,
+    "v1-overlapping-windows": overlapping_windows,
+    "v1-nested-caches": nested_caches,
+    "v1-padded-grids": padded_grids,
+    "v1-scaled-pixels": scaled_pixels,
 }
+TORCH_CASES = {"v1-tensors": tensors}  # which tests/ecosystem loads
+
+
+class FolderlessPickler(pickle.Pickler):
+    """Stores each path less the current folder, so that the pickle loads in any checkout."""
+
+    def persistent_id(self, value):
+        is_here = type(value) is str and os.path.dirname(value) == os.getcwd()
+        return os.path.basename(value) if is_here else None
+
+
+class FolderlessUnpickler(pickle.Unpickler):
+    def persistent_load(self, name):
+        return os.path.abspath(name)
 
 
 def as_json(value):
@@ -168,6 +243,11 @@ def stored(name):
     return json.loads((STORED / f"{name}.json").read_text())
 
 
+def unpickled(name):
+    with open(STORED / f"{name}.pickle", "rb") as file:
+        return FolderlessUnpickler(file).load()
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_stored_state_gives_the_rows_that_followed_it(name):
     assert two_loops(name, loaded(stored(name)["state"], CASES[name]())) == stored(name)["loops"]
@@ -175,9 +255,58 @@ def test_a_stored_state_gives_the_rows_that_followed_it(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_stored_pickle_gives_the_rows_that_followed_it(name):
-    dataset = pickle.loads((STORED / f"{name}.pickle").read_bytes())
+    dataset = unpickled(name)
     assert_same(dataset.peek(), loaded(stored(name)["state"], CASES[name]()).peek())
     assert two_loops(name, dataset) == stored(name)["loops"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stored_pickle_and_a_new_dataset_take_the_states_of_each_other(name):
+    state = stored(name)["state"]
+    for dataset in (
+        loaded(state, unpickled(name)),
+        loaded(unpickled(name).state_dict(), CASES[name]()),
+    ):
+        assert two_loops(name, dataset) == stored(name)["loops"]
+
+
+def import_all_of(*packages):
+    for package in map(importlib.import_module, packages):
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+
+
+def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
+    """So a kind that is new, or has a new name, fails here."""
+    import_all_of("batcher.stages", "batcher.readers")
+    stages = {name for name, kind in STAGE_KINDS.items() if not inspect.isabstract(kind)}
+    features = {name for name in batcher.__all__ if name.endswith("Feature")}
+    named = {
+        argument
+        for name in CASES | TORCH_CASES
+        for _, argument, _ in pickletools.genops((STORED / f"{name}.pickle").read_bytes())
+    }
+    only_a_base = {"Subset"}
+    assert {*stages - only_a_base, *READER_KINDS, *features, "reopen"} - named == set()
+
+
+def descendants(kind):
+    return {each for child in kind.__subclasses__() for each in {child} | descendants(child)}
+
+
+def test_every_kind_of_column_is_read_from_a_stored_pickle(monkeypatch):
+    import_all_of("batcher.columns")
+    unread = {kind for kind in descendants(Column) if not inspect.isabstract(kind)}
+    for kind in list(unread):
+
+        def noting_plan(column, plan=kind.plan):
+            unread.discard(type(column))
+            return plan(column)
+
+        monkeypatch.setattr(kind, "plan", noting_plan)
+    for name in CASES:
+        list(unpickled(name))
+    assert unread == set()
 
 
 @pytest.mark.parametrize(
@@ -212,7 +341,8 @@ def store(name, build):
     list(dataset)
     state = saved_after(4, dataset)
     resumed = loaded(state, build())
-    (STORED / f"{name}.pickle").write_bytes(pickle.dumps(resumed, protocol=4))
+    with open(STORED / f"{name}.pickle", "wb") as file:
+        FolderlessPickler(file, protocol=4).dump(resumed)
     case = {"state": state, "loops": two_loops(name, resumed)}
     (STORED / f"{name}.json").write_text(json.dumps(case) + "\n")
 
@@ -221,6 +351,6 @@ if __name__ == "__main__":
     import test_stored  # so that pickles name this module, not __main__
 
     os.chdir(copy_of_birds(tempfile.mkdtemp()))
-    for name, build in test_stored.CASES.items():
+    for name, build in (test_stored.CASES | test_stored.TORCH_CASES).items():
         if not (STORED / f"{name}.json").exists():
             store(name, build)
