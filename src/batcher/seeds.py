@@ -25,8 +25,10 @@ def digest(data: Any) -> str:
 class Seed:
     """The seed of one stage. A state's seed replaces a drawn one, unless that is pinned."""
 
+    pinned = False  # the earliest pickles hold no such attribute
+
     def __init__(self, seed: int | None) -> None:
-        self.drawn, self.pinned = seed is None, seed is not None
+        self.drawn = seed is None
         # 48 bits survive a JSON reader that keeps numbers as doubles.
         self.value = int.from_bytes(os.urandom(6), "little") if seed is None else check_seed(seed)
 

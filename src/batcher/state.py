@@ -119,7 +119,7 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
     if len(state["seeds"]) != len(stage.seeds):
         raise ValueError(f"the state is damaged: its 'seeds' is {describe(state['seeds'])}")
     for seed, value in zip(stage.seeds, state["seeds"], strict=True):
-        if seed.pinned and seed.value != value:
+        if (seed.pinned or not seed.drawn) and seed.value != value:
             raise ValueError(
                 f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "
                 "pass that seed. seed=None takes the state's, but not at or before a split or cache"
