@@ -3,6 +3,8 @@ from cpython.exc cimport PyErr_CheckSignals
 cdef enum:
     ORDER_STRIP = 512  # positions mapped at a time, so that scratch space fits on the stack
     SIGNAL_ROWS = 1 << 20  # rows between two looks at Ctrl-C
+    DEEPEST_ORDER = 32  # a deeper order is listed, which frees those that it was made from,
+    LONGEST_LISTED = 1 << 22  # unless it has more numbers than this
 
 
 cdef class Order:
@@ -12,6 +14,11 @@ cdef class Order:
     """
 
     cdef readonly int64_t length, limit
+
+    @property
+    def depth(self):
+        """How many orders a position goes through to become a row number."""
+        return 1
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         """Replace at most ORDER_STRIP positions by their row numbers."""
@@ -40,10 +47,7 @@ cdef class Order:
         """The numbers at `positions`."""
         if positions.limit > self.length:
             raise IndexError(f"position {positions.limit - 1} is outside an order of {self.length}")
-        return self.compose(positions)
-
-    cdef Order compose(self, Order positions):
-        return Composed(positions, self)
+        return compose(positions, self)
 
     def is_range(self, int64_t n):
         """Whether this is known to be range(n)."""
@@ -51,7 +55,7 @@ cdef class Order:
 
     def slice(self, start, stop, step=1):
         positions = range(self.length)[start:stop:step]
-        return self if positions == range(self.length) else self.compose(Span(positions))
+        return self if positions == range(self.length) else compose(Span(positions), self)
 
     def to_array(self):
         cdef cnp.ndarray array = np.empty(self.length, np.int64)
@@ -74,7 +78,7 @@ cdef class Span(Order):
     cdef int64_t start, step
 
     def __cinit__(self, rows):
-        self.length = len(rows)
+        self.length, self.step = len(rows), 1
         if self.length:
             first, last = rows[0], rows[len(rows) - 1]
             if min(first, last) < 0:
@@ -92,8 +96,14 @@ cdef class Span(Order):
             for i in range(count):
                 values[i] = start + values[i] * step
 
-    cdef Order compose(self, Order positions):
-        return positions if self.start == 0 and self.step == 1 else Composed(positions, self)
+    cdef object as_range(self):
+        return range(self.start, self.start + <object>self.step * self.length, self.step)
+
+    cdef Span within(self, Span rows):
+        """The numbers of `rows` at these positions."""
+        positions, numbers = self.as_range(), rows.as_range()
+        start, step = numbers.start + positions.start * numbers.step, positions.step * numbers.step
+        return Span(range(start, start + step * self.length, step))
 
     def is_range(self, int64_t n):
         return self.start == 0 and self.step == 1 and self.length == n
@@ -143,15 +153,44 @@ def chain_orders(list orders not None):
 @cython.final
 @cython.internal
 cdef class Composed(Order):
-    cdef Order positions, rows
+    """Orders applied in turn. None of them is a Composed, so nothing here is ever recursive."""
 
-    def __cinit__(self, Order positions not None, Order rows not None):
-        self.positions, self.rows = positions, rows
-        self.length, self.limit = positions.length, rows.limit
+    cdef tuple steps
+    cdef Py_ssize_t step_count
+
+    def __cinit__(self, tuple steps not None):
+        self.steps, self.step_count = steps, len(steps)
+        self.length, self.limit = (<Order>steps[0]).length, (<Order>steps[len(steps) - 1]).limit
+
+    @property
+    def depth(self):
+        return sum([step.depth for step in self.steps])
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
-        self.positions.map(values, count)
-        self.rows.map(values, count)
+        cdef Py_ssize_t i
+        for i in range(self.step_count):
+            (<Order>tuple_item(<PyObject*>self.steps, i)).map(values, count)
+
+
+cdef tuple steps_of(Order order):
+    return (<Composed>order).steps if type(order) is Composed else (order,)
+
+
+cdef Order compose(Order positions, Order rows):
+    """The numbers of `rows` at `positions`. However often this is repeated, it stays shallow."""
+    if type(rows) is Span and rows.is_range(rows.length):
+        return positions
+    cdef tuple first = steps_of(positions), then = steps_of(rows)
+    cdef Py_ssize_t last = len(first) - 1
+    if type(first[last]) is Span and type(then[0]) is Span:  # a slice of a slice is one slice
+        first, then = (*first[:last], (<Span>first[last]).within(<Span>then[0])), then[1:]
+    cdef tuple steps = first + then
+    if len(steps) == 1:
+        return steps[0]
+    cdef Order composed = Composed(steps)
+    if composed.length <= LONGEST_LISTED and composed.depth > DEEPEST_ORDER:
+        return chain_orders([composed])
+    return composed
 
 
 @cython.final
@@ -167,6 +206,10 @@ cdef class Groups(Order):
         self.groups, self.size, self.stride, self.offset = groups, size, stride, offset
         self.length = groups.length * size
         self.limit = (groups.limit - 1) * stride + offset + size if self.length else 0
+
+    @property
+    def depth(self):
+        return 1 + self.groups.depth
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         cdef int64_t groups[ORDER_STRIP]
