@@ -156,11 +156,13 @@ def test_a_state_saved_after_an_error_resumes_the_rest():
     assert as_lists(loaded(saved(dataset), stream.batch(4).distribute(0, 1))) == [[8]]
 
 
-def test_a_state_describes_the_latest_loop():
+def test_a_state_describes_the_loop_that_was_advanced_last():
     dataset = loader()
     earlier, later = iter(dataset), iter(dataset)
     next(earlier), next(later), next(earlier), next(earlier)
-    assert rows_of(loaded(saved(dataset), loader())) == epoch(1)[8:]
+    assert rows_of(loaded(saved(dataset), loader())) == epoch(0)[24:]
+    next(later)
+    assert rows_of(loaded(saved(dataset), loader())) == epoch(1)[16:]
 
 
 def test_a_state_saved_straight_after_loading_is_the_same_position():

@@ -107,7 +107,7 @@ class Dataset:
         return self._of(stage, self)
 
     def repeat(self, count: int | None = None) -> Dataset:
-        """Make `count` passes, each a new epoch. `None` or -1 never ends."""
+        """Make `count` passes, each a new epoch. `None` or -1 never ends, unless empty."""
         return self._of(Repeat(self._stage, count), self)
 
     def batch(
@@ -197,7 +197,10 @@ class Dataset:
         return self._of(Cast(self._stage, dtype, column, scale, offset), self)
 
     def prefetch(self, buffer_size: int) -> Dataset:
-        """Run what is upstream on a thread, up to `buffer_size` elements ahead of the loop."""
+        """Run what is upstream on a thread, `buffer_size` elements ahead of the loop.
+
+        Batches that the core gathers from arrays are made ahead by its own threads instead.
+        """
         from batcher.stages.prefetch import Prefetch
 
         return self._of(Prefetch(self._stage, buffer_size), self)
@@ -299,7 +302,7 @@ class Dataset:
 
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
-        return iterate(stage, lambda loop: tracker.claim(loop, stage.span))
+        return iterate(stage, lambda loop: tracker.claim(loop, stage))
 
     def as_numpy_iterator(self) -> DatasetIterator:
         """`iter(self)`, under tf.data's name."""
@@ -327,7 +330,8 @@ class Dataset:
     def set_epoch(self, epoch: int) -> None:
         """Start the next loop at `epoch`. Loops count epochs by themselves without this.
 
-        A position that was just loaded for that epoch is kept.
+        It is needed where ranks run different numbers of loops, and where one process loops over
+        several parts of a shuffled dataset. A position that was just loaded for that epoch is kept.
         """
         self._tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from _thread import allocate_lock
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batcher.loop import Loop, Mark
+
+if TYPE_CHECKING:
+    from batcher.stages.base import Stage
 
 _claiming = allocate_lock()
 
@@ -21,10 +26,39 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Counter:
-    """The first epoch that no loop has claimed."""
+    """The first epoch that no loop has claimed, and who claimed last since it was set."""
+
+    last_loop: Loop | None = None
+    last_share: tuple[Any, ...] = ()
 
     def __init__(self, epoch: int = 0) -> None:
         self.epoch = epoch
+
+    def set(self, epoch: int) -> None:
+        self.epoch, self.last_loop, self.last_share = epoch, None, ()
+
+    def hazards(self, stage: Stage) -> Iterator[str]:
+        """What the earlier claims would do to a loop over `stage` that claims its epoch now."""
+        look = self.last_loop if self.last_loop and self.last_loop.is_look else None
+        if look and look.resumes:
+            yield (
+                "a loop that was dropped after one element, as by next(iter(...)), used up the "
+                "loaded state, so this loop does not resume; look with peek(), or load afterwards"
+            )
+        elif look and stage.varies and stage.divided:
+            yield (
+                "a loop that was dropped after one element, as by next(iter(...)), claimed an "
+                "epoch, so unless every rank looked, rows are doubled and lost; look with peek(), "
+                "or call set_epoch on every rank before each loop"
+            )
+        if stage.share and self.last_share not in ((), stage.share):
+            yield (
+                "another part of this dataset was looped over in an earlier epoch, so the parts "
+                "overlap; call set_epoch with the same epoch before the loop over each part"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"epoch": self.epoch}
 
 
 class Position(NamedTuple):
@@ -37,12 +71,18 @@ class Position(NamedTuple):
 class Tracker:
     """The loops of one dataset. It holds no data, so a chain of trackers keeps none alive."""
 
+    loops: tuple[Loop, ...] = ()  # those that are open, and the latest of those that are not
+
     def __init__(self, counter: Counter, parent: Tracker | None = None) -> None:
         self.counter, self.parent = counter, parent
-        self.latest: Loop | None = None
         self.loaded: Position | None = None  # where the next loop resumes
         self.copied: Position | None = None  # where the latest loop stood, in an unpickled copy
         self.ran_downstream = False
+
+    @property
+    def latest(self) -> Loop | None:
+        """The loop that states and statistics describe."""
+        return _advanced_last(self.loops)
 
     def _ancestors(self) -> Iterator[Tracker]:
         tracker = self.parent
@@ -61,27 +101,43 @@ class Tracker:
         epoch, mark = self.loaded or Position()
         loop.epoch, loop.start = self.counter.epoch if epoch is None else epoch, mark
 
-    def claim(self, loop: Loop, span: int) -> None:
-        """Begin `loop` as the next one, with `span` epochs of its own."""
+    def claim(self, loop: Loop, stage: Stage) -> None:
+        """Begin `loop` as the next one over `stage`, with epochs of its own."""
+        counter = self.counter
+        if self._next_loop_claims():
+            for hazard in counter.hazards(stage):
+                warnings.warn(hazard, stacklevel=4)  # where the user takes the first element
         with _claiming:
             self.preview(loop)
-            if self.loaded is None or self.loaded.epoch is None:  # else claimed before the save
-                self.counter.epoch += span
-            self.latest, self.loaded = loop, None
+            if self._next_loop_claims():
+                counter.epoch += stage.span
+            counter.last_loop, counter.last_share = loop, stage.share or counter.last_share
+            loop.resumes = self.loaded is not None and (stage.varies or loop.start is not None)
+            still_open = [each for each in self.loops if not each.closed]
+            finished = _advanced_last(each for each in self.loops if each not in still_open)
+            loop.nested = bool(still_open)
+            self.loops, self.loaded = (*still_open, *filter(None, [finished]), loop), None
+        length = stage.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
+        loop.has_several = length is None or length > 1
         for tracker in self._ancestors():
             tracker.ran_downstream = True
+
+    def _next_loop_claims(self) -> bool:
+        """A loop that is resumed claimed its epochs before it was saved."""
+        return self.loaded is None or self.loaded.epoch is None
 
     def set_epoch(self, epoch: int) -> None:
         if self.loaded is not None:
             began, mark = self.loaded
             if epoch in (self.counter.epoch if began is None else began, mark and mark.epoch):
-                return
-            self.load(None, epoch)
-        self.counter.epoch = epoch
+                epoch = self.counter.epoch
+            else:
+                self.load(None, epoch)
+        self.counter.set(epoch)
 
     def load(self, position: Position | None, next_epoch: int) -> None:
-        self.loaded, self.counter.epoch = position, next_epoch
-        self.latest, self.copied, self.ran_downstream = None, None, False
+        self.counter.set(next_epoch)
+        self.loaded, self.loops, self.copied, self.ran_downstream = position, (), None, False
 
     def position(self) -> Position:
         position = self._known_position()
@@ -99,4 +155,10 @@ class Tracker:
         return Position() if loop.ended else Position(loop.epoch, loop.mark)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "latest": None, "copied": self._known_position()}
+        return {**vars(self), "loops": (), "copied": self._known_position()}
+
+
+def _advanced_last(loops: Iterable[Loop]) -> Loop | None:
+    """A look that was made while another loop was open does not count."""
+    counted = (loop for loop in loops if not (loop.nested and loop.is_look))
+    return max(counted, key=attrgetter("turn"), default=None)

@@ -63,12 +63,21 @@ class Loop(Progress):
     marks: Marks | None
     epoch = 0
     start: Mark | None = None
+    has_several = True  # whether it may have more than one element
+    resumes = False  # whether it took a loaded position that a later loop would not start from
+    nested = False  # whether another loop over its dataset was open when it began
 
     def __init__(self) -> None:
         self.seeds: dict[Seed, int] = {}  # kept, whatever is loaded while the loop runs
         # How many elements each stage is asked for at a time, by its id. Threads hold their loop,
         # so if that held a stage, and its function the iterator, the iterator would never close.
         self.demands: dict[int, int] = {}
+
+    @property
+    def is_look(self) -> bool:
+        """Whether it was dropped after one element of several, as by `next(iter(dataset))`."""
+        dropped = self.closed and not (self.ended or self.failed)
+        return dropped and self.elements == 1 and self.has_several
 
     @property
     def mark(self) -> Mark | None:

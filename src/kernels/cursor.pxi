@@ -1,4 +1,5 @@
 cdef object NOTHING = object()
+cdef int64_t turns = 0  # calls of `next` on all the loops of the process, guarded by the GIL
 
 
 class Closed(BaseException):
@@ -11,7 +12,8 @@ cdef class Progress:
     # The last element handed out was number `taken`, from 1, of the block that has `marks`.
     cdef readonly object marks
     cdef readonly int64_t taken, elements
-    cdef readonly bint ended, closed
+    cdef readonly int64_t turn  # the loop that was advanced last has the highest
+    cdef readonly bint ended, failed, closed
     cdef readonly double wait_seconds
     cdef double began, stopped
 
@@ -46,6 +48,7 @@ cdef class Cursor:
         return self
 
     def __next__(self):
+        global turns
         cdef Progress progress = self.progress
         if self.forks != fork_count:
             raise RuntimeError(
@@ -58,6 +61,8 @@ cdef class Cursor:
         if progress.closed:
             raise StopIteration
         self.busy = True
+        turns += 1
+        progress.turn = turns
         try:
             if type(self.piece) is Gather and (<Gather>self.piece).ready:
                 element = (<Gather>self.piece).next_ready()
@@ -66,7 +71,7 @@ cdef class Cursor:
         except Closed:
             element = NOTHING
         except BaseException as error:
-            self.busy = False
+            self.busy, progress.failed = False, True
             self.shut()
             release_frames(error)
             raise

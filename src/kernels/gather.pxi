@@ -193,6 +193,11 @@ cdef class Gather(Leaves):
         self.ready -= 1
         return element
 
+    @property
+    def shares_memory(self):
+        """Whether several batches are views of one block, which lives as long as any of them."""
+        return min(self.job_batches, self.batch_count) > 1
+
     def __iter__(self):
         return self
 
@@ -202,11 +207,6 @@ cdef class Gather(Leaves):
         if not self.ready:
             self.take_job()
         return self.next_ready()
-
-
-cdef extern from "Python.h" nogil:
-    PyObject* tuple_item "PyTuple_GET_ITEM" (PyObject* items, Py_ssize_t i)
-    PyObject* list_item "PyList_GET_ITEM" (PyObject* items, Py_ssize_t i)
 
 
 cdef void run_gather_chunk(void* gather, int64_t job, int64_t chunk, int thread) noexcept nogil:

@@ -8,6 +8,11 @@ import numpy as np
 cnp.import_array()
 
 
+cdef extern from "Python.h" nogil:
+    PyObject* tuple_item "PyTuple_GET_ITEM" (PyObject* items, Py_ssize_t i)
+    PyObject* list_item "PyList_GET_ITEM" (PyObject* items, Py_ssize_t i)
+
+
 cdef extern from "numpy/arrayobject.h":
     enum: NPY_MAXDIMS
     PyTypeObject PyArray_Type

@@ -51,6 +51,7 @@ class Stage(ABC):
     reshuffled = False  # by a shuffle, with no repeat since
     unseeded: str | None = None  # a stage whose choice of rows another process would not repeat
     branch: tuple[Any, ...] = ()  # which rank, shard and part of the data this is
+    share: tuple[tuple[str, int, int], ...] = ()  # the ranks and shards that divide what varies
     batch_axes = 0  # leading axes that batching added
     masks = 0  # times that padding made each element (data, mask)
     form: Form | None = None
@@ -67,7 +68,7 @@ class Stage(ABC):
             self.varies, self.reorders = parent.varies, parent.reorders
             self.reshuffled, self.branch = parent.reshuffled, parent.branch
             self.batch_axes, self.masks, self.form = parent.batch_axes, parent.masks, parent.form
-            self.lazy = parent.lazy
+            self.lazy, self.share = parent.lazy, parent.share
 
     @abstractmethod
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
@@ -95,7 +96,23 @@ class Stage(ABC):
 
     def chain(self) -> list[Stage]:
         """Every stage from the source to this one."""
-        return [self] if self.parent is None else [*self.parent.chain(), self]
+        stages = [self]
+        while (parent := stages[-1].parent) is not None:
+            stages.append(parent)
+        return stages[::-1]
+
+    def divide(self, index: int, count: int) -> None:
+        """Note that this stage keeps one of `count` parts, which are meant for several ranks."""
+        assert self.parent is not None
+        if count > 1:
+            require_seeded(self.parent, self.name)
+            self.branch += (self.name, index)
+            if self.varies:
+                self.share += ((self.name, index, count),)
+
+    @property
+    def divided(self) -> bool:
+        return "shard" in self.branch or "distribute" in self.branch
 
     def __repr__(self) -> str:
         return spell(self.name, self.settings() | ({"seed": self.seed} if self.seed else {}))

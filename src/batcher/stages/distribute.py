@@ -7,7 +7,7 @@ from typing import Any
 
 from batcher.arguments import integer
 from batcher.loop import Loop, Mark
-from batcher.stages.base import Form, Stage, require_seeded
+from batcher.stages.base import Form, Stage
 from batcher.stages.batch import Batch
 from batcher.tables.base import Block
 from batcher.tables.batches import Batches
@@ -26,9 +26,7 @@ class Distribute(Stage):
         self.world_size = integer("world_size", world_size, 1)
         self.rank = integer(f"rank, with world_size={world_size},", rank, 0, self.world_size - 1)
         self.arguments = self.rank, self.world_size
-        if self.world_size > 1:
-            require_seeded(parent, self.name)
-            self.branch += (self.name, self.rank)
+        self.divide(self.rank, self.world_size)
         if parent.size < self.world_size:
             raise ValueError(
                 f"batches of {parent.size} cannot give each of {self.world_size} ranks a row; "

@@ -13,6 +13,8 @@ from batcher.tables.base import Block
 
 # The passes that an endless repeat claims, so that the next loop has epochs of its own.
 ENDLESS_PASSES = 2**32
+# An endless repeat of what varies by epoch ends after this many empty passes in a row.
+MOST_EMPTY_PASSES = 1000
 
 
 class Repeat(Stage):
@@ -50,11 +52,15 @@ class Repeat(Stage):
             return
         span = self.parent.span
         first = (start.epoch - epoch) // span if start else 0
+        # An endless parent that comes out empty has had all its tries already.
+        patience = MOST_EMPTY_PASSES if self.parent.varies and not self.parent.endless else 1
+        empty_passes = 0
         for i in count_from(first) if self.count is None else range(first, self.count):
-            empty = start is None
+            loop.check_open()
+            empty_passes += start is None
             for block in self.parent.blocks(loop, epoch + i * span, start):
-                empty = False
+                empty_passes = 0
                 yield block
-            if empty and self.count is None:
+            if empty_passes == patience and self.count is None:
                 return
             start = None

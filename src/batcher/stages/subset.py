@@ -7,7 +7,7 @@ from typing import Any
 
 from batcher.arguments import integer
 from batcher.loop import Loop, Mark, Marks
-from batcher.stages.base import Stage, counted_after, no_position, require_seeded
+from batcher.stages.base import Stage, counted_after, no_position
 from batcher.tables.base import Block
 
 
@@ -88,9 +88,7 @@ class Shard(Subset):
         num_shards = integer("num_shards", num_shards, 1)
         super().__init__(parent, integer("index", index, 0, num_shards - 1), None, num_shards)
         self.arguments = self.step, self.start
-        if num_shards > 1:
-            require_seeded(parent, self.name)
-            self.branch += (self.name, self.start)
+        self.divide(self.start, num_shards)
 
     def settings(self) -> dict[str, Any]:
         return {"num_shards": self.step, "index": self.start}
