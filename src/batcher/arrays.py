@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher.arguments import LARGEST, describe
+from batcher.exactness import changed_by
+from batcher.foreign import from_column, from_table, is_column, is_instance, is_null
 from batcher.structure import check_depth
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -48,19 +50,14 @@ def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
     if is_instance(value, "torch", "Tensor"):
         return _from_tensor(value, name)
     if hasattr(value, "columns") and hasattr(value, "__array__"):
-        return _from_frame(value, name)
-    if is_instance(value, "pandas", "Series"):
-        return _from_series(value, name)
+        return from_table(value, name)
+    if is_column(value):
+        return from_column(value, name)
     if isinstance(value, range):
         return np.asarray(checked_range(value, name), np.int64)
     if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
         return np.asarray(value)
     return None
-
-
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance`, without the import: until a module is imported it has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_sparse(value: object) -> bool:
@@ -87,32 +84,6 @@ def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
         ) from None
 
 
-def _from_series(series: Any, name: str) -> NDArray[Any]:
-    array = np.asarray(series)
-    if series.dtype.kind in "iu" and array.dtype.kind == "f" and (abs(array) >= 2**53).any():
-        raise ValueError(
-            f"{name} has missing values beside integers too large for float64; fill them"
-        )
-    return array
-
-
-def _from_frame(frame: Any, name: str) -> NDArray[Any]:
-    """A pandas, Polars or Arrow table, whose own conversion would find one dtype for any mix."""
-    dtypes = list(frame.dtypes if hasattr(frame, "dtypes") else frame.schema.types)
-    columns = []
-    if is_instance(frame, "pandas", "DataFrame") and not all(
-        isinstance(d, np.dtype) for d in dtypes
-    ):
-        columns = [_from_series(column, name) for _, column in frame.items()]
-        dtypes = [column.dtype for column in columns]
-    if len(found := sorted(set(map(str, dtypes)))) > 1:
-        raise TypeError(
-            f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass a dict of its "
-            "columns, such as dict(frame), or choose one dtype with frame.astype(...)"
-        )
-    return np.stack(columns, axis=1) if columns else np.asarray(frame)
-
-
 def _from_list(values: list[Any], name: str) -> NDArray[Any]:
     shape, items = _flatten_list(values, name)
     kinds = set(map(type, items))
@@ -125,7 +96,7 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
     if all_are(str) or all_are(bytes):
         return object_array(items).reshape(shape)
     if all_are(np.datetime64):
-        return np.array(items).reshape(shape)
+        return _from_dates(items, name).reshape(shape)
     if any(hasattr(kind, "shape") and not issubclass(kind, np.generic) for kind in kinds):
         raise TypeError(
             f"{name} is a list of arrays, which is ambiguous; pass a tuple for several columns, "
@@ -175,6 +146,20 @@ def _from_numbers(numbers: list[Any], kinds: set[type], name: str) -> NDArray[An
     return array
 
 
+def _from_dates(dates: list[np.datetime64], name: str) -> NDArray[Any]:
+    """numpy takes the finest unit among them, whether or not the others fit it."""
+    units = {date.dtype for date in dates}
+    finest = np.result_type(*units)
+    for unit in units - {finest}:
+        coarse = np.array([date for date in dates if date.dtype == unit])
+        if len(unfit := changed_by(coarse, finest)):
+            raise ValueError(
+                f"{name} holds {unfit[0]}, which does not fit the {finest} of its other dates; "
+                "pass an array of the unit that you want"
+            )
+    return np.array(dates)
+
+
 def object_array(values: list[Any]) -> NDArray[Any]:
     """One entry for each of `values`, even if they are sequences."""
     return np.fromiter(values, object, len(values))
@@ -202,7 +187,7 @@ def blank_of(array: NDArray[Any]) -> Any:
         for value in array.flat:
             if isinstance(value, str | bytes):
                 return "" if isinstance(value, str) else b""
-            if value is not None and not isinstance(value, float):  # those may be missing text
+            if not (is_null(value) or isinstance(value, float)):  # those may be missing text
                 break
     return np.zeros((), array.dtype)
 
@@ -217,6 +202,8 @@ def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
         wanted = "text" if dtype == object else dtype
         raise TypeError(f"{name} must be one value of {wanted}, got {describe(value)}")
     try:
+        if np.asarray(value).dtype.kind in "Mm" and len(changed_by(np.array([value]), dtype)):
+            raise OverflowError
         with np.errstate(all="ignore"):
             held = np.asarray(value).astype(dtype)
         rounded = dtype.kind in "fc" and np.isfinite(held) == np.isfinite(value)

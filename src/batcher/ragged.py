@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._core import aligned_empty
 from batcher.arguments import describe, optional_integer
-from batcher.arrays import as_array, blank_of, fill_value, is_instance, positions_in
+from batcher.arrays import as_array, blank_of, fill_value, positions_in
+from batcher.exactness import changed_by
+from batcher.foreign import is_instance
 
 
 class Ragged:
@@ -68,6 +70,8 @@ class Ragged:
                 )
             if dtype is not None and np.dtype(dtype).kind in "iu" and array.dtype.kind in "iuf":
                 _check_kept(array, np.dtype(dtype), i)
+        if dtype is None and len(dtypes := {array.dtype for array in filled.values()}) > 1:
+            _check_common_dtype(filled, np.result_type(*dtypes))
         values = np.concatenate(list(filled.values()) or [first], dtype=dtype, casting="unsafe")
         return Ragged._unchecked(values, offsets_of([len(array) for array in arrays]))
 
@@ -167,6 +171,15 @@ def _check_kept(row: NDArray[Any], dtype: np.dtype[Any], number: int) -> None:
             changed = row.astype(dtype) != row
         if changed.any():
             raise ValueError(f"rows[{number}] holds {row[changed][0]}, which {dtype} cannot hold")
+
+
+def _check_common_dtype(rows: dict[int, NDArray[Any]], dtype: np.dtype[Any]) -> None:
+    for number, row in rows.items():
+        if len(changed := changed_by(row, dtype)):
+            raise ValueError(
+                f"rows[{number}] holds {changed[0]}, which would change among rows of {dtype}; "
+                "convert the rows, or pass the dtype that you want"
+            )
 
 
 def _mix_well(a: NDArray[Any], b: NDArray[Any]) -> bool:

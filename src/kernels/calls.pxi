@@ -19,12 +19,12 @@ cdef copy_array(cnp.ndarray array):
 
 
 cpdef copy_nested(copy_other, int depth, value):
-    """Copy arrays, tuples, lists and dicts, and leave the rest to `copy_other(value, depth)`.
+    """Copy plain arrays, tuples, lists and dicts. The rest is left to `copy_other(value, depth)`.
 
     So is whatever lies at depth 0, the deepest.
     """
     kind = type(value)
-    if kind is np.ndarray:
+    if kind is np.ndarray and not cnp.PyArray_ISOBJECT(<cnp.ndarray>value):
         return copy_array(<cnp.ndarray>value)
     if kind in IMMUTABLE:
         return value

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher.arguments import describe
+from batcher.exactness import LARGEST_EXACT, beyond
 from batcher.readers.arrow import pa, pc
-from batcher.readers.exactness import LARGEST_EXACT, beyond
 
 MISSING_NUMBERS = ("", "NA", "N/A", "NaN", "null")
 

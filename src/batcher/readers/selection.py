@@ -9,8 +9,8 @@ import numpy as np
 
 from batcher.arguments import describe
 from batcher.errors import DataError
+from batcher.exactness import beyond
 from batcher.ragged import Ragged
-from batcher.readers.exactness import beyond
 from batcher.structure import flatten
 
 Key = str | int

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from batcher.arrays import is_instance
 from batcher.columns.convert import as_column
 from batcher.columns.memmap import maps_in
+from batcher.foreign import is_instance
 from batcher.loop import Loop
 from batcher.stages.base import Counting, Form
 from batcher.structure import flatten
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
+from batcher.tensors import lasting_view
 
 
 class Slices(Counting):
@@ -27,17 +28,18 @@ class Slices(Counting):
         self._tensors = {
             at: each.detach() for at, each in leaves if is_instance(each, "torch", "Tensor")
         }
-        self._addresses = [each.data_ptr() for each in self._tensors.values()]
+        self._addresses: list[int] = []
 
     @property
     def table(self) -> Columns:
-        # Sharing a tensor with another process moves it, and leaves numpy's view of it dangling.
+        """Each pass reads a tensor where it is then. Sharing it with a process moves it."""
         addresses = [each.data_ptr() for each in self._tensors.values()]
         if addresses != self._addresses:
             columns = list(self._table.columns)
             for at, tensor in self._tensors.items():
-                columns[at] = as_column(tensor, "data")
+                columns[at] = as_column(lasting_view(tensor), "data")
             self._table, self._addresses = Columns(self._table.tree, columns), addresses
+        self._table.stored = True
         return self._table
 
     @property

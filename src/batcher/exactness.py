@@ -19,3 +19,19 @@ def beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
     if values.dtype.kind in "iu" and values.itemsize == 8 and dtype.kind == "f":
         return (values < -LARGEST_EXACT) | (values > LARGEST_EXACT)
     return np.zeros(len(values), bool)
+
+
+def rounded_in_float64(integers: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of `integers` no float64 equals."""
+    floats = integers.astype(np.float64)
+    overflows = floats >= float(np.iinfo(integers.dtype).max + 1)
+    return np.asarray(
+        overflows | (np.where(overflows, 0, floats).astype(integers.dtype) != integers)
+    )
+
+
+def changed_by(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Those of `values` that become other integers or dates in `dtype`, which is a wider one."""
+    if values.dtype.kind in "iu" and dtype.kind in "fc":
+        return np.asarray(values[rounded_in_float64(values)])
+    return np.asarray(values[beyond(values, dtype)] if values.dtype.kind in "Mm" else np.empty(0))
