@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import sys
 import threading
+import weakref
+from _thread import start_new_thread
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
@@ -17,33 +20,67 @@ from batcher.loop import Loop
 
 T = TypeVar("T")
 R = TypeVar("R")
+S = TypeVar("S", bound=Sized)
 
 POLL_SECONDS = 0.05  # how soon a waiting thread sees that its loop was closed
 JOIN_SECONDS = 0.25  # a thread that is stuck in a user's function is left to end by itself
 MOST_THREADS = 256
 
-_END = object()
-_running: set[Crew] = set()
+_running: set[_Workers] = set()
+
+
+class _Workers:
+    """The threads of a crew and their queue of calls, which do not keep the crew alive.
+
+    Ctrl-C can cut any Python code on the main thread short, clean-up included. So the threads
+    also end when their crew is freed: `stop_sign` is then queued by a callback that is not Python.
+    """
+
+    def __init__(self, crew: Crew) -> None:
+        self.calls: SimpleQueue[Any] = SimpleQueue()
+        self.stop_sign = weakref.ref(crew, self.calls.put)
+        self.threads: list[threading.Thread] = []
+        self.stopped = False
+
+    def are_wanted(self) -> bool:
+        return not self.stopped and self.stop_sign() is not None
+
+    def start(self, count: int) -> None:
+        """An interrupted `Thread.start` can strand its thread, so it runs where no signal does."""
+        started: SimpleQueue[None] = SimpleQueue()
+
+        def start_each() -> None:
+            try:
+                with suppress(RuntimeError, MemoryError):  # with fewer threads, a loop is slower
+                    for _ in range(count):
+                        thread = threading.Thread(target=self._work, name="batcher", daemon=True)
+                        thread.start()
+                        self.threads.append(thread)
+            finally:
+                started.put(None)
+
+        with suppress(RuntimeError):
+            start_new_thread(start_each, ())
+            started.get()
+
+    def _work(self) -> None:
+        _running.add(self)
+        while (call := self.calls.get()) is not self.stop_sign:
+            if self.are_wanted():
+                _call(*call)
+            del call
+        self.calls.put(self.stop_sign)  # for the next thread
+        _running.discard(self)
 
 
 class Crew:
     """Daemon threads that make the calls they are given. With no threads, the caller does."""
 
     def __init__(self, loop: Loop, size: int) -> None:
-        self.loop, self.stopped = loop, False
-        self.calls: SimpleQueue[Any] = SimpleQueue()
-        self.threads: list[threading.Thread] = []
-        _running.add(self)
-        try:
-            for _ in range(min(size, MOST_THREADS)):
-                thread = threading.Thread(target=self._work, name="batcher", daemon=True)
-                thread.start()
-                self.threads.append(thread)
-        except RuntimeError:  # the system has no more threads to give, so the loop is slower
-            pass
-        except BaseException:
-            self.stop()
-            raise
+        self.loop, self.workers = loop, _Workers(self)
+        self.threads, self.calls = self.workers.threads, self.workers.calls
+        if size:
+            self.workers.start(min(size, MOST_THREADS))
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> SimpleQueue[Any]:
         outcome: SimpleQueue[Any] = SimpleQueue()
@@ -61,7 +98,7 @@ class Crew:
             except Empty:
                 pass
             self.loop.check_open()
-            if self.stopped:
+            if self.workers.stopped:
                 raise SystemExit  # the interpreter is exiting, and this ends a thread quietly
         if error is None:
             return value
@@ -70,21 +107,12 @@ class Crew:
         finally:
             del error  # or its traceback and this frame would hold each other
 
-    def _work(self) -> None:
-        while (call := self.calls.get()) is not None:
-            if not self.stopped:
-                _call(*call)
-            del call
-
-    def stop(self) -> None:
-        _stop([self])
-
     def __enter__(self) -> Crew:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if not self.stopped:
-            self.stop()
+        if not self.workers.stopped:
+            _stop([self.workers])
 
 
 def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: Any) -> None:
@@ -95,14 +123,13 @@ def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: An
         del outcome  # or an error that nobody takes would hold itself, through this frame
 
 
-def _stop(crews: list[Crew]) -> None:
-    for crew in crews:
-        crew.stopped = True
-        _running.discard(crew)
-        for _ in crew.threads:
-            crew.calls.put(None)
+def _stop(teams: list[_Workers]) -> None:
+    for workers in teams:
+        workers.stopped = True
+        workers.calls.put(workers.stop_sign)
+        _running.discard(workers)
     deadline = monotonic() + JOIN_SECONDS
-    for thread in [thread for crew in crews for thread in crew.threads]:
+    for thread in [thread for workers in teams for thread in workers.threads]:
         if thread is not threading.current_thread() and not sys.is_finalizing():
             thread.join(max(0, deadline - monotonic()))
 
@@ -134,19 +161,36 @@ def parallel_map(
                 yield crew.result(pending.popleft())
 
 
-def run_ahead(items: Iterable[T], count: int, loop: Loop) -> Iterator[T]:
-    """`items`, which a thread takes up to `count` ahead."""
+def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
+    """`items`, which a thread takes ahead for as long as their lengths add up to under `count`."""
     remaining = iter(items)
+    ready: SimpleQueue[Any] = SimpleQueue()
+    # The thread alone changes `made`, and the caller alone `taken`.
+    made: float = 0
+    taken = 0
+
+    def make() -> S | None:
+        nonlocal made
+        before, made = made, math.inf  # nothing more is made after the end, or after an error
+        item = next(remaining, None)
+        if item is not None:
+            made = before + len(item)
+        return item
+
+    def top_up(workers: _Workers) -> None:
+        while made < taken + count and workers.are_wanted():
+            _call(ready, make, ())
+
     with Crew(loop, min(count, 1)) as crew:
-        pending = deque(
-            crew.submit(next, remaining, _END) for _ in range(count * len(crew.threads))
-        )
-        while True:
-            if not pending:
-                pending.append(crew.submit(next, remaining, _END))
-            item = crew.result(pending.popleft())
-            if item is _END:
-                return
-            if crew.threads:
-                pending.append(crew.submit(next, remaining, _END))
-            yield item
+        if not crew.threads:
+            yield from remaining
+            return
+        try:
+            crew.submit(top_up, crew.workers)
+            while (item := crew.result(ready)) is not None:
+                taken += len(item)
+                if crew.calls.empty():
+                    crew.submit(top_up, crew.workers)
+                yield item
+        finally:
+            ready = SimpleQueue()  # an error that was never taken refers to the old one

@@ -53,6 +53,7 @@ class Column(ABC):
     spec: Spec
     length: int
     source: Any = None  # what a pickle holds, to make the column from
+    finishes_slowly = False  # whether numpy or scipy has real work to do after the gather
 
     @abstractmethod
     def plan(self) -> Plan: ...

@@ -73,6 +73,8 @@ class CastColumn(ArrayColumn):
 class TransformedColumn(Column):
     """Any column, cast by numpy after it is gathered."""
 
+    finishes_slowly = True
+
     def __init__(self, column: Column, scaling: Scaling) -> None:
         self.column, self.scaling = column, scaling
         self.spec, self.length = column.spec._replace(dtype=scaling.dtype), column.length

@@ -21,6 +21,7 @@ class RaggedColumn(Column):
         self.values, self.offsets, self.length = values, offsets, len(offsets) - 1
         self.spec = Spec((None, *values.spec.shape), values.spec.dtype, "ragged")
         self.source = Call(Ragged, values.source, ByPath(offsets))
+        self.finishes_slowly = values.finishes_slowly
 
     def plan(self) -> Plan:
         return Plan.call(Ragged._unchecked, self.values_plan(), self.bounds_plan())

@@ -19,6 +19,8 @@ LARGEST_INT32 = 2**31 - 1
 
 
 class SparseColumn(Column):
+    finishes_slowly = True
+
     def __init__(
         self, flavour: type, data: RaggedColumn, indices: RaggedColumn, width: int
     ) -> None:

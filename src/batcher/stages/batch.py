@@ -13,6 +13,7 @@ from batcher.columns.base import Spec
 from batcher.loop import Loop, Mark, Marks
 from batcher.stages.base import Form, Stage
 from batcher.structure import LEAF
+from batcher.tables.backlog import Backlog
 from batcher.tables.base import Block
 from batcher.tables.batches import Batches, Collation
 from batcher.tables.objects import join
@@ -82,23 +83,22 @@ class Batch(Stage):
     def _cut(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, int, Marks]]:
         """Rows that make some equal batches, their count, and the marks of their last rows."""
         size = self.size
-        partial: list[Block] = []
-        missing = 0
+        partial = Backlog()
         for block in blocks:
-            if partial:
-                partial.append(block.slice(0, missing))
-                block, missing = block.slice(missing), missing - len(partial[-1])
-                if missing:
+            if partial.count:
+                missing = size - partial.count
+                if len(block) < missing:
+                    partial.add(block)
                     continue
-                yield _one_batch(partial)
-                partial = []
+                yield _one_batch([*partial.take(), block.slice(0, missing)])
+                block = block.slice(missing)
             count, rest = divmod(len(block), size)
             if count:
                 yield block.slice(0, count * size), count, block.marks.every(size)
             if rest:
-                partial, missing = [block.slice(count * size)], size - rest
-        if partial and not self.drop:
-            yield _one_batch(partial)
+                partial.add(block.slice(count * size))
+        if partial.count and not self.drop:
+            yield _one_batch(partial.take())
 
 
 def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:

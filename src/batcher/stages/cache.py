@@ -18,6 +18,7 @@ from batcher.stages.base import Counting, Form, Stage, lineage
 from batcher.stages.fingerprint import fingerprint
 from batcher.stages.unbatch import rows_of
 from batcher.structure import flatten, names
+from batcher.tables.backlog import Backlog
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.mapped import Mapped
@@ -41,11 +42,13 @@ class Cache(Counting):
         self.batch_axes, self.masks = facts["batch_axes"], facts["masks"]
         self.earlier = facts["earlier"]
         if boxed:
-            elements = Objects(data, Span(range(len(data)))).whole()
-            self.block = Mapped(_copies, [elements], borrowed=False).whole()
+            elements = Objects(data, Span(range(len(data))))
+            self.block = Mapped(_copies, [elements.whole()], borrowed=False).whole()
+            elements.stored = True
         else:
             table = Columns.of(data)
             self.block, self.form = table.whole(), Form(table.tree, table.specs)
+        self.block.table.stored = True
         self.length, self.indexed = len(self.block), True
 
     def settings(self) -> dict[str, Any]:
@@ -105,7 +108,10 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
 def _whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     if stage.endless:
         raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")
-    return list(stage.open(loop, RUN_ELEMENTS))
+    backlog = Backlog()
+    for block in stage.open(loop, RUN_ELEMENTS):
+        backlog.add(block)
+    return backlog.take()
 
 
 def _one_batch(block: Block) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 
 from batcher._core import Tree
 from batcher.arguments import describe
-from batcher.arrays import is_instance, is_sparse, to_numpy
+from batcher.arrays import is_sparse, to_numpy
+from batcher.foreign import is_instance
 from batcher.ragged import Ragged
 from batcher.scaling import Scaling
 from batcher.stages.base import Form, Stage

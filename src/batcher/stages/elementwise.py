@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from batcher.loop import Loop, Mark
+from batcher._core import Order
+from batcher.loop import Loop, Mark, Marks
 from batcher.stages.base import Stage
 from batcher.tables.base import Block, Table
 from batcher.tables.batches import Batches
@@ -51,21 +52,25 @@ class Recasting(Stage):
 def remake(
     blocks: Iterable[Block], make: Callable[[Iterator[Block]], Iterable[list[Any]]]
 ) -> Iterator[Block]:
-    """Give the elements that `make` yields, in lists, the marks of those that it took.
+    """Attach each input's mark and row number to its output, which `make` yields in lists.
 
     `make` may take blocks early, and on another thread.
     """
-    taken: deque[Block] = deque()
+    inputs: deque[tuple[Order, Marks]] = deque()
 
     def watched() -> Iterator[Block]:
         for block in blocks:
-            taken.append(block)
+            inputs.append((block.numbers, block.marks))
             yield block
 
+    done = 0  # elements of the first of `inputs`
     for made in make(watched()):
-        while made:
-            block = taken.popleft()
-            part, made = made[: len(block)], made[len(block) :]
-            if len(part) < len(block):
-                taken.appendleft(block.slice(len(part)))
-            yield Objects(part, block.slice(0, len(part)).numbers).whole(block.marks)
+        start = 0
+        while start < len(made):
+            numbers, marks = inputs[0]
+            part = made[start : start + len(numbers) - done]
+            yield Objects(part, numbers.slice(done, done + len(part))).whole(marks.skip(done))
+            start, done = start + len(part), done + len(part)
+            if done == len(numbers):
+                inputs.popleft()
+                done = 0

@@ -1,8 +1,9 @@
-"""What is upstream, run ahead of the loop on a thread."""
+"""What is upstream, run ahead of the loop by a number of elements."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any
 
 from batcher.arguments import AUTOTUNE, integer
@@ -34,14 +35,26 @@ class Prefetch(Stage):
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         size = AUTOTUNED_SIZE if self.size == AUTOTUNE else min(self.size, LARGEST_SIZE)
-        return run_ahead(self._made(self.parent.blocks(loop, epoch, start)), size, loop)
+        blocks = self.parent.blocks(loop, epoch, start)
+        if size and self.parent.lazy:
+            first = list(islice(blocks, 1))
+            blocks = chain(first, blocks)
+            # Handing each batch from a Python thread to the loop costs more than gathering it.
+            if first and first[0].table.working_ahead() is not None:
+                return map(_working_ahead, blocks)
+        return run_ahead(_made(blocks), size, loop)
 
-    def _made(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            if isinstance(block.table, ElementTable):
-                yield from remake([block], _singly)
-            else:  # rows of columns, which are there already and stay columns
-                yield block
+
+def _working_ahead(block: Block) -> Block:
+    return Block(block.table.working_ahead() or block.table, block.rows, block.marks)
+
+
+def _made(blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block.table, ElementTable):
+            yield from remake([block], _singly)
+        else:  # rows of columns, which are there already and stay columns
+            yield block.compacted()
 
 
 def _singly(blocks: Iterator[Block]) -> Iterator[list[Any]]:

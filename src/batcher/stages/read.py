@@ -66,6 +66,7 @@ class ReadIndexed(Counting):
         self.block = reader.load(self.files, num_threads)
         self.length, self.indexed = len(self.block), True
         table = self.block.table
+        table.stored = True
         columns = table if isinstance(table, Columns) else reader.prepare(self.files)
         self.form = Form(columns.tree, columns.specs)
 

@@ -12,6 +12,7 @@ from batcher.arguments import flag, integer
 from batcher.loop import Loop
 from batcher.seeds import Seed
 from batcher.stages.base import Counting, Keys, Stage, require_indexed
+from batcher.tables.backlog import Backlog
 from batcher.tables.base import Block
 from batcher.tables.objects import join
 
@@ -81,8 +82,7 @@ class BufferedShuffle(Shuffling):
 
     def _steps(self, blocks: Iterable[Block]) -> Iterator[list[Block]]:
         """Regroup the input. An error comes after the elements before it."""
-        arrivals: list[Block] = []
-        count, fewest = 0, self.demand(1)
+        arrivals, fewest = Backlog(), self.demand(1)
         previous, one_table = None, True
         try:
             for block in blocks:
@@ -93,14 +93,12 @@ class BufferedShuffle(Shuffling):
                     most = min(most, STEP_BYTES // (block.table.typical_bytes or STEP_BYTES))
                 step = max(fewest, most)
                 for start in range(0, len(block), step):
-                    arrivals.append(block.slice(start, start + step))
-                    count += len(arrivals[-1])
-                    if count >= fewest:
-                        yield arrivals
-                        arrivals, count = [], 0
+                    arrivals.add(block.slice(start, start + step))
+                    if arrivals.count >= fewest:
+                        yield arrivals.take()
         except Exception:
-            if arrivals:
-                yield arrivals
+            if arrivals.count:
+                yield arrivals.take()
             raise
-        if arrivals:
-            yield arrivals
+        if arrivals.count:
+            yield arrivals.take()

@@ -24,6 +24,7 @@ class Table(ABC):
     numbers: Order  # for each element, the row number that errors give it
     typical_bytes: int | None = None  # of an element, if known
     borrowed = False  # whether a user's function may overwrite an element when it makes the next
+    stored = False  # whether a dataset holds it, so that rows of it can be held at no cost
 
     @abstractmethod
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
@@ -35,6 +36,15 @@ class Table(ABC):
     ) -> Iterator[tuple[Columns, Order]]:
         """The same as rows of columns, in runs of whole batches of `size`."""
 
+    def kept(self, rows: Order) -> Iterator[Any]:
+        """The elements at `rows`, in a form that can be held while later ones are made."""
+        elements = chain.from_iterable(self.pieces(rows))
+        return map(snapshot, elements) if self.borrowed else elements
+
+    def compact(self, rows: Order) -> Block | None:
+        """The elements at `rows`, apart from the others. None if that would free nothing."""
+        return None
+
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         """One block of `blocks`, whose tables are of this class. None if there is no short cut."""
         return None
@@ -45,6 +55,10 @@ class Table(ABC):
 
     def recast(self, cast: Callable[[Columns], Columns]) -> Table | None:
         """This table with `cast` applied to the columns under it. None if there are none."""
+        return None
+
+    def working_ahead(self) -> Table | None:
+        """This table, with the core's threads ahead of the loop. None if Python does the work."""
         return None
 
     def whole(self, marks: Marks = UNMARKED) -> Block:
@@ -66,8 +80,12 @@ class Block:
         return chain.from_iterable(self.table.pieces(self.rows))
 
     def kept(self) -> Iterator[Any]:
-        """The elements, in a form that can be held while later ones are made."""
-        return map(snapshot, self) if self.table.borrowed else iter(self)
+        return self.table.kept(self.rows)
+
+    def compacted(self) -> Block:
+        """The same elements, in a block that keeps no others in memory."""
+        compact = None if self.table.stored else self.table.compact(self.rows)
+        return self if compact is None else Block(compact.table, compact.rows, self.marks)
 
     @property
     def numbers(self) -> Order:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from itertools import chain
 from typing import Any, NamedTuple
 
-from batcher._core import Gather, Groups, MaskCollator, Order, Span
+from batcher._core import Gather, Groups, MaskCollator, Order, Span, chain_orders
 from batcher.columns.base import Plan
+from batcher.snapshot import unshared
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import ElementTable
@@ -52,7 +54,7 @@ class Batches(ElementTable):
         narrowed.size, narrowed.real = len(part), self.real[part.start : part.stop]
         return narrowed
 
-    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
+    def pieces(self, rows: Order) -> Iterator[Gather]:
         collation, source, real = self.collation, self.source, len(self.real)
         if not real:  # all padding, which takes its types from a row of another rank
             table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
@@ -62,6 +64,29 @@ class Batches(ElementTable):
             self._rows_of(rows), real, collation.schema, collation.threads
         ):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
+
+    def kept(self, rows: Order) -> Iterator[Any]:
+        return chain.from_iterable(
+            map(unshared, gather) if gather.shares_memory else gather
+            for gather in self.pieces(rows)
+        )
+
+    def compact(self, rows: Order) -> Block | None:
+        if not self.real or self.source.table.stored:
+            return None
+        compact = copy(self)
+        compact.source = Block(self.source.table, self._rows_of(rows)).compacted()
+        compact.numbers = chain_orders([self.numbers.pick(rows)])
+        compact.stride, compact.real = len(self.real), range(len(self.real))
+        return compact.whole()
+
+    def working_ahead(self) -> Batches | None:
+        table = self.source.table
+        if not isinstance(table, Columns) or any(each.finishes_slowly for each in table.columns):
+            return None
+        ahead = copy(self)
+        ahead.collation = self.collation._replace(threads=max(1, self.collation.threads))
+        return ahead
 
     def unbatch(self, rows: Order) -> list[Block] | None:
         if (

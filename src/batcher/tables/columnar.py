@@ -42,7 +42,11 @@ class Columns(Table):
         if not leaves:
             raise ValueError(f"data must have at least one column, got {data!r}")
         labels = names(tree)
-        columns = list(map(as_column, leaves, labels))
+        by_identity: dict[int, Column] = {}  # so that a pickle holds a column once, if given twice
+        for leaf, label in zip(leaves, labels, strict=True):
+            if id(leaf) not in by_identity:
+                by_identity[id(leaf)] = as_column(leaf, label)
+        columns = [by_identity[id(leaf)] for leaf in leaves]
         for label, column in zip(labels, columns, strict=True):
             if column.length != columns[0].length:
                 raise ValueError(
@@ -82,7 +86,12 @@ class Columns(Table):
             yield Columns(self.tree, [as_column(each, "data") for each in flat]).whole()
 
     def recast(self, cast: Callable[[Columns], Columns]) -> Table:
-        return cast(self)
+        recast = cast(self)
+        recast.stored = self.stored
+        return recast
+
+    def compact(self, rows: Order) -> Block | None:
+        return self.merge([Block(self, rows)]) if len(rows) < len(self.numbers) else None
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         parts = []

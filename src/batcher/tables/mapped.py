@@ -22,6 +22,10 @@ class Mapped(ElementTable):
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         yield iter(self.apply(*[source.pick(rows) for source in self.sources]))
 
+    def compact(self, rows: Order) -> Block | None:
+        sources = [source.pick(rows).compacted() for source in self.sources]
+        return Mapped(self.apply, sources, self.borrowed).whole()
+
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         picked = []
         for block in blocks:

@@ -95,11 +95,18 @@ class Objects(ElementTable):
     """Elements that have been made already."""
 
     def __init__(self, elements: list[Any], numbers: Order) -> None:
-        self.elements, self.numbers = object_array(elements), numbers
+        # The numbers are copied, because they may be a few out of a long list.
+        self.elements, self.numbers = object_array(elements), chain_orders([numbers])
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         for start in range(0, len(rows), RUN_ELEMENTS):
             yield iter(self.elements[rows.slice(start, start + RUN_ELEMENTS).to_array()])
+
+    def compact(self, rows: Order) -> Block | None:
+        if len(rows) == len(self.numbers):
+            return None
+        block = Block(self, rows)
+        return Objects(list(block), block.numbers).whole()
 
 
 def join(blocks: Sequence[Block]) -> Block:

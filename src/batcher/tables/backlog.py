@@ -1,0 +1,36 @@
+"""Blocks that a stage holds back until it has enough of them."""
+
+from __future__ import annotations
+
+from batcher.tables.base import Block
+from batcher.tables.objects import join
+
+# So many blocks of one table are joined, because a block can weigh more than its rows.
+MOST_LOOSE_BLOCKS = 256
+
+
+class Backlog:
+    """Takes memory in proportion to its elements, however few of each table those are.
+
+    A block keeps its whole table alive. So when a stream moves on to another table, the rows that
+    are held of the last one are copied out of it. Only the last block keeps its marks.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._compacted: list[Block] = []
+        self._loose: list[Block] = []  # all of one table
+
+    def add(self, block: Block) -> None:
+        loose = self._loose
+        if loose and (block.table is not loose[0].table or len(loose) == MOST_LOOSE_BLOCKS):
+            self._compacted.append(join(loose).compacted())
+            loose.clear()
+        loose.append(block)
+        self.count += len(block)
+
+    def take(self) -> list[Block]:
+        """All the blocks, which leaves it empty."""
+        blocks = self._compacted + self._loose
+        self.count, self._compacted, self._loose = 0, [], []
+        return blocks
