@@ -29,7 +29,8 @@ read_fixed_length(files, record_bytes=None, *, dtype='uint8', header_bytes=0, fo
     hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
 read_lines(files, *, skip_rows=0, encoding='utf-8', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
-read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None)
+read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None,
+    int96_unit='ns')
 read_tfrecord(files, features=None, *, on_error='raise', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
 tf1

@@ -142,12 +142,16 @@ def read_parquet(
     stream: bool = False,
     num_parallel_reads: int = 1,
     num_threads: int | None = None,
+    int96_unit: str = "ns",
 ) -> Dataset:
     """The rows of Parquet files, in their own types, with lists as `Ragged`. Needs pyarrow.
 
-    An integer or bool column with nulls is float64. See `read_csv` for the arguments.
+    An integer or bool column with nulls is float64. Spark's INT96 times are read in `int96_unit`:
+    "s", "ms", "us", or "ns", which holds only the years 1678 to 2261. See `read_csv` for the other
+    arguments.
     """
-    return _read(files, ("read_parquet", (columns,)), stream, num_parallel_reads, num_threads)
+    recipe = "read_parquet", (columns, int96_unit)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
 
 
 def infer_features(files: Any) -> dict[str, Feature]:

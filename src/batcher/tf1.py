@@ -14,7 +14,6 @@ whole, and a `for` loop takes the place of session, coordinator and queue runner
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
@@ -121,11 +120,8 @@ def string_input_producer(
 
 def match_filenames_once(pattern: Any, name: str | None = None) -> list[str]:
     """The sorted paths that match a glob, or each of a list of globs. There may be none."""
-    paths = []
-    for each in pattern if isinstance(pattern, list | tuple) else [pattern]:
-        with suppress(FileNotFoundError):
-            paths += find_paths(each)
-    return sorted(paths)
+    patterns = pattern if isinstance(pattern, list | tuple) else [pattern]
+    return sorted(path for each in patterns for path in find_paths(each, required=False))
 
 
 # Batches

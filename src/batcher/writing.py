@@ -32,7 +32,7 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
     Integers and bools are stored as int64, floats as float32, and text as UTF-8 bytes. The values
     of a row are flattened. If anything fails, a file that was at `path` stays as it was.
     """
-    path, compression = os.path.realpath(as_path(path)), check_compression(compression)
+    path, compression = _replaceable(as_path(path)), check_compression(compression)
     dataset = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
     if dataset._stage.endless or dataset._stage.batch_axes:
         raise ValueError("write_tfrecord needs a finite dataset of rows; use take() or unbatch()")
@@ -55,6 +55,13 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
         if isinstance(error, OSError) and error.filename == partial:
             error.filename = path
         raise
+
+
+def _replaceable(path: str) -> str:
+    """The finished file is renamed to this path, and so would replace a pipe or a device."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise ValueError(f"{path} is not a regular file; write to a file, and copy that to it")
+    return os.path.realpath(path)
 
 
 def _encode(dataset: Dataset) -> Iterator[bytes]:

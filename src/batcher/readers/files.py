@@ -6,9 +6,11 @@ import glob
 import mmap
 import os
 import stat
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, filterfalse
+from pathlib import PurePath
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -46,9 +48,16 @@ class File(NamedTuple):
         except FileNotFoundError:
             change = "has been removed"
         if change:
-            raise DataError(
-                f"{self.path} {change} since the reader was made; make the reader again"
-            )
+            raise self._outdated(change)
+
+    def check_descriptor(self, descriptor: int) -> None:
+        """What is open stays whole if its name is removed, or given to another file."""
+        status = os.fstat(descriptor)
+        if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
+            raise self._outdated("has changed")
+
+    def _outdated(self, change: str) -> DataError:
+        return DataError(f"{self.path} {change} since the reader was made; make the reader again")
 
     def head(self, size: int) -> bytes:
         with open(self.path, "rb") as stream:
@@ -61,7 +70,7 @@ def as_path(value: Any) -> str:
     return os.path.expanduser(os.fsdecode(value))
 
 
-def find_paths(patterns: Any) -> list[str]:
+def find_paths(patterns: Any, required: bool = True) -> list[str]:
     """A path that exists is taken as it is. Any other is a glob, whose files come sorted."""
     if isinstance(patterns, str | bytes | os.PathLike):
         patterns = [patterns]
@@ -73,15 +82,49 @@ def find_paths(patterns: Any) -> list[str]:
         )
     paths = []
     for pattern in map(as_path, patterns):
-        matches = [pattern]
-        if not os.path.exists(pattern):
-            matches = sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-        if not matches:
+        matches = [pattern] if os.path.exists(pattern) else _glob_files(pattern)
+        if required and not matches:
             raise FileNotFoundError(f"no file matches {pattern!r}")
         paths += matches
-    if not paths:
+    if required and not paths:
         raise ValueError("the list of files is empty")
     return paths
+
+
+def _glob_files(pattern: str) -> list[str]:
+    """Folders are left out. Any other match that is no file may stand for rows, so is an error."""
+    files = []
+    for path in sorted(glob.glob(pattern, recursive=True)):
+        if os.path.isfile(path):
+            files.append(path)
+        elif not os.path.exists(path):
+            raise FileNotFoundError(_broken_link(path, pattern))
+        elif not os.path.isdir(path):
+            raise ValueError(
+                f"{path} matches {pattern!r} but is not a regular file, so it cannot be read more "
+                "than once; save its content to a file, or narrow the pattern"
+            )
+    _check_folder_links(pattern)
+    return files
+
+
+def _check_folder_links(pattern: str) -> None:
+    """`glob` passes over a broken link where it looks for a folder."""
+    for folder in map(str, PurePath(pattern).parents):
+        for path in filterfalse(os.path.exists, sorted(glob.glob(folder, recursive=True))):
+            if not os.path.islink(path):
+                continue
+            if not folder.endswith("**"):
+                raise FileNotFoundError(_broken_link(path, pattern))
+            # `**` takes in every name in a tree, and most such links never led to a folder.
+            warnings.warn(_broken_link(path, pattern), stacklevel=2)
+
+
+def _broken_link(path: str, pattern: str) -> str:
+    return (
+        f"{path} is a link to {os.readlink(path)}, which cannot be reached, so {pattern!r} may "
+        "lack files; restore the target, remove the link, or narrow the pattern"
+    )
 
 
 def check_compression(compression: Any, *also: str) -> Any:
@@ -138,6 +181,7 @@ def map_files(files: Sequence[File]) -> tuple[NDArray[np.uint8], list[int]]:
             try:
                 space.place(stream.fileno(), start, file.size)
             except OSError as error:
+                del space  # or the traceback would keep the maps, and leave the remedy none
                 raise OSError(
                     error.errno, f"{error.strerror} on mapping it; pass stream=True", file.path
                 ) from None

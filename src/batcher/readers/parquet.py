@@ -2,76 +2,79 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
+from batcher.arguments import describe
 from batcher.arrays import object_array
 from batcher.errors import DataError
 from batcher.ragged import Ragged, offsets_of
 from batcher.readers.arrow import pa, pc
 from batcher.readers.base import Reader
-from batcher.readers.files import CHUNK_BYTES, File
+from batcher.readers.files import File
+from batcher.readers.parquet_file import open_parquet
 from batcher.readers.selection import Selection, check_same_columns
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns, concatenate
 
-BATCH_BYTES = 4 << 20
-BATCH_ROWS = 1 << 16
 # A stream looks for nulls in the statistics of this many files, and in its first rows.
 SURVEYED_FILES = 64
+INT96_UNITS = "s", "ms", "us", "ns"
 LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 
 class ParquetReader(Reader):
     name = "read_parquet"
 
-    def __init__(self, columns: Any) -> None:
-        self.columns, self.arguments = columns, (columns,)
+    def __init__(self, columns: Any, int96_unit: str = "ns") -> None:
+        if not isinstance(int96_unit, str) or int96_unit not in INT96_UNITS:
+            raise ValueError(f"int96_unit must be one of {INT96_UNITS}, got {describe(int96_unit)}")
+        self.columns, self.int96_unit = self.arguments = columns, int96_unit
+
+    def _schema_of(self, file: File) -> Any:
+        with open_parquet(file, self.int96_unit) as parquet:
+            return parquet.schema
 
     def _settle(self, files: Sequence[File]) -> None:
         self.first = files[0]
-        self.schema = _schema_of(self.first)
-        self.selection = Selection(self.columns, self.schema.names, self.first.path)
-        self.names = {at: self.schema.names[at] for at in self.selection.positions}
+        schema = self._schema_of(self.first)
+        self.keys = schema.names
+        self.selection = Selection(self.columns, self.keys, self.first.path)
+        self.names = {at: self.keys[at] for at in self.selection.positions}
+        self.fields = {at: schema.field(at) for at in self.names}
         self.nullable: set[int] = set()  # the integer and bool columns that become float64
         # A column that holds nothing but nulls has no type, and takes that of a later file's.
-        later = map(_schema_of, files[1:])
+        later = map(self._schema_of, files[1:])
         while (untyped := self._untyped()) and (schema := next(later, None)):
             self.nullable |= untyped
-            for at in untyped:
-                if self.names[at] in schema.names:
-                    self.schema = self.schema.set(at, schema.field(self.names[at]))
+            fields = {field.name: field for field in schema}
+            self.fields |= {
+                at: fields[self.names[at]] for at in untyped if self.names[at] in fields
+            }
 
     def _untyped(self) -> set[int]:
-        return {at for at in self.names if self.schema.field(at).type == pa.null()}
+        return {at for at, field in self.fields.items() if field.type == pa.null()}
 
     def _batches(self, file: File, use_threads: bool = False) -> Iterator[dict[int, Any]]:
-        with _open(file) as parquet:
-            self._check_schema(file, parquet.schema_arrow)
-            groups = map(parquet.metadata.row_group, range(parquet.metadata.num_row_groups))
-            row_bytes = max([g.total_byte_size // max(1, g.num_rows) for g in groups], default=0)
-            rows = min(BATCH_BYTES // (row_bytes + 1) + 1, BATCH_ROWS)
-            names = list(self.names.values())
-            for batch in parquet.iter_batches(rows, columns=names, use_threads=use_threads):
-                yield {at: self._typed(batch.column(name), at) for at, name in self.names.items()}
+        with open_parquet(file, self.int96_unit) as parquet:
+            self._check_schema(file, parquet.schema)
+            for block in parquet.blocks(dict.fromkeys(self.names.values()), use_threads):
+                yield {at: self._typed(block[name], at) for at, name in self.names.items()}
 
     def _typed(self, array: Any, at: int) -> Any:
-        return (
-            pa.nulls(len(array), self.schema.field(at).type) if array.type == pa.null() else array
-        )
+        return pa.nulls(len(array), self.fields[at].type) if array.type == pa.null() else array
 
     def _check_schema(self, file: File, schema: Any) -> None:
-        check_same_columns(
-            file.path, sorted(schema.names), self.first.path, sorted(self.schema.names)
-        )
-        for name in self.names.values():
-            if schema.names.count(name) > 1:
+        check_same_columns(file.path, sorted(schema.names), self.first.path, sorted(self.keys))
+        counts = Counter(schema.names)
+        for at, name in self.names.items():
+            if counts[name] > 1:
                 raise DataError(f"{file.path}: several columns are named {name!r}")
-            ours, theirs = map(_declared, (self.schema.field(name), schema.field(name)))
+            ours, theirs = map(_declared, (self.fields[at], schema.field(name)))
             if theirs not in (ours, (pa.null(), "")) and _meaning(*ours) != _meaning(*theirs):
                 raise DataError(
                     f"{file.path}: column {name!r} is {theirs[0]}{theirs[1]}, but "
@@ -92,7 +95,7 @@ class ParquetReader(Reader):
         for at, array in batch.items():
             try:
                 arrays[at] = _convert(array, at in self.nullable)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError) as error:
                 raise DataError(
                     f"{file.path}: column {self.names[at]!r} is {array.type}, which numpy cannot "
                     f"hold ({error}); leave it out of `columns`"
@@ -102,15 +105,17 @@ class ParquetReader(Reader):
         return self.selection.build(arrays)
 
     def _no_rows(self) -> Columns:
-        empty = {at: pa.nulls(0, self.schema.field(at).type) for at in self.names}
+        empty = {at: pa.nulls(0, field.type) for at, field in self.fields.items()}
         return Columns.of(self._data(empty, self.first))
 
     def prepare(self, files: Iterable[File]) -> Columns:
         files = list(islice(files, SURVEYED_FILES))
         self._settle(files)
         self._note_nulls(islice(chain.from_iterable(map(self._batches, files)), 1))
-        with_nulls = set(chain.from_iterable(map(_columns_with_nulls, files)))
-        self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
+        for file in files:
+            with open_parquet(file, self.int96_unit) as parquet:
+                with_nulls = parquet.columns_with_nulls()
+            self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
         return self._no_rows()
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
@@ -123,38 +128,6 @@ class ParquetReader(Reader):
         ]
         self._note_nulls(batch for batch, _ in batches)
         return concatenate(self._no_rows(), [self._data(*each) for each in batches]).whole()
-
-
-@contextmanager
-def _open(file: File) -> Iterator[Any]:
-    from pyarrow.parquet import ParquetFile
-
-    file.check()
-    with pa.OSFile(file.path) as stream:
-        try:
-            yield ParquetFile(
-                stream, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
-            )
-        except MemoryError:
-            raise
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            if type(error) is pa.ArrowException:  # not about the content: no thread would start
-                raise
-            raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
-
-
-def _schema_of(file: File) -> Any:
-    with _open(file) as parquet:
-        return parquet.schema_arrow
-
-
-def _columns_with_nulls(file: File) -> set[str]:
-    with _open(file) as parquet:
-        groups = map(parquet.metadata.row_group, range(parquet.metadata.num_row_groups))
-        chunks = (group.column(i) for group in groups for i in range(group.num_columns))
-        return {
-            each.path_in_schema for each in chunks if each.statistics and each.statistics.null_count
-        }
 
 
 def _stored(array: Any) -> Any:

@@ -101,6 +101,7 @@ def _kind(array: Any) -> str:
 
 def check_same_columns(path: str, keys: Sequence[Any], first: str, expected: Sequence[Any]) -> None:
     if list(keys) != list(expected):
-        odd = [key for key in (*keys, *expected) if (key in keys) != (key in expected)]
+        unshared = set(keys) ^ set(expected)
+        odd = [key for key in (*keys, *expected) if key in unshared]
         difference = f"only one has {describe(odd)[5:]}" if odd else "they come in another order"
         raise DataError(f"{path}: its columns differ from those of {first}: {difference}")

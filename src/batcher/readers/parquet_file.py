@@ -1,0 +1,219 @@
+"""One open Parquet file: its row groups, checked and then decoded in blocks of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batcher.errors import DataError
+from batcher.foreign import arrow_leaves
+from batcher.readers.arrow import pa, pc
+from batcher.readers.files import CHUNK_BYTES, File
+from batcher.readers.parquet_pages import Pages, survey_pages
+
+# A block has this many bytes when decoded. In a wide table it has so many for each column, or the
+# cost of making its columns would grow with the square of their number.
+BLOCK_BYTES = 4 << 20
+COLUMN_BYTES = 16 << 10
+BLOCK_ROWS = 1 << 16
+VALUE_BYTES = 8  # a number, or a reference to an object
+# A block of nothing but a column's longest text may be this many times too large.
+WORST_EXCESS = 8
+PROBED_ROWS = 16
+UNPROBED_BYTES = 1 << 20  # a column that cannot grow beyond this is not looked into
+TICKS_IN_A_MILLISECOND = {"us": 10**3, "ns": 10**6}  # the units that not every INT96 time fits
+
+
+class Leaf(NamedTuple):
+    """A column as it is stored: a field of a struct and the items of a list are one each."""
+
+    position: int
+    name: str  # of the column that it is in
+    schema: Any
+
+
+class RowGroup(NamedTuple):
+    number: int
+    rows: int
+    size: int  # bytes when decoded, roughly
+
+
+@contextmanager
+def open_parquet(file: File, int96_unit: str) -> Iterator[ParquetFile]:
+    """Whatever pyarrow finds wrong with the content meanwhile becomes a `DataError`."""
+    file.check()
+    with pa.OSFile(file.path) as stream:
+        try:
+            yield ParquetFile(file, stream, int96_unit)
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if type(error) is pa.ArrowException:  # not about the content: no thread would start
+                raise
+            file.check()
+            raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
+
+
+class ParquetFile:
+    def __init__(self, file: File, stream: Any, int96_unit: str) -> None:
+        self.file, self.stream, self.int96_unit = file, stream, int96_unit
+        self.decoder = self._decoder(coerce_int96_timestamp_unit=int96_unit)
+        self.footer, self.schema = self.decoder.metadata, self.decoder.schema_arrow
+
+    def _decoder(self, **options: Any) -> Any:
+        from pyarrow import parquet
+
+        return parquet.ParquetFile(
+            self.stream,
+            buffer_size=CHUNK_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            **options,
+        )
+
+    @cached_property
+    def _leaves(self) -> list[Leaf]:
+        paths, schema = self.decoder.reader.column_paths, self.footer.schema
+        return [Leaf(at, path[0], schema.column(at)) for at, path in enumerate(paths)]
+
+    @cached_property
+    def _dictionary_decoder(self) -> Any:
+        """Gives the whole of a dictionary with any row."""
+        texts = [each.schema.path for each in self._leaves if _is_text(each)]
+        return self._decoder(metadata=self.footer, read_dictionary=texts)
+
+    @cached_property
+    def _millisecond_decoder(self) -> Any:
+        return self._decoder(metadata=self.footer, coerce_int96_timestamp_unit="ms")
+
+    def columns_with_nulls(self) -> set[str]:
+        """By the statistics in the footer."""
+        groups = map(self.footer.row_group, range(self.footer.num_row_groups))
+        chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+        return {
+            each.path_in_schema for each in chunks if each.statistics and each.statistics.null_count
+        }
+
+    def blocks(self, names: Collection[str], use_threads: bool) -> Iterator[dict[str, Any]]:
+        """The columns `names`, as Arrow arrays. No row comes from a group that is not whole."""
+        leaves = [leaf for leaf in self._leaves if leaf.name in names]
+        budget = max(BLOCK_BYTES, COLUMN_BYTES * len(leaves))
+        for groups in self._spans(leaves, budget):
+            rows, size = sum(group.rows for group in groups), sum(group.size for group in groups)
+            step = min(rows * budget // size + 1, BLOCK_ROWS)
+            self._check_times(groups, leaves)
+            batches = self._decode(groups, list(names), step, use_threads)
+            for batch in list(batches) if size <= budget else batches:
+                self.file.check_descriptor(self.stream.fileno())
+                yield dict(zip(batch.schema.names, batch.columns, strict=True))
+
+    def _spans(self, leaves: list[Leaf], budget: int) -> Iterator[list[RowGroup]]:
+        """The row groups, small ones together. An error comes after the groups before it."""
+        span: list[RowGroup] = []
+        size = 0
+        for number in range(self.footer.num_row_groups):
+            try:
+                group = self._survey(number, leaves)
+            except Exception:
+                yield from filter(None, [span])
+                raise
+            if span and size + group.size > budget:
+                yield span
+                span, size = [], 0
+            if group.rows:
+                span.append(group)
+                size += group.size
+        yield from filter(None, [span])
+
+    def _survey(self, number: int, leaves: list[Leaf]) -> RowGroup:
+        """Check a row group's pages against the footer, and find its size."""
+        entry = self.footer.row_group(number)
+        group, size = RowGroup(number, entry.num_rows, 0), 1
+        doubted = set()
+        for leaf in leaves:
+            chunk = entry.column(leaf.position)
+            values = chunk.num_values
+            pages = survey_pages(self.stream.fileno(), chunk)
+            fits_rows = values == group.rows or leaf.schema.max_repetition_level
+            if pages is None or pages.values != values or not fits_rows:
+                doubted.add(leaf.name)
+            size += max(
+                0, chunk.total_uncompressed_size, values * (leaf.schema.length or VALUE_BYTES)
+            )
+            if pages and pages.repeats and _is_text(leaf):
+                size += pages.repeats * self._text_bytes(number, leaf, chunk, pages)
+        for name in sorted(doubted):  # decoding decides, as writers differ in what they count
+            step = min(max(0, group.rows) * BLOCK_BYTES // size + 1, BLOCK_ROWS)
+            for _ in self._decode([group], [name], step, use_threads=False):
+                pass
+        return group._replace(size=size)
+
+    def _text_bytes(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
+        """The room to allow for a repeated text."""
+        if pages.repeats * pages.largest <= UNPROBED_BYTES:
+            return pages.largest // WORST_EXCESS
+        has_dictionary = "DELTA_BYTE_ARRAY" not in chunk.encodings
+        decoder = self._dictionary_decoder if has_dictionary else self.decoder
+        room = 0
+        for batch in decoder.iter_batches(PROBED_ROWS, [number], [leaf.schema.path], False):
+            for texts in arrow_leaves(batch.column(0)):
+                if len(texts := texts.drop_null()) and not pa.types.is_primitive(texts.type):
+                    lengths = np.asarray(pc.binary_length(texts.cast(pa.large_binary())))
+                    room = max(room, int(lengths.mean()), int(lengths.max()) // WORST_EXCESS)
+            break
+        return room
+
+    def _decode(
+        self, groups: list[RowGroup], names: list[str], step: int, use_threads: bool
+    ) -> Iterator[Any]:
+        numbers, found = [group.number for group in groups], 0
+        for batch in self.decoder.iter_batches(step, numbers, names, use_threads):
+            batch.validate()
+            found += batch.num_rows
+            yield batch
+        if found != (rows := sum(group.rows for group in groups)):
+            self.file.check()
+            place = (
+                f"group {numbers[0]}"
+                if len(groups) == 1
+                else f"groups {numbers[0]} to {numbers[-1]}"
+            )
+            raise DataError(
+                f"{self.file.path} is damaged: its footer gives row {place} {rows} rows, but "
+                f"{found} can be read; write or copy the file again"
+            )
+
+    def _check_times(self, groups: list[RowGroup], leaves: list[Leaf]) -> None:
+        """pyarrow lets an INT96 time wrap around, but none does so in milliseconds."""
+        ticks = TICKS_IN_A_MILLISECOND.get(self.int96_unit)
+        for leaf in leaves if ticks else ():
+            if leaf.schema.physical_type != "INT96":
+                continue
+            choice = BLOCK_ROWS, [group.number for group in groups], [leaf.schema.path], False
+            fine, coarse = (
+                _times(decoder.iter_batches(*choice))
+                for decoder in (self.decoder, self._millisecond_decoder)
+            )
+            for times, milliseconds in zip(fine, coarse, strict=True):
+                if len(unfit := milliseconds[times // ticks != milliseconds]):
+                    raise DataError(
+                        f"{self.file.path}: column {leaf.name!r} holds "
+                        f"{unfit.view('datetime64[ms]')[0]}, which does not fit int96_unit="
+                        f"{self.int96_unit!r}; pass a coarser int96_unit, such as "
+                        f"{'us' if self.int96_unit == 'ns' else 'ms'!r}"
+                    )
+
+
+def _is_text(leaf: Leaf) -> bool:
+    return bool(leaf.schema.physical_type == "BYTE_ARRAY")
+
+
+def _times(batches: Iterator[Any]) -> Iterator[Any]:
+    for batch in batches:
+        for values in arrow_leaves(batch.column(0)):
+            if pa.types.is_timestamp(values.type):
+                yield np.asarray(values.drop_null().cast(pa.int64()))
