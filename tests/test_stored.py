@@ -180,6 +180,11 @@ def scaled_pixels():
     return Batcher(pixels, 2, shuffle=True, seed=22).cast("float32", scale=0.25, offset=[0, 1])
 
 
+def padded_lists():
+    lists = np.fromiter(([n] * (n % 3) for n in range(12)), object)
+    return Dataset.from_tensor_slices(lists).shuffle(seed=23).padded_batch(2)
+
+
 def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
@@ -205,6 +210,9 @@ CASES = ROW_NUMBER_CASES | {
     "v1-memory-mapped": memory_mapped,
     "v1-overlapping-windows": overlapping_windows,
     "v1-nested-caches": nested_caches,
+    "v1-merged-windows": overlapping_windows,  # whose pickle holds each value once
+    "v1-unnested-caches": nested_caches,  # which are spelled with no quotes within quotes
+    "v1-padded-lists": padded_lists,
     "v1-padded-grids": padded_grids,
     "v1-scaled-pixels": scaled_pixels,
 }
@@ -286,8 +294,8 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
         for name in CASES | TORCH_CASES
         for _, argument, _ in pickletools.genops((STORED / f"{name}.pickle").read_bytes())
     }
-    only_a_base = {"Subset"}
-    assert {*stages - only_a_base, *READER_KINDS, *features, "reopen"} - named == set()
+    only_a_base, rebuilders = {"Subset"}, {"reopen", "with_overlap"}
+    assert {*stages - only_a_base, *READER_KINDS, *features, *rebuilders} - named == set()
 
 
 def descendants(kind):

@@ -24,7 +24,7 @@ from batcher.epochs import Position, Tracker
 from batcher.loop import Mark
 from batcher.seeds import derive_key
 from batcher.stages.base import Stage
-from batcher.stages.fingerprint import fingerprint
+from batcher.stages.fingerprint import fingerprint, unnested
 
 VERSION = 1
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
@@ -111,7 +111,7 @@ def _check_intact(state: Any) -> None:
 
 def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
     for theirs, ours in zip_longest(state["chain"], fingerprint(stage), fillvalue="nothing"):
-        if theirs != ours:
+        if unnested(theirs) != unnested(ours):
             raise ValueError(
                 f"the state is from another chain: it has {theirs} where this dataset has {ours}; "
                 "build the dataset as it was when the state was saved"

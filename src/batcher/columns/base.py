@@ -20,6 +20,7 @@ class Spec(NamedTuple):
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
     kind: str = "dense"
+    lists: bool = False  # whether the objects in it are lists, which `padded_batch` pads
 
     def __str__(self) -> str:
         kind = "" if self.kind == "dense" else f"{self.kind} "

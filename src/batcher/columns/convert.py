@@ -7,6 +7,7 @@ from typing import Any
 from batcher.arrays import as_array, checked_range, is_sparse
 from batcher.columns.base import Column
 from batcher.columns.dense import RangeColumn, array_column
+from batcher.columns.lists import ListColumn, holds_lists
 from batcher.columns.ragged import RaggedColumn
 from batcher.columns.sparse import SparseColumn
 from batcher.ragged import Ragged, checked_offsets
@@ -20,4 +21,5 @@ def as_column(value: Any, name: str) -> Column:
         return RaggedColumn(array_column(value.values), offsets)
     if is_sparse(value):
         return SparseColumn.of(value, name)
-    return array_column(as_array(value, name))
+    array = as_array(value, name)
+    return ListColumn(array) if holds_lists(array) else array_column(array)

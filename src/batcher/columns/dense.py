@@ -122,7 +122,8 @@ class ObjectColumn(ArrayColumn):
     """An array that holds references, which only numpy may copy and only under the GIL."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array = self.source = array.view()
+        self.array = array.view()
+        self.source = ByPath(self.array)
         self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
 
     def plan(self) -> Plan:

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher.columns.overlap import with_overlap, without_overlap
 from batcher.errors import DataError
 from batcher.seeds import digest
 
@@ -54,6 +55,8 @@ class ByPath:
         if once.size < array.size:
             return np.broadcast_to, (ByPath(once), array.shape)
         if whole is None or not self.identity or _identity(self.path) != self.identity:
+            if arguments := without_overlap(array):
+                return with_overlap, arguments
             return np.asarray, (array, array.dtype)  # numpy's own pickle loses the byte order
         offset = whole.offset + array.ctypes.data - whole.ctypes.data
         layout = array.shape, array.dtype, offset, array.strides

@@ -15,7 +15,7 @@ from batcher.columns.base import Column
 from batcher.loop import Loop
 from batcher.ragged import Ragged
 from batcher.stages.base import Counting, Form, Stage, lineage
-from batcher.stages.fingerprint import fingerprint
+from batcher.stages.fingerprint import fingerprint, unnested
 from batcher.stages.unbatch import rows_of
 from batcher.structure import flatten, names
 from batcher.tables.backlog import Backlog
@@ -37,7 +37,7 @@ class Cache(Counting):
 
     def __init__(self, data: Any, boxed: bool, facts: dict[str, Any]) -> None:
         super().__init__(None)
-        self.arguments, self.origin = (data, boxed, facts), facts["origin"]
+        self.arguments, self.origin = (data, boxed, facts), unnested(facts["origin"])
         self.unseeded, self.branch = facts["unseeded"], facts["branch"]
         self.batch_axes, self.masks = facts["batch_axes"], facts["masks"]
         self.earlier = facts["earlier"]
@@ -63,7 +63,7 @@ def _copies(block: Block) -> Iterator[Any]:
 
 
 def cache(stage: Stage, loop: Loop) -> Cache:
-    origin = ".".join(fingerprint(stage, elastic=False))
+    origin = unnested(".".join(fingerprint(stage, elastic=False)))
     if stage.seeds:
         origin += f" with seeds {[seed.value for seed in stage.seeds]}"
     if stage.varies:
@@ -135,7 +135,7 @@ def _no_rows(form: Form | None, batched: bool) -> Any:
     if form is None:
         raise ValueError("the dataset is empty, so the types of its columns are unknown")
     columns: list[Any] = []
-    for shape, dtype, kind in form.specs:
+    for shape, dtype, kind, _ in form.specs:
         empty = np.empty([0, *(n or 0 for n in shape[batched + (kind == "ragged") :])], dtype)
         if kind == "sparse":
             from scipy.sparse import csr_array

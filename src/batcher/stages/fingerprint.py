@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import re
+from ast import literal_eval
+from contextlib import suppress
+
 from batcher.stages.base import Counting, Stage, spell
 from batcher.stages.subset import Subset
+
+_CACHE = re.compile(r"""cache\(of=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"), rows=(\d+)\)""")
 
 
 def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
@@ -26,3 +32,17 @@ def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
         elastic = elastic and not is_batch and not isinstance(each, Counting | Subset)
         later.add(each.name)
     return entries[::-1]
+
+
+def unnested(chain: str) -> str:
+    """`cache(of='a', rows=1).b` as `a.cache(rows=1).b`.
+
+    Quoting a cache within a cache would double the text at every level. Some stored states and
+    pickles have it so, and this gives them and new ones one spelling.
+    """
+    rest = ""
+    with suppress(SyntaxError, ValueError):  # such text is no chain's, and will match none
+        while found := _CACHE.match(chain):
+            inner = literal_eval(found[1])
+            chain, rest = inner, f".cache(rows={found[2]}){chain[found.end() :]}{rest}"
+    return chain + rest

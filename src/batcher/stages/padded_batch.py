@@ -28,11 +28,13 @@ class PaddedBatch(Batch):
         lengths: bool,
     ) -> None:
         super().__init__(parent, size, drop, pad, num_threads)
-        self.padding = Padding(shapes, values, flag("lengths", lengths))
+        form = None if parent.batch_axes else parent.form
+        has_lists = form is not None and any(spec.lists for spec in form.specs)
+        self.padding = Padding(shapes, values, flag("lengths", lengths), has_lists)
         self.arguments += shapes, values, lengths
         self.form = None
-        if parent.form is not None and not parent.batch_axes:
-            tree, specs = parent.form
+        if form is not None and not has_lists:  # whose dtype shows only when all have been read
+            tree, specs = form
             padded = list(map(padded_form, specs, self.padding.rules(tree, specs, stacked=False)))
             tree = graft(tree, [branch for branch, _ in padded])
             self.form = self.batched(Form(tree, [spec for _, specs in padded for spec in specs]))

@@ -39,9 +39,8 @@ class Unbatch(Uncounted):
 
 def _row_spec(spec: Spec) -> Spec:
     shape = spec.shape[1:]
-    return Spec(
-        shape, spec.dtype, "dense" if spec.kind == "ragged" and None not in shape else spec.kind
-    )
+    is_dense = spec.kind == "ragged" and None not in shape
+    return spec._replace(shape=shape, kind="dense" if is_dense else spec.kind)
 
 
 def rows_of(blocks: Iterable[Block]) -> Iterator[Block]:

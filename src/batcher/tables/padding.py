@@ -14,6 +14,7 @@ from batcher._core import Order, PaddedCollator, Tree, aligned_empty
 from batcher.arrays import blank_of, fill_value
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
+from batcher.columns.lists import ListColumn
 from batcher.columns.ragged import RaggedColumn
 from batcher.ragged import Ragged
 from batcher.structure import LEAF, match, names, parse_shape
@@ -39,8 +40,9 @@ class Rule(NamedTuple):
 
 
 class Padding:
-    def __init__(self, shapes: Any, values: Any, lengths: bool) -> None:
+    def __init__(self, shapes: Any, values: Any, lengths: bool, has_lists: bool) -> None:
         self.shapes, self.values, self.lengths = shapes, values, lengths
+        self.has_lists = has_lists
 
     def rules(self, tree: Tree, specs: Sequence[Spec], stacked: bool) -> list[Rule | None]:
         """A rule for each column, or None where there is nothing to pad.
@@ -62,7 +64,7 @@ class Padding:
                 raise ValueError(
                     f"padded_shapes gives {name} shape {shape}, but its rows are {spec}"
                 )
-            ragged = spec.kind == "ragged" and not stacked
+            ragged = spec.kind in ("ragged", "uneven") and not stacked
             open_ended = given is not None and shape[:1] == (None,)
             pads = shape and spec.kind != "sparse" and (stacked or ragged or given is not None)
             if not stacked and pads and spec.dtype != object and fill is not None:
@@ -94,6 +96,9 @@ class Padding:
         return Columns(table.tree, columns, table.numbers, stacked=True)
 
     def plan(self, table: Columns) -> Plan:
+        if self.has_lists:
+            columns = [c.paddable if isinstance(c, ListColumn) else c for c in table.columns]
+            table = Columns(table.tree, columns, table.numbers, table.stacked)
         if table.stacked and not all(map(_is_typed, table.columns)):
             table = self._with_guessed_types(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
@@ -146,7 +151,7 @@ def _some_values(column: Column) -> NDArray[Any]:
 def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan | None:
     """The usual case: plain values, padded along the first axis alone."""
     tree, collators = column.values.plan()
-    shape, dtype, _ = column.values.spec
+    shape, dtype = column.values.spec.shape, column.values.spec.dtype
     if tree is not LEAF or any(
         n not in (None, own) for n, own in zip(rule.shape[1:], shape, strict=True)
     ):
