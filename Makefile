@@ -8,13 +8,17 @@ FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,
 
-.PHONY: sanitize sanitize-threads fuzz soak demo test test-ecosystem lint bench bench-peers clean
+.PHONY: sanitize sanitize-threads fuzz soak demo test test-oldest test-ecosystem lint bench bench-peers clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/has-test
 	$(BIN)/python -m pytest --numprocesses=2
+
+test-oldest:
+	$(MAKE) VENV=.venv-oldest .venv-oldest/has-oldest .venv-oldest/built
+	.venv-oldest/bin/python -m pytest --numprocesses=2
 
 # The frameworks are large, so they get an environment of their own.
 test-ecosystem:

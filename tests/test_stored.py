@@ -231,6 +231,11 @@ class FolderlessUnpickler(pickle.Unpickler):
     def persistent_load(self, name):
         return os.path.abspath(name)
 
+    def find_class(self, module, name):
+        if np.__version__ == "1.26.0":  # the last that cannot load an array which numpy 2 pickled
+            module = module.replace("numpy._core", "numpy.core")
+        return super().find_class(module, name)
+
 
 def as_json(value):
     """What `json` cannot write by itself."""

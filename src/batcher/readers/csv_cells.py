@@ -15,6 +15,7 @@ from batcher.exactness import LARGEST_EXACT, beyond
 from batcher.readers.arrow import pa, pc
 
 MISSING_NUMBERS = ("", "NA", "N/A", "NaN", "null")
+NANOSECONDS_IN_A_DAY = 86_400 * 10**9
 
 _INTEGER = r"[+-]?\d+"
 _NUMBER = r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)"
@@ -92,7 +93,7 @@ def _matches(cells: Any, *patterns: str) -> NDArray[np.bool_]:
     matched = pc.match_substring_regex(cells, f"^({patterns[0]})$", ignore_case=True)
     found = np.array(matched.fill_null(False))
     if patterns[1:] and not found.all():
-        found[~found] = _matches(cells.filter(~found), *patterns[1:])
+        found[~found] = _matches(cells.filter(pa.array(~found)), *patterns[1:])
     return found
 
 
@@ -148,10 +149,10 @@ class Spelling:
 
     def _marked(self, texts: Any) -> list[str]:
         """Those with the value of a marker, less long integers, which floats cannot tell apart."""
-        numbers = texts.filter(_matches(texts, self._number))
+        numbers = texts.filter(pa.array(_matches(texts, self._number)))
         values = np.array([float(text.replace(self.decimal, ".")) for text in numbers.to_pylist()])
         long = are_integers(numbers) & (np.abs(values) > LARGEST_EXACT)
-        return list(numbers.filter(np.isin(values, self._markers) & ~long).to_pylist())
+        return list(numbers.filter(pa.array(np.isin(values, self._markers) & ~long)).to_pylist())
 
     def are_numbers(self, cells: Any) -> NDArray[np.bool_]:
         """In any spelling."""
@@ -299,7 +300,17 @@ class Spelling:
             return cells.cast(pa.date32())
         zoned = _matches(known[:1], f".*:.*{_ZONE}").any()
         unit = unit if unit in ("s", "ms", "us", "ns") else "us"
-        return cells.cast(pa.timestamp(unit, "UTC" if zoned else None))
+        moments = cells.cast(pa.timestamp(unit, "UTC" if zoned else None))
+        if unit == "ns" and _have_wrapped(known, moments.drop_null()):
+            raise pa.ArrowInvalid
+        return moments
+
+
+def _have_wrapped(cells: Any, moments: Any) -> bool:
+    """pyarrow 17 to 21 move a time that nanoseconds cannot hold by centuries, with no error."""
+    written = np.asarray(pc.utf8_slice_codeunits(cells, 0, len("1970-01-01")).cast(pa.date32()))
+    days = np.asarray(moments.cast(pa.int64())) // NANOSECONDS_IN_A_DAY
+    return bool((np.abs(days - written.view(np.int64)) > 1).any())  # a zone may change the day
 
 
 def _dates(unit: str) -> CellType:
@@ -315,7 +326,9 @@ def _check_int64(cells: Any, values: Any) -> None:
 def _overflows(cells: Any, numbers: Any, dtype: np.dtype[Any]) -> bool:
     with np.errstate(over="ignore"):
         infinite = np.isinf(np.asarray(numbers).astype(dtype, copy=False))
-    return bool(infinite.any() and not _matches(cells.filter(infinite), "[+-]?inf.*").all())
+    return bool(
+        infinite.any() and not _matches(cells.filter(pa.array(infinite)), "[+-]?inf.*").all()
+    )
 
 
 def _unfit(kind: CellType, opening: str) -> str:

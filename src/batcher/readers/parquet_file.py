@@ -46,9 +46,10 @@ class RowGroup(NamedTuple):
 def open_parquet(file: File, int96_unit: str) -> Iterator[ParquetFile]:
     """Whatever pyarrow finds wrong with the content meanwhile becomes a `DataError`."""
     file.check()
-    with pa.OSFile(file.path) as stream:
+    # It is opened twice because pyarrow 16 does not give the descriptor of a file of its own.
+    with pa.OSFile(file.path) as stream, open(file.path, "rb", buffering=0) as raw:
         try:
-            yield ParquetFile(file, stream, int96_unit)
+            yield ParquetFile(file, stream, raw.fileno(), int96_unit)
         except MemoryError:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -59,8 +60,9 @@ def open_parquet(file: File, int96_unit: str) -> Iterator[ParquetFile]:
 
 
 class ParquetFile:
-    def __init__(self, file: File, stream: Any, int96_unit: str) -> None:
-        self.file, self.stream, self.int96_unit = file, stream, int96_unit
+    def __init__(self, file: File, stream: Any, descriptor: int, int96_unit: str) -> None:
+        self.file, self.stream, self.descriptor = file, stream, descriptor
+        self.int96_unit = int96_unit
         self.decoder = self._decoder(coerce_int96_timestamp_unit=int96_unit)
         self.footer, self.schema = self.decoder.metadata, self.decoder.schema_arrow
 
@@ -108,7 +110,7 @@ class ParquetFile:
             self._check_times(groups, leaves)
             batches = self._decode(groups, list(names), step, use_threads)
             for batch in list(batches) if size <= budget else batches:
-                self.file.check_descriptor(self.stream.fileno())
+                self.file.check_descriptor(self.descriptor)
                 yield dict(zip(batch.schema.names, batch.columns, strict=True))
 
     def _spans(self, leaves: list[Leaf], budget: int) -> Iterator[list[RowGroup]]:
@@ -137,7 +139,7 @@ class ParquetFile:
         for leaf in leaves:
             chunk = entry.column(leaf.position)
             values = chunk.num_values
-            pages = survey_pages(self.stream.fileno(), chunk)
+            pages = survey_pages(self.descriptor, chunk)
             fits_rows = values == group.rows or leaf.schema.max_repetition_level
             if pages is None or pages.values != values or not fits_rows:
                 doubted.add(leaf.name)
