@@ -1,10 +1,15 @@
 """A function that writes each element over the last still gives every row its own values."""
 
+import array
+import ctypes
+import mmap
 import threading
 from collections import UserDict
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import as_lists
 from scipy import sparse
@@ -44,6 +49,63 @@ def test_every_kind_of_row_is_copied(make, values_of):
 
     held = Dataset.from_generator(rows).shuffle(4, seed=0)
     assert sorted(values_of(row)[0] for row in list(held)) == [0, 1, 2, 3]
+
+
+class Interface:
+    """What an image library gives: memory that numpy can view, and no way to copy it."""
+
+    def __init__(self, values):
+        self.values, self.__array_interface__ = values, values.__array_interface__
+
+
+class Convertible:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+BUFFERS = {
+    "bytearray": lambda: bytearray(2),
+    "array.array": lambda: array.array("B", [0, 0]),
+    "ctypes": lambda: (ctypes.c_uint8 * 2)(),
+    "mmap": lambda: mmap.mmap(-1, 2),
+}
+VIEWS = {
+    "memoryview": memoryview,
+    "interface": Interface,
+    "convertible": Convertible,
+    "arrow array": pa.array,
+    "arrow chunks": lambda values: pa.chunked_array([pa.array(values)]),
+    "arrow table": lambda values: pa.table({"a": values}),
+    "arrow buffer": pa.py_buffer,
+    "polars": pl.Series,
+    "polars frame": lambda values: pl.DataFrame({"a": values}),
+    "pandas index": lambda values: pd.Index(values, copy=False),
+    "pandas on arrow": lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values))),
+    "pandas frame on arrow": lambda v: pa.table({"a": v}).to_pandas(types_mapper=pd.ArrowDtype),
+}
+HOLDERS = {
+    "shuffle": lambda rows: rows.shuffle(4, seed=0),
+    "cache": Dataset.cache,
+    "prefetch": lambda rows: rows.prefetch(4),
+    "batch": lambda rows: rows.batch(4).unbatch(),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("kind", [*BUFFERS, *VIEWS])
+def test_whatever_numpy_can_view_is_copied_when_it_is_held(kind, holder):
+    buffer = BUFFERS.get(kind, BUFFERS["bytearray"])()
+    values = np.frombuffer(buffer, "uint8")
+
+    def fill(i):
+        values[:] = i
+        return VIEWS[kind](values) if kind in VIEWS else buffer
+
+    held = list(HOLDERS[holder](Dataset.from_generator(lambda: range(4)).map(fill)))
+    assert sorted(np.asarray(row).ravel().tolist() for row in held) == [[i, i] for i in range(4)]
 
 
 def test_a_generator_is_not_asked_for_more_than_the_batch():

@@ -146,14 +146,14 @@ def _integers_in(column: Any) -> Iterator[NDArray[Any]]:
         yield values.sp_values if is_sparse else np.asarray(values.dropna(), dtype)
 
 
-def arrow_leaves(array: Any) -> Iterator[Any]:
+def arrow_leaves(array: Any, open_dictionaries: bool = True) -> Iterator[Any]:
     """The flat arrays inside an Arrow array of any nesting and encoding."""
     pa = sys.modules["pyarrow"]
     if isinstance(array, pa.ChunkedArray):
         parts = array.chunks
     elif isinstance(array, pa.ExtensionArray):
         parts = [array.storage]
-    elif isinstance(array, pa.DictionaryArray):
+    elif isinstance(array, pa.DictionaryArray) and open_dictionaries:
         parts = [array.dictionary]
     elif isinstance(array, pa.StructArray):
         parts = array.flatten()
@@ -165,7 +165,7 @@ def arrow_leaves(array: Any) -> Iterator[Any]:
         yield array
         return
     for part in parts:
-        yield from arrow_leaves(part)
+        yield from arrow_leaves(part, open_dictionaries)
 
 
 def copy_container(container: Any) -> Any:
@@ -187,6 +187,9 @@ def copy_container(container: Any) -> Any:
                 copied.isetitem(at, copy_container(container.iloc[:, at]))
         return copied
     if hasattr(container.dtype, "pyarrow_dtype"):
+        if is_instance(container, "pandas", "Series"):  # whose own `take` sees that nothing moves
+            values = copy_container(container.array)
+            return type(container)(values, index=container.index, name=container.name)
         return container.take(np.arange(len(container)))
     is_index = is_instance(container, "pandas", "Index")
     return container.copy(deep=True) if is_index else container.copy()

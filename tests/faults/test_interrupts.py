@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import random
 import signal
 import threading
 import time
@@ -10,7 +11,7 @@ from collections import deque
 
 import numpy as np
 import pytest
-from process import isolated
+from process import eventually, isolated, on_linux, threads
 from resuming import loaded, saved
 from sources import BATCH_SIZE, COUNT, READERS, THREADED, batches_of, numbers
 
@@ -98,3 +99,21 @@ def test_the_state_after_ctrl_c_resumes_exactly(name):
     assert numbers(itertools.islice(dataset, 9)) == numbers(
         itertools.islice(expected, step, step + 9)
     )
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "chain", ["map(abs, 2).prefetch(2)", "batch(4).map(abs, 2).prefetch(2).map(abs).prefetch(1)"]
+)
+@isolated
+def test_an_interrupt_as_a_loop_starts_leaves_no_thread(chain):
+    dataset, rng = eval(f"Dataset.range(HUGE).{chain}"), random.Random(0)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    before = threads()
+    for _ in range(500):
+        with contextlib.suppress(KeyboardInterrupt):
+            # A timer is exact enough to land inside the start of a thread.
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3), 0.5)
+            deque(dataset, maxlen=0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert eventually(lambda: threads() == before)

@@ -3,11 +3,14 @@
 import contextlib
 import ctypes
 import gc
+import mmap
 import resource
+import tempfile
 import threading
 import weakref
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +28,15 @@ from process import (
 from resuming import loaded, saved
 from sources import COUNT, THREADED, batches_of, numbers
 
-from batcher import Batcher, DataError, Dataset, Ragged
+from batcher import (
+    Batcher,
+    DataError,
+    Dataset,
+    Ragged,
+    read_fixed_length,
+    read_tfrecord,
+    write_tfrecord,
+)
 
 pytestmark = on_linux
 
@@ -226,3 +237,29 @@ def test_a_loop_that_can_start_no_thread_gives_the_same_rows(name):
     rows = numbers([first, *batches])
     assert sorted(rows) == [*range(COUNT)]
     assert rows == numbers(batches_of(name))
+
+
+def all_maps_but(count):
+    """Memory maps that leave this process `count` more."""
+    limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+    used = len(Path("/proc/self/maps").read_text().splitlines())
+    return [mmap.mmap(-1, 1) for _ in range(limit - used - count)]
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("reader", ["fixed length", "tfrecord"])
+@isolated
+def test_the_advice_at_the_limit_of_memory_maps_works_while_the_error_is_handled(reader):
+    read = partial(read_fixed_length, record_bytes=2) if reader != "tfrecord" else read_tfrecord
+    with tempfile.TemporaryDirectory() as folder:
+        write_tfrecord(f"{folder}/0", {"number": [7, 7]})
+        expected, paths = len(read(f"{folder}/0")), 600 * [f"{folder}/0"]
+        held = all_maps_but(400)
+        try:
+            read(paths)
+        except OSError as error:
+            assert "stream=True" in str(error)
+            batches = read(paths, stream=True).batch(expected).prefetch(2)
+            assert sum(1 for _ in batches) == len(paths)
+        else:
+            pytest.fail(f"{len(held)} maps did not reach the limit")

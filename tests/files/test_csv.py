@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reading import SEVERAL_BLOCKS, assert_rows, objects, refused, write
 
-from batcher import Dataset, read_csv
+from batcher import DataError, Dataset, read_csv
 
 PEOPLE = "name,age,fare,survived\nAda,36,7.25,1\nBo,4,80.5,0\nCy,58,13.0,1\n"
 NAMES, AGES, FARES, SURVIVED = objects("Ada", "Bo", "Cy"), [36, 4, 58], [7.25, 80.5, 13], [1, 0, 1]
@@ -399,3 +399,12 @@ def test_a_date_too_late_for_its_declared_unit_is_refused(read, cell, form):
 def test_filtered_paths_give_the_types_that_a_list_gives():
     paths = [write("a.csv", "x\n1\n2\n"), write("b.csv", "x\n3.5\n")]
     assert_rows(read_csv(Dataset.from_tensor_slices(paths).filter(bool), "x"), [1, 2, 3.5])
+
+
+@pytest.mark.parametrize("year", ["0001", "1677", "2263", "9999"])
+@pytest.mark.parametrize("zone", ["", "+02:00"])
+@pytest.mark.parametrize("defaults", [None, {"t": np.dtype("datetime64[ns]")}])
+def test_a_time_that_nanoseconds_cannot_hold_is_refused(year, zone, defaults, stream):
+    text = f"t,n\n2020-01-01T00:00:00.123456789{zone},1\n{year}-01-01T00:00:00{zone},2\n"
+    with pytest.raises(DataError, match=f"line 3.*{year}-01-01"):
+        list(read_csv(write("t.csv", text), record_defaults=defaults, stream=stream))

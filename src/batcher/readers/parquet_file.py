@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from batcher.errors import DataError
 from batcher.foreign import arrow_leaves
@@ -23,7 +25,8 @@ BLOCK_ROWS = 1 << 16
 VALUE_BYTES = 8  # a number, or a reference to an object
 # A block of nothing but a column's longest text may be this many times too large.
 WORST_EXCESS = 8
-PROBED_ROWS = 16
+STRETCH_VALUES = 1 << 14
+PROBED_PREFIXES = 16
 UNPROBED_BYTES = 1 << 20  # a column that cannot grow beyond this is not looked into
 TICKS_IN_A_MILLISECOND = {"us": 10**3, "ns": 10**6}  # the units that not every INT96 time fits
 
@@ -33,7 +36,14 @@ class Leaf(NamedTuple):
 
     position: int
     name: str  # of the column that it is in
-    schema: Any
+    path: str
+    stored_as: str
+    value_bytes: int
+    is_in_list: bool
+
+    @property
+    def is_text(self) -> bool:
+        return self.stored_as == "BYTE_ARRAY"
 
 
 class RowGroup(NamedTuple):
@@ -79,13 +89,17 @@ class ParquetFile:
 
     @cached_property
     def _leaves(self) -> list[Leaf]:
-        paths, schema = self.decoder.reader.column_paths, self.footer.schema
-        return [Leaf(at, path[0], schema.column(at)) for at, path in enumerate(paths)]
+        leaves = []
+        for at, path in enumerate(self.decoder.reader.column_paths):
+            column = self.footer.schema.column(at)
+            layout = column.length or VALUE_BYTES, column.max_repetition_level > 0
+            leaves.append(Leaf(at, path[0], column.path, column.physical_type, *layout))
+        return leaves
 
     @cached_property
     def _dictionary_decoder(self) -> Any:
         """Gives the whole of a dictionary with any row."""
-        texts = [each.schema.path for each in self._leaves if _is_text(each)]
+        texts = [each.path for each in self._leaves if each.is_text]
         return self._decoder(metadata=self.footer, read_dictionary=texts)
 
     @cached_property
@@ -108,8 +122,12 @@ class ParquetFile:
             rows, size = sum(group.rows for group in groups), sum(group.size for group in groups)
             step = min(rows * budget // size + 1, BLOCK_ROWS)
             self._check_times(groups, leaves)
-            batches = self._decode(groups, list(names), step, use_threads)
-            for batch in list(batches) if size <= budget else batches:
+            batches: Iterable[Any] = self._decode(groups, list(names), step, use_threads)
+            if size <= budget:
+                batches = list(batches)  # which counts all the rows before any is handed out
+            else:  # a span that is too large is one group
+                self._check_pages(groups[0], leaves)
+            for batch in batches:
                 self.file.check_descriptor(self.descriptor)
                 yield dict(zip(batch.schema.names, batch.columns, strict=True))
 
@@ -119,7 +137,7 @@ class ParquetFile:
         size = 0
         for number in range(self.footer.num_row_groups):
             try:
-                group = self._survey(number, leaves)
+                group = self._measure(number, leaves)
             except Exception:
                 yield from filter(None, [span])
                 raise
@@ -131,43 +149,51 @@ class ParquetFile:
                 size += group.size
         yield from filter(None, [span])
 
-    def _survey(self, number: int, leaves: list[Leaf]) -> RowGroup:
-        """Check a row group's pages against the footer, and find its size."""
-        entry = self.footer.row_group(number)
-        group, size = RowGroup(number, entry.num_rows, 0), 1
+    def _measure(self, number: int, leaves: list[Leaf]) -> RowGroup:
+        entry, size = self.footer.row_group(number), 1
+        for leaf in leaves:
+            chunk = entry.column(leaf.position)
+            size += max(0, chunk.total_uncompressed_size, chunk.num_values * leaf.value_bytes)
+            if leaf.is_text and (pages := survey_pages(self.descriptor, chunk)):
+                size += self._repeated_bytes(number, leaf, chunk, pages)
+        return RowGroup(number, entry.num_rows, size)
+
+    def _repeated_bytes(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
+        """The room to allow for the texts that are stored as references to others.
+
+        It is as if all came as densely as they do where they are densest.
+        """
+        repeats = pages.references - pages.distinct
+        if repeats * pages.largest <= UNPROBED_BYTES:
+            return max(0, repeats) * pages.largest // WORST_EXCESS
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # which cannot be decoded as references
+            decoder, stretches, values = self.decoder, 1, PROBED_PREFIXES
+        else:
+            decoder, stretches = self._dictionary_decoder, pages.references // STRETCH_VALUES + 1
+            values = pages.references // stretches
+        step = max(1, values * self.footer.row_group(number).num_rows // max(1, pages.values))
+        room = 0
+        for batch in islice(decoder.iter_batches(step, [number], [leaf.path], False), stretches):
+            lengths = _text_lengths(batch.column(0))
+            room = max(room, int(lengths.sum()) // values)
+            if lengths.sum() > BLOCK_BYTES * WORST_EXCESS:
+                room = max(room, int(lengths.max()) // WORST_EXCESS)
+        return repeats * room
+
+    def _check_pages(self, group: RowGroup, leaves: list[Leaf]) -> None:
+        """For a row group that is too large to hold until all its rows have been counted."""
+        entry = self.footer.row_group(group.number)
         doubted = set()
         for leaf in leaves:
             chunk = entry.column(leaf.position)
-            values = chunk.num_values
             pages = survey_pages(self.descriptor, chunk)
-            fits_rows = values == group.rows or leaf.schema.max_repetition_level
-            if pages is None or pages.values != values or not fits_rows:
+            fits_rows = chunk.num_values == group.rows or leaf.is_in_list
+            if pages is None or pages.values != chunk.num_values or not fits_rows:
                 doubted.add(leaf.name)
-            size += max(
-                0, chunk.total_uncompressed_size, values * (leaf.schema.length or VALUE_BYTES)
-            )
-            if pages and pages.repeats and _is_text(leaf):
-                size += pages.repeats * self._text_bytes(number, leaf, chunk, pages)
         for name in sorted(doubted):  # decoding decides, as writers differ in what they count
-            step = min(max(0, group.rows) * BLOCK_BYTES // size + 1, BLOCK_ROWS)
+            step = min(max(0, group.rows) * BLOCK_BYTES // group.size + 1, BLOCK_ROWS)
             for _ in self._decode([group], [name], step, use_threads=False):
                 pass
-        return group._replace(size=size)
-
-    def _text_bytes(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
-        """The room to allow for a repeated text."""
-        if pages.repeats * pages.largest <= UNPROBED_BYTES:
-            return pages.largest // WORST_EXCESS
-        has_dictionary = "DELTA_BYTE_ARRAY" not in chunk.encodings
-        decoder = self._dictionary_decoder if has_dictionary else self.decoder
-        room = 0
-        for batch in decoder.iter_batches(PROBED_ROWS, [number], [leaf.schema.path], False):
-            for texts in arrow_leaves(batch.column(0)):
-                if len(texts := texts.drop_null()) and not pa.types.is_primitive(texts.type):
-                    lengths = np.asarray(pc.binary_length(texts.cast(pa.large_binary())))
-                    room = max(room, int(lengths.mean()), int(lengths.max()) // WORST_EXCESS)
-            break
-        return room
 
     def _decode(
         self, groups: list[RowGroup], names: list[str], step: int, use_threads: bool
@@ -193,9 +219,9 @@ class ParquetFile:
         """pyarrow lets an INT96 time wrap around, but none does so in milliseconds."""
         ticks = TICKS_IN_A_MILLISECOND.get(self.int96_unit)
         for leaf in leaves if ticks else ():
-            if leaf.schema.physical_type != "INT96":
+            if leaf.stored_as != "INT96":
                 continue
-            choice = BLOCK_ROWS, [group.number for group in groups], [leaf.schema.path], False
+            choice = BLOCK_ROWS, [group.number for group in groups], [leaf.path], False
             fine, coarse = (
                 _times(decoder.iter_batches(*choice))
                 for decoder in (self.decoder, self._millisecond_decoder)
@@ -210,8 +236,17 @@ class ParquetFile:
                     )
 
 
-def _is_text(leaf: Leaf) -> bool:
-    return bool(leaf.schema.physical_type == "BYTE_ARRAY")
+def _text_lengths(column: Any) -> NDArray[np.int64]:
+    """The bytes in each text of a column, without decoding its dictionary."""
+    found = [np.zeros(0, np.int64)]
+    for leaf in arrow_leaves(column, open_dictionaries=False):
+        texts = getattr(leaf, "dictionary", leaf)
+        if not (pa.types.is_primitive(texts.type) or pa.types.is_decimal(texts.type)):
+            lengths = np.asarray(pc.binary_length(texts.cast(pa.large_binary())).fill_null(0))
+            found.append(
+                lengths if texts is leaf else lengths[np.asarray(leaf.indices.drop_null())]
+            )
+    return np.concatenate(found)
 
 
 def _times(batches: Iterator[Any]) -> Iterator[Any]:

@@ -29,7 +29,8 @@ class Pages(NamedTuple):
     """The pages of one column in one row group."""
 
     values: int
-    repeats: int  # values that take more room decoded than stored
+    references: int  # values that take more room decoded than stored
+    distinct: int  # values in the dictionary
     largest: int  # bytes in the largest page, and so a limit to the length of a value
 
 
@@ -38,22 +39,23 @@ def survey_pages(descriptor: int, chunk: Any) -> Pages | None:
     position = chunk.data_page_offset
     position = min(position, chunk.dictionary_page_offset or position)
     end = position + chunk.total_compressed_size
-    values = repeats = largest = 0
+    values = references = distinct = largest = 0
     try:
         while position < end and values < chunk.num_values:
             header, header_size = _read_header(descriptor, position)
             kind = header[PAGE_TYPE]
             details = header[DETAILS[kind]]
             if kind == DICTIONARY_PAGE:
-                repeats -= details[VALUE_COUNT]
+                distinct += details[VALUE_COUNT]
             else:
                 values += details[VALUE_COUNT]
-                repeats += details[VALUE_COUNT] * (details[ENCODING[kind]] in SHARING_ENCODINGS)
+                if details[ENCODING[kind]] in SHARING_ENCODINGS:
+                    references += details[VALUE_COUNT]
             largest = max(largest, header[PLAIN_SIZE])
             position += header_size + abs(header[STORED_SIZE])
     except (LookupError, OSError, OverflowError, RecursionError, TypeError):
         return None
-    return Pages(values, max(0, repeats), largest)
+    return Pages(values, references, distinct, largest)
 
 
 def _read_header(descriptor: int, position: int) -> tuple[dict[int, Any], int]:

@@ -14,6 +14,7 @@ from batcher.arrays import NUMBERS, is_sparse
 from batcher.columns.base import Column
 from batcher.loop import Loop
 from batcher.ragged import Ragged
+from batcher.snapshot import snapshot
 from batcher.stages.base import Counting, Form, Stage, lineage
 from batcher.stages.fingerprint import fingerprint, unnested
 from batcher.stages.unbatch import rows_of
@@ -59,7 +60,14 @@ class Cache(Counting):
 
 
 def _copies(block: Block) -> Iterator[Any]:
-    return map(deepcopy, block)
+    return map(_copy, block)
+
+
+def _copy(element: Any) -> Any:
+    try:
+        return deepcopy(element)
+    except TypeError:  # as for a memoryview
+        return snapshot(element)
 
 
 def cache(stage: Stage, loop: Loop) -> Cache:
