@@ -1,6 +1,7 @@
-"""Random chains over every kind of source, failing if memory, threads or descriptors grow.
+"""Single long loops, then random chains over every kind of source, failing if anything grows.
 
-SOAK_SECONDS says for how long, and SOAK_SEED repeats an earlier run. It needs Linux's /proc.
+SOAK_STEPS says how long a single loop is, SOAK_SECONDS how long the chains run, and SOAK_SEED
+repeats an earlier run. It needs Linux's /proc.
 """
 
 import ctypes
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse
 from faults.process import (
     MEBIBYTE,
@@ -29,7 +31,7 @@ from faults.process import (
 from faults.sources import COUNT, INDEXED, SOURCES, STREAMED, dense, numbers, write_files
 from resuming import loaded, saved
 
-from batcher import Dataset
+from batcher import Batcher, Dataset, read_lines, read_parquet
 
 ROUNDS = 20
 WARM_ROUNDS = 5  # in which caches and the pools of allocators fill
@@ -147,11 +149,49 @@ def soak(seconds, seed):
         assert eventually(lambda most=most_open: descriptors() <= most), "descriptors grow"
 
 
+def long_loops(steps):
+    """Each takes `steps` steps, and gives every number below that once."""
+    with open("long.txt", "w") as file:
+        file.writelines(f"{n}\n" for n in range(steps))
+    pq.write_table(pa.table({"n": np.arange(2 * steps)}), "long.parquet")
+    lines = read_lines("long.txt", stream=True)
+    stored = read_parquet("long.parquet", "n", stream=True)
+    return {
+        "prefetched batches": Batcher(np.arange(steps), 1, shuffle=True).prefetch(2),
+        "a map over a stream": lines.map(int),
+        "a filtered stream in a buffer": stored.filter(lambda n: n < steps).shuffle(10_000),
+        "a threaded map, prefetched": Dataset.range(steps).shuffle().map(same, 2).prefetch(64),
+    }
+
+
+def run_long_loop(name, dataset, steps):
+    unseen, levels, seconds = np.ones(steps, bool), [], []
+    elements = iter(dataset)
+    for _ in range(10):
+        began = time.process_time()
+        for element in itertools.islice(elements, steps // 10):
+            unseen[element] = False
+        seconds.append(time.process_time() - began)
+        levels.append(memory())
+    assert next(elements, None) is None and not unseen.any(), "rows are lost or doubled"
+    growth, slowdown = max(levels) - levels[0], min(seconds[-3:]) / max(seconds[:3])
+    print(
+        f"{steps:,} steps of {name}: {growth / MEBIBYTE:.1f} MiB more after the first tenth, "
+        f"{sum(seconds):.0f} s",
+        flush=True,
+    )
+    assert growth <= MOST_GROWTH, "memory grows"
+    assert slowdown <= 1.5, "the time a step grows"
+
+
 if __name__ == "__main__":
     faulthandler.enable()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_files(Path(folder))
+        steps = int(os.environ.get("SOAK_STEPS", 10**7)) // 10 * 10
+        for name, dataset in long_loops(steps).items():
+            run_long_loop(name, dataset, steps)
         soak(
             float(os.environ.get("SOAK_SECONDS", 600)),
             int(os.environ.get("SOAK_SEED", random.randrange(10**6))),

@@ -1,4 +1,4 @@
-"""Ten times the elements cost ten times the work and no more memory, by counts and not by clocks."""
+"""Ten times the elements cost ten times the work and no more memory, by counts, not clocks."""
 
 import itertools
 import json

@@ -1,9 +1,9 @@
-"""A buffered shuffle and `repeat().batch()`, against the plain chain."""
+"""A buffered shuffle, `repeat().batch()` and `prefetch`, against the plain chain."""
 
 import numpy as np
 
 from batcher import Dataset
-from bench.harness import Contender, compare_each
+from bench.harness import Contender, compare, compare_each
 from bench.workloads import WORKLOADS, check_order, checked_rows, chosen
 
 EPOCHS, BUFFER_SIZE = 2, 10_000
@@ -25,8 +25,10 @@ def measure(workload):
         Contender("repeat, batch", lambda: rows.shuffle().repeat(EPOCHS).batch(size), check),
     ]
     compare_each(EPOCHS * workload.rows, variants, {plain: WITHIN_A_QUARTER})
+    prefetched = Contender("prefetch(2)", lambda: plain.start().prefetch(2), check)
+    compare(EPOCHS * workload.rows, prefetched, {plain: 0.7})
 
 
 def run():
-    for workload in chosen(WORKLOADS[1], WORKLOADS[3]):
+    for workload in chosen(WORKLOADS[0], WORKLOADS[1], WORKLOADS[3]):
         measure(workload)

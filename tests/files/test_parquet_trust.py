@@ -3,6 +3,7 @@
 import cProfile
 import os
 import pstats
+import struct
 from datetime import datetime
 from pathlib import Path
 
@@ -72,6 +73,8 @@ def test_a_file_that_is_cut_during_a_stream_is_an_error(keep):
 
 # Times
 
+FIRST_DAY_OF_1970 = 2_440_588
+
 
 def save_spark_times(column):
     pq.write_table(pa.table({"t": column}), "t", use_deprecated_int96_timestamps=True)
@@ -100,6 +103,32 @@ def test_spark_times_keep_their_nanoseconds_by_default(stream):
     assert_same(read_parquet("t", "t", stream=stream).to_arrays(), times)
     with pytest.raises(ValueError, match=naming("int96_unit", "us")):
         read_parquet("t", int96_unit="days")
+
+
+def save_day_and_time(julian_day, nanoseconds):
+    """A file with these two numbers as its INT96 time, whichever pyarrow is installed."""
+    table = pa.table({"t": [datetime(1970, 1, 2)]})
+    plain = {"compression": None, "use_dictionary": False}
+    pq.write_table(table, "t", use_deprecated_int96_timestamps=True, **plain)
+    stored, data = struct.pack("<qI", 0, FIRST_DAY_OF_1970 + 1), Path("t").read_bytes()
+    assert stored in data
+    Path("t").write_bytes(data.replace(stored, struct.pack("<qI", nanoseconds, julian_day)))
+
+
+def test_a_time_before_1970_as_older_pyarrow_wrote_it_is_right_or_refused(stream):
+    save_day_and_time(FIRST_DAY_OF_1970 - 364, -3600 * 10**9)
+    read = read_parquet("t", "t", stream=stream).to_arrays()
+    assert_same(read, np.array(["1969-01-01T23"], "datetime64[ns]"))
+    with pytest.raises(DataError, match=naming("1969-01", "int96_unit='ns")):
+        list(read_parquet("t", "t", stream=stream, int96_unit="us"))
+
+
+def test_a_time_beyond_microseconds_is_an_error(stream):
+    save_day_and_time(FIRST_DAY_OF_1970 + 2 * 10**8, 0)
+    with pytest.raises(DataError, match=naming("int96_unit", "ms")):
+        list(read_parquet("t", "t", stream=stream, int96_unit="us"))
+    read = read_parquet("t", "t", stream=stream, int96_unit="ms").to_arrays()
+    assert_same(read, np.array([2 * 10**8], "datetime64[D]").astype("datetime64[ms]"))
 
 
 # Costs

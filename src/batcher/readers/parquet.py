@@ -17,13 +17,13 @@ from batcher.readers.arrow import pa, pc
 from batcher.readers.base import Reader
 from batcher.readers.files import File
 from batcher.readers.parquet_file import open_parquet
+from batcher.readers.parquet_times import INT96_UNITS
 from batcher.readers.selection import Selection, check_same_columns
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns, concatenate
 
 # A stream looks for nulls in the statistics of this many files, and in its first rows.
 SURVEYED_FILES = 64
-INT96_UNITS = "s", "ms", "us", "ns"
 LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType
 
 

@@ -16,6 +16,7 @@ from batcher.foreign import arrow_leaves
 from batcher.readers.arrow import pa, pc
 from batcher.readers.files import CHUNK_BYTES, File
 from batcher.readers.parquet_pages import Pages, survey_pages
+from batcher.readers.parquet_times import misread_time
 
 # A block has this many bytes when decoded. In a wide table it has so many for each column, or the
 # cost of making its columns would grow with the square of their number.
@@ -28,7 +29,6 @@ WORST_EXCESS = 8
 STRETCH_VALUES = 1 << 14
 PROBED_PREFIXES = 16
 UNPROBED_BYTES = 1 << 20  # a column that cannot grow beyond this is not looked into
-TICKS_IN_A_MILLISECOND = {"us": 10**3, "ns": 10**6}  # the units that not every INT96 time fits
 
 
 class Leaf(NamedTuple):
@@ -103,8 +103,9 @@ class ParquetFile:
         return self._decoder(metadata=self.footer, read_dictionary=texts)
 
     @cached_property
-    def _millisecond_decoder(self) -> Any:
-        return self._decoder(metadata=self.footer, coerce_int96_timestamp_unit="ms")
+    def _time_decoders(self) -> list[Any]:
+        units = "ns", "ms"
+        return [self._decoder(metadata=self.footer, coerce_int96_timestamp_unit=u) for u in units]
 
     def columns_with_nulls(self) -> set[str]:
         """By the statistics in the footer."""
@@ -216,24 +217,12 @@ class ParquetFile:
             )
 
     def _check_times(self, groups: list[RowGroup], leaves: list[Leaf]) -> None:
-        """pyarrow lets an INT96 time wrap around, but none does so in milliseconds."""
-        ticks = TICKS_IN_A_MILLISECOND.get(self.int96_unit)
-        for leaf in leaves if ticks else ():
-            if leaf.stored_as != "INT96":
-                continue
+        for leaf in (leaf for leaf in leaves if leaf.stored_as == "INT96"):
             choice = BLOCK_ROWS, [group.number for group in groups], [leaf.path], False
-            fine, coarse = (
-                _times(decoder.iter_batches(*choice))
-                for decoder in (self.decoder, self._millisecond_decoder)
-            )
-            for times, milliseconds in zip(fine, coarse, strict=True):
-                if len(unfit := milliseconds[times // ticks != milliseconds]):
-                    raise DataError(
-                        f"{self.file.path}: column {leaf.name!r} holds "
-                        f"{unfit.view('datetime64[ms]')[0]}, which does not fit int96_unit="
-                        f"{self.int96_unit!r}; pass a coarser int96_unit, such as "
-                        f"{'us' if self.int96_unit == 'ns' else 'ms'!r}"
-                    )
+            fine, coarse = (_times(each.iter_batches(*choice)) for each in self._time_decoders)
+            for times in zip(fine, coarse, strict=True):
+                if problem := misread_time(*times, self.int96_unit, self.footer.created_by):
+                    raise DataError(f"{self.file.path}: column {leaf.name!r} holds {problem}")
 
 
 def _text_lengths(column: Any) -> NDArray[np.int64]:

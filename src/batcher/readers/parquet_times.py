@@ -1,0 +1,47 @@
+"""Spark's INT96 times, which pyarrow lets wrap around when they do not fit their unit.
+
+Each is read twice: in nanoseconds, which may wrap, and in milliseconds, which never do.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher.arguments import LARGEST
+
+INT96_UNITS = "s", "ms", "us", "ns"
+
+
+def misread_time(
+    nanoseconds: NDArray[np.int64], milliseconds: NDArray[np.int64], unit: str, writer: str
+) -> str | None:
+    """The first time that would come out as another in `unit`, and what to do about it."""
+    negative = _has_negative_time_of_day(nanoseconds, milliseconds) & ("parquet-cpp" in writer)
+    if unit == "ns":
+        unfit, coarser = (nanoseconds // 10**6 != milliseconds) & ~negative, "us"
+    elif negative.any():
+        return (
+            f"{nanoseconds[negative].view('datetime64[ns]')[0]}, which {writer} stored so that "
+            "only int96_unit='ns' reads it; pass that, or write the file with a newer pyarrow"
+        )
+    else:
+        unfit, coarser = (np.abs(milliseconds) >= LARGEST // 1000) & (unit == "us"), "ms"
+    if not unfit.any():
+        return None
+    return (
+        f"{milliseconds[unfit].view('datetime64[ms]')[0]}, which does not fit "
+        f"int96_unit={unit!r}; pass a coarser int96_unit, such as {coarser!r}"
+    )
+
+
+def _has_negative_time_of_day(
+    nanoseconds: NDArray[np.int64], milliseconds: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Older pyarrow wrote times before 1970 so, and any pyarrow reads them 2**64 ns too late.
+
+    That is after 2262, where a time that pyarrow really wrote has whole microseconds.
+    """
+    late = nanoseconds.view(np.uint64)
+    is_wrapped = (nanoseconds < 0) & ((late // 10**6).astype(np.int64) == milliseconds)
+    return np.asarray(is_wrapped & (late % 1000 != 0))
