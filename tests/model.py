@@ -72,12 +72,14 @@ class Model:
 
     def repeat(self, count=None):
         def passes(epoch):
+            patience = 1000 if self.kinds and self.span < ENDLESS_PASSES else 1
+            empty_passes = 0
             for number in itertools.count() if count is None else range(count):
-                empty = True
+                empty_passes += 1
                 for item in self.elements(epoch + number * self.span):
-                    empty = False
+                    empty_passes = 0
                     yield item
-                if empty and count is None:
+                if empty_passes == patience and count is None:
                     return
 
         span = self.span * (ENDLESS_PASSES if count is None else count)

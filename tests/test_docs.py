@@ -65,3 +65,11 @@ def test_the_examples_in_docstrings_hold(name):
     failed, attempted = doctest.testmod(importlib.import_module(name), verbose=False)
     assert attempted
     assert not failed
+
+
+def test_the_oldest_versions_that_are_tested_are_those_that_are_declared():
+    text = (ROOT / "pyproject.toml").read_text()
+    declared = re.findall(r'^(?:dependencies|tables) = \["(\w+)>=([\d.]+)"\]', text, re.MULTILINE)
+    assert len(declared) == 2
+    for package, version in declared:
+        assert re.search(rf'^oldest = .*"{package}=={version}(\.0)*"', text, re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Loading wide Parquet files, against pyarrow alone."""
+"""Loading wide Parquet files, against pyarrow alone, which gauges what caches explain."""
 
 from functools import partial
 
@@ -38,9 +38,11 @@ def seconds_a_column(count):
     for name, samples in seconds.items():
         report(name, samples, "s")
     report("batcher / pyarrow", speedups(seconds, of="batcher", over="pyarrow"), "x")
-    return np.array(seconds["batcher"]) / count
+    return {name: np.array(samples) / count for name, samples in seconds.items()}
 
 
 def run():
     narrow, wide = map(seconds_a_column, (NARROW, WIDE))
-    report("time a column, wide / narrow", wide / narrow, "x", at_most=1.5)
+    print("Growth of the time a column")
+    for name in narrow:
+        report(name, wide[name] / narrow[name], "x")

@@ -2,7 +2,7 @@
 
 Each sample is one loop in a new process. `cache` and `split` hold their rows or row numbers by
 design, so they are made before the measuring starts. Memory is the process's whole peak, less
-what it had before the loop, and no ratio is taken of less than `LEAST_MEGABYTES`.
+what it had before the loop, and counts as `LEAST_MEGABYTES` if it is less.
 """
 
 import time
@@ -15,9 +15,10 @@ from bench.harness import report, require
 from bench.suites.memory import PROCESS, in_new_processes, peak_megabytes, reset_peak
 
 ROW_BYTES, BATCH_SIZE = 256, 32
-ROWS = 40_000
+# Enough for a loop to take far longer than its start, by whether Python runs for each element.
+ROWS, PYTHON_ROWS = 200_000, 20_000
 MOST_GROWTH = 1.5
-LEAST_MEGABYTES = 8
+LEAST_MEGABYTES = 2
 
 
 def same(row, *_):
@@ -28,18 +29,12 @@ def always(_):
     return True
 
 
-# Each keeps all the rows, or a share of them that is given.
 STAGES = {
     "batch": lambda rows: rows,
-    "padded_batch": lambda rows: rows.padded_batch(4, [ROW_BYTES + 1]).unbatch(),
     "unbatch": lambda rows: rows.batch(4).unbatch(),
     "distribute": lambda rows: rows.batch(4).distribute(0, 2).unbatch(),
     "shuffle(1000)": lambda rows: rows.shuffle(1000),
     "repeat": lambda rows: rows.repeat(2),
-    "map": lambda rows: rows.map(same),
-    "map on threads": lambda rows: rows.map(same, 2),
-    "random_map": lambda rows: rows.random_map(same),
-    "filter": lambda rows: rows.filter(always),
     "cast": lambda rows: rows.cast("float32"),
     "prefetch": lambda rows: rows.prefetch(64),
     "take": lambda rows: rows.take(10**9),
@@ -47,12 +42,19 @@ STAGES = {
     "shard": lambda rows: rows.shard(2, 0),
     "cache": Dataset.cache,
 }
+PYTHON_STAGES = {
+    "padded_batch": lambda rows: rows.padded_batch(64, [ROW_BYTES + 1]).unbatch(),
+    "map": lambda rows: rows.map(same),
+    "map on threads": lambda rows: rows.map(same, 2),
+    "random_map": lambda rows: rows.random_map(same),
+    "filter": lambda rows: rows.filter(always),
+}
 INDEXED_STAGES = {
     "shuffle()": lambda rows: rows.shuffle(),
     "sample": lambda rows: rows.sample(),
     "split": lambda rows: rows.split([0.5, 0.5])[0],
 }
-SHARES = {"distribute": 0.5, "shard": 0.5, "split": 0.5, "repeat": 2}
+SHARES = {"distribute": 0.5, "shard": 0.5, "split": 0.5, "repeat": 2}  # of the rows, where not 1
 
 
 def write_rows(path, rows):
@@ -67,20 +69,26 @@ def one_loop(stage, rows, path):
         source = Dataset.from_tensor_slices(
             np.broadcast_to(np.ones(ROW_BYTES, "uint8"), (rows, ROW_BYTES))
         )
-    batches = (STAGES | INDEXED_STAGES)[stage](source).batch(BATCH_SIZE)
-    before, began = reset_peak(), time.perf_counter()
+    batches = (STAGES | PYTHON_STAGES | INDEXED_STAGES)[stage](source).batch(BATCH_SIZE)
+    before = reset_peak()
+    batches.peek()  # for its imports
+    began = time.perf_counter()
     count = sum(map(len, batches))
     seconds = time.perf_counter() - began
     require(count == rows * SHARES.get(stage, 1), "rows are lost or doubled")
-    return 1e9 * seconds / rows, max(LEAST_MEGABYTES, peak_megabytes() - before)
+    return 1e9 * seconds / rows, peak_megabytes() - before
 
 
-def measure(stages, few_path=None, many_path=None):
+def measure(stages, rows, few_path=None, many_path=None):
+    source = "a streamed file" if few_path else "an array"
+    print(f"{10 * rows:,} rows of {ROW_BYTES} bytes against {rows:,}, in {source}")
     for stage in stages:
-        few = np.array(in_new_processes(one_loop, stage, ROWS, few_path))
-        many = np.array(in_new_processes(one_loop, stage, 10 * ROWS, many_path))
-        for cost, ratios in zip(("time a row", "memory"), (many / few).T, strict=True):
-            report(f"{stage}: {cost}", ratios, "x", at_most=MOST_GROWTH)
+        few_time, few_memory = np.transpose(in_new_processes(one_loop, stage, rows, few_path))
+        time_a_row, memory = np.transpose(in_new_processes(one_loop, stage, 10 * rows, many_path))
+        label = f"{stage}: {np.median(time_a_row):.0f} ns a row"
+        report(label, time_a_row / few_time, "x", at_most=MOST_GROWTH)
+        ratios = memory.clip(LEAST_MEGABYTES) / few_memory.clip(LEAST_MEGABYTES)
+        report(f"{stage}: {np.median(memory):.1f} MB", ratios, "x", at_most=MOST_GROWTH)
 
 
 def run():
@@ -88,11 +96,11 @@ def run():
         print("Not measured: peak memory is read from Linux's /proc.")
         return
 
-    print(f"{10 * ROWS:,} rows of {ROW_BYTES} bytes against {ROWS:,}, in an array")
-    measure(STAGES | INDEXED_STAGES)
-    print("The same in a streamed file")
-    with (
-        files.temporary(write_rows, ROWS) as (few_path, _),
-        files.temporary(write_rows, 10 * ROWS) as (many_path, _),
-    ):
-        measure(STAGES, few_path, many_path)
+    measure(INDEXED_STAGES, ROWS)
+    for stages, rows in (STAGES, ROWS), (PYTHON_STAGES, PYTHON_ROWS):
+        measure(stages, rows)
+        with (
+            files.temporary(write_rows, rows) as (few_path, _),
+            files.temporary(write_rows, 10 * rows) as (many_path, _),
+        ):
+            measure(stages, rows, few_path, many_path)

@@ -13,7 +13,7 @@ from typing import Any
 
 from batcher import pickling
 from batcher.arguments import LARGEST, integer
-from batcher.epochs import Counter, Tracker
+from batcher.epochs import Counter, Sampler, Tracker
 from batcher.iterator import DatasetIterator, iterate
 from batcher.loop import Loop, Stats
 from batcher.seeds import LARGEST_SEED, Seed
@@ -25,13 +25,6 @@ from batcher.stages.shuffle import BufferedShuffle, FullShuffle
 from batcher.stages.slices import Range, Slices
 from batcher.stages.subset import Shard, Skip, Take
 from batcher.stages.unbatch import Unbatch
-
-
-class Sampler:
-    """The part of a PyTorch sampler that training frameworks call."""
-
-    def __init__(self, set_epoch: Callable[[int], None]) -> None:
-        self.set_epoch = set_epoch
 
 
 class Dataset:
@@ -341,7 +334,7 @@ class Dataset:
         return Sampler(self.set_epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest loop on this object stands, as a small dict of plain JSON.
+        """Where the loop that was advanced last stands, as a small dict of plain JSON.
 
         >>> dataset = Dataset.range(6).batch(2)
         >>> first = next(iter(dataset))

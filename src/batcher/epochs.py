@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from _thread import allocate_lock
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -59,6 +59,13 @@ class Counter:
 
     def __getstate__(self) -> dict[str, Any]:
         return {"epoch": self.epoch}
+
+
+class Sampler:
+    """The part of a PyTorch sampler that training frameworks call."""
+
+    def __init__(self, set_epoch: Callable[[int], None]) -> None:
+        self.set_epoch = set_epoch
 
 
 class Position(NamedTuple):

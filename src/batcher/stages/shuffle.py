@@ -18,7 +18,7 @@ from batcher.tables.objects import join
 
 # The buffer takes in at least half its size at a time, so that carrying its rows over is cheap.
 # While it can move numbers alone it takes STEP_ROWS, and when it must copy, STEP_BYTES.
-STEP_ROWS = 1 << 18
+STEP_ROWS = 1 << 16
 STEP_BYTES = 1 << 22
 
 
