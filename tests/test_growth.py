@@ -148,6 +148,7 @@ def _small_steady_blocks(monkeypatch):
     monkeypatch.setattr("batcher.readers.files.CHUNK_BYTES", SMALL_CHUNK_BYTES)
     monkeypatch.setattr("batcher.tables.columnar.UNBATCH_BYTES", SMALL_CHUNK_BYTES)
     monkeypatch.setattr("batcher.tables.objects.RUN_SECONDS", 1000)
+    monkeypatch.setattr("batcher.stages.cache.RUN_ELEMENTS", 16)
     monkeypatch.setattr("batcher.tables.objects.RUN_ELEMENTS", 16)
 
 
