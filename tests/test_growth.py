@@ -21,9 +21,9 @@ from batcher import Batcher, Dataset, Permutation, read_fixed_length, read_lines
 from batcher._core import Listed, Span
 from batcher.loop import Loop
 
-FEW, MANY = 240, 2400
-ROW_BYTES = 512
-SMALL_CHUNK_BYTES = 8 << 10  # so that a small file is many blocks
+FEW, MANY = 120, 1200
+ROW_BYTES = 1024
+SMALL_CHUNK_BYTES = 16 << 10  # so that a small file is many blocks
 
 
 def same(element, *_):
