@@ -114,7 +114,7 @@ class ParquetReader(Reader):
         self._note_nulls(islice(chain.from_iterable(map(self._batches, files)), 1))
         for file in files:
             with open_parquet(file, self.int96_unit) as parquet:
-                with_nulls = parquet.columns_with_nulls()
+                with_nulls = parquet.columns_with_nulls(set(self.names.values()))
             self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
         return self._no_rows()
 

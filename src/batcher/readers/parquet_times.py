@@ -38,9 +38,10 @@ def misread_time(
 def _has_negative_time_of_day(
     nanoseconds: NDArray[np.int64], milliseconds: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """Older pyarrow wrote times before 1970 so, and any pyarrow reads them 2**64 ns too late.
+    """Older pyarrow gave times before 1970 a negative time of day, which reads 2**64 ns too late.
 
-    That is after 2262, where a time that pyarrow really wrote has whole microseconds.
+    Such a time seems to lie after 2262. A true one from there was written from a coarser unit, so
+    it has whole microseconds, and these do not.
     """
     late = nanoseconds.view(np.uint64)
     is_wrapped = (nanoseconds < 0) & ((late // 10**6).astype(np.int64) == milliseconds)
