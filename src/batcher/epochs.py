@@ -37,26 +37,6 @@ class Counter:
     def set(self, epoch: int) -> None:
         self.epoch, self.last_loop, self.last_share = epoch, None, ()
 
-    def hazards(self, stage: Stage) -> Iterator[str]:
-        """What the earlier claims would do to a loop over `stage` that claims its epoch now."""
-        look = self.last_loop if self.last_loop and self.last_loop.is_look else None
-        if look and look.resumes:
-            yield (
-                "a loop that was dropped after one element, as by next(iter(...)), used up the "
-                "loaded state, so this loop does not resume; look with peek(), or load afterwards"
-            )
-        elif look and stage.varies and stage.divided:
-            yield (
-                "a loop that was dropped after one element, as by next(iter(...)), claimed an "
-                "epoch, so unless every rank looked, rows are doubled and lost; look with peek(), "
-                "or call set_epoch on every rank before each loop"
-            )
-        if stage.share and self.last_share not in ((), stage.share):
-            yield (
-                "another part of this dataset was looped over in an earlier epoch, so the parts "
-                "overlap; call set_epoch with the same epoch before the loop over each part"
-            )
-
     def __getstate__(self) -> dict[str, Any]:
         return {"epoch": self.epoch}
 
@@ -112,14 +92,14 @@ class Tracker:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
         counter = self.counter
         if self._next_loop_claims():
-            for hazard in counter.hazards(stage):
+            for hazard in _hazards(counter, stage):
                 warnings.warn(hazard, stacklevel=4)  # where the user takes the first element
         with _claiming:
             self.preview(loop)
             if self._next_loop_claims():
                 counter.epoch += stage.span
             counter.last_loop, counter.last_share = loop, stage.share or counter.last_share
-            loop.resumes = self.loaded is not None and (stage.varies or loop.start is not None)
+            loop.is_resumed = self.loaded is not None and (stage.varies or loop.start is not None)
             still_open = [each for each in self.loops if not each.closed]
             finished = _advanced_last(each for each in self.loops if each not in still_open)
             loop.nested = bool(still_open)
@@ -163,6 +143,27 @@ class Tracker:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "loops": (), "copied": self._known_position()}
+
+
+def _hazards(counter: Counter, stage: Stage) -> Iterator[str]:
+    """What the earlier claims would do to a loop over `stage` that claims its epoch now."""
+    look = counter.last_loop if counter.last_loop and counter.last_loop.is_look else None
+    if look and look.is_resumed:
+        yield (
+            "a loop that was dropped after one element, as by next(iter(...)), used up the "
+            "loaded state, so this loop does not resume; look with peek(), or load afterwards"
+        )
+    elif look and stage.varies and stage.divided:
+        yield (
+            "a loop that was dropped after one element, as by next(iter(...)), claimed an "
+            "epoch, so unless every rank looked, rows are doubled and lost; look with peek(), "
+            "or call set_epoch on every rank before each loop"
+        )
+    if stage.share and counter.last_share not in ((), stage.share):
+        yield (
+            "another part of this dataset was looped over in an earlier epoch, so the parts "
+            "may overlap; call set_epoch with the same epoch before the loop over each part"
+        )
 
 
 def _advanced_last(loops: Iterable[Loop]) -> Loop | None:

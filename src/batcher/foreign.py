@@ -166,30 +166,3 @@ def arrow_leaves(array: Any, open_dictionaries: bool = True) -> Iterator[Any]:
         return
     for part in parts:
         yield from arrow_leaves(part, open_dictionaries)
-
-
-def copy_container(container: Any) -> Any:
-    """A copy in memory of its own. These libraries' usual copies share what they take as fixed."""
-    if is_instance(container, "polars", "Series", "DataFrame"):
-        return container[np.arange(len(container))]
-    if is_instance(container, "pyarrow", "Array"):
-        return sys.modules["pyarrow"].concat_arrays([container])
-    if is_instance(container, "pyarrow", "ChunkedArray"):
-        chunks = list(map(copy_container, container.chunks))
-        return sys.modules["pyarrow"].chunked_array(chunks, container.type)
-    if is_instance(container, "pyarrow", *TABLES["pyarrow"]):
-        columns = list(map(copy_container, container.columns))
-        return container.from_arrays(columns, schema=container.schema)
-    if is_instance(container, "pandas", "DataFrame"):
-        copied = container.copy()
-        for at, dtype in enumerate(container.dtypes):
-            if hasattr(dtype, "pyarrow_dtype"):
-                copied.isetitem(at, copy_container(container.iloc[:, at]))
-        return copied
-    if hasattr(container.dtype, "pyarrow_dtype"):
-        if is_instance(container, "pandas", "Series"):  # whose own `take` sees that nothing moves
-            values = copy_container(container.array)
-            return type(container)(values, index=container.index, name=container.name)
-        return container.take(np.arange(len(container)))
-    is_index = is_instance(container, "pandas", "Index")
-    return container.copy(deep=True) if is_index else container.copy()

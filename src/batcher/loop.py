@@ -64,7 +64,7 @@ class Loop(Progress):
     epoch = 0
     start: Mark | None = None
     has_several = True  # whether it may have more than one element
-    resumes = False  # whether it took a loaded position that a later loop would not start from
+    is_resumed = False  # whether it took a loaded position that a later loop would not start from
     nested = False  # whether another loop over its dataset was open when it began
 
     def __init__(self) -> None:

@@ -13,11 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._core import aligned_empty, copy_nested
+from batcher._core import copy_nested
 from batcher.arrays import is_sparse
-from batcher.foreign import copy_container, is_container, is_instance
+from batcher.foreign import TABLES, is_container, is_instance
 from batcher.ragged import Ragged
-from batcher.structure import DEEPEST, check_depth, flatten, is_nested
+from batcher.structure import DEEPEST, check_depth, is_nested
+
+_TEXT_OR_NULL = frozenset({str, bytes, float, type(None)})
+# The items of an object array may be any graph, so they are copied only this many levels deep.
+_OBJECT_DEPTH = 3
 
 
 def _copy_other(value: Any, depth: int) -> Any:
@@ -31,26 +35,65 @@ def _copy_other(value: Any, depth: int) -> Any:
             copied[key] = copy_nested(_copy_other, depth - 1, item)
         return copied
     if isinstance(value, np.ndarray):
-        return _copy_with_inner_arrays(value, depth) if value.dtype == object else value.copy()
+        return _copy_objects(value, depth) if value.dtype == object else value.copy()
     if isinstance(value, Ragged):
         return Ragged._unchecked(value.values.copy(), value.offsets.copy())
     if is_instance(value, "torch", "Tensor"):
         return value.clone() if value.is_cpu else value
     if is_container(value):
-        return copy_container(value)
+        return _copy_container(value, depth)
     if is_sparse(value):
         return value.copy()
     return value if isinstance(value, str | bytes | type) else _copy_if_viewable(value)
 
 
-def _copy_with_inner_arrays(objects: NDArray[Any], depth: int) -> NDArray[Any]:
-    check_depth(DEEPEST - depth)
+def _copy_objects(objects: NDArray[Any], depth: int) -> NDArray[Any]:
     copied = objects.copy()
-    if np.ndarray in set(map(type, copied.flat)):
+    if not _TEXT_OR_NULL.issuperset(map(type, copied.flat)):
         for at, item in np.ndenumerate(objects):
-            if type(item) is np.ndarray:
-                copied[at] = copy_nested(_copy_other, depth - 1, item)
+            copied[at] = copy_nested(_copy_in_object, min(depth - 1, _OBJECT_DEPTH), item)
     return copied
+
+
+def _copy_in_object(value: Any, depth: int) -> Any:
+    is_kept = depth <= 0 or is_nested(value) or isinstance(value, MutableMapping)
+    return value if is_kept else _copy_other(value, depth)
+
+
+def _copy_container(container: Any, depth: int) -> Any:
+    """The usual copies of pandas, polars and Arrow share the memory that they take as fixed."""
+    copy_part = partial(_copy_container, depth=depth)
+    if is_instance(container, "polars", "Series", "DataFrame"):
+        return container[np.arange(len(container))]
+    if is_instance(container, "pyarrow", "Array"):
+        # Concatenating drops what lies outside a slice, but still shares a dictionary.
+        return deepcopy(sys.modules["pyarrow"].concat_arrays([container]))
+    if is_instance(container, "pyarrow", "ChunkedArray"):
+        return sys.modules["pyarrow"].chunked_array(
+            map(copy_part, container.chunks), container.type
+        )
+    if is_instance(container, "pyarrow", *TABLES["pyarrow"]):
+        columns = list(map(copy_part, container.columns))
+        return container.from_arrays(columns, schema=container.schema)
+    if is_instance(container, "pandas", "DataFrame"):
+        copied = container.copy()
+        for at, dtype in enumerate(container.dtypes):
+            if _pandas_shares(dtype):
+                copied.isetitem(at, copy_part(container.iloc[:, at]))
+        return copied
+    if is_instance(container, "pandas", "Series") and _pandas_shares(container.dtype):
+        values = container.to_numpy() if container.dtype == object else container.array
+        copied = _copy_other(values, depth)
+        return type(container)(copied, container.index, container.dtype, container.name)
+    if hasattr(container.dtype, "pyarrow_dtype"):
+        return container.take(np.arange(len(container)))
+    is_index = is_instance(container, "pandas", "Index")
+    return container.copy(deep=True) if is_index else container.copy()
+
+
+def _pandas_shares(dtype: Any) -> bool:
+    """Whether pandas' own copy of such a column shares memory with it."""
+    return hasattr(dtype, "pyarrow_dtype") or dtype == object
 
 
 def _copy_if_viewable(value: Any) -> Any:
@@ -59,20 +102,28 @@ def _copy_if_viewable(value: Any) -> Any:
     if array_like and hasattr(value, "copy"):
         return value.copy()
     view = _view(value)
-    if view is None and not array_like:
+    if view is None:
         return value
-    if view is not None:
-        if isinstance(value, memoryview):
-            return memoryview(view.tobytes()) if _is_bytes(value) else view.copy().data
-        if isinstance(value, mmap.mmap):
-            return _copy_map(value) if view.flags.writeable else value
-        if is_instance(value, "tensorflow", "Tensor"):
-            return sys.modules["tensorflow"].constant(view.copy())
-    copied = value
+    if isinstance(value, memoryview):
+        return memoryview(view.tobytes()) if _is_bytes(value) else view.copy().data
+    if isinstance(value, mmap.mmap):
+        return _copy_map(value) if view.flags.writeable else value
+    if is_instance(value, "tensorflow", "Tensor"):
+        return sys.modules["tensorflow"].constant(view.copy())
     with suppress(Exception):  # what holds a file or a lock cannot be copied
-        copied = deepcopy(value)
-    if view is not None and np.may_share_memory(view, _view(copied)):
-        return view.copy()
+        copied = _copy_with_own_arrays(value, view.size)
+        if not np.may_share_memory(view, _view(copied)):
+            return copied
+    return view.copy()
+
+
+def _copy_with_own_arrays(value: Any, size: int) -> Any:
+    """An attribute of more than `size` values is shared, as it may be all of the user's data."""
+    copied = copy(value)
+    if copied is not value:
+        for name, held in list(getattr(copied, "__dict__", {}).items()):
+            if (view := _view(held)) is not None and view.size <= size:
+                vars(copied)[name] = snapshot(held)
     return copied
 
 
@@ -91,36 +142,17 @@ def _view(value: Any) -> NDArray[Any] | None:
     """The memory of `value`. None if numpy cannot see it, or would have to read it first."""
     with suppress(TypeError, ValueError, BufferError):
         return np.asarray(memoryview(value))
-    if hasattr(value, "__array_interface__"):
-        return np.asarray(value)
-    if not hasattr(value, "__array__"):
-        return None
-    try:
-        return np.asarray(value.__array__(copy=False))
-    except TypeError:  # it was written before numpy 2
-        return np.asarray(value)
-    except (ValueError, RuntimeError):
-        return None
+    with suppress(Exception):  # an object may refuse to become an array with any error
+        if hasattr(value, "__array_interface__"):
+            return np.asarray(value)
+        if hasattr(value, "__array__"):
+            try:
+                return np.asarray(value.__array__(copy=False))
+            except TypeError:  # it was written before numpy 2
+                return np.asarray(value)
+    return None
 
 
 # An element with all that numpy can view copied, in case a user's function writes the next
 # element over it. Other objects are kept as they are.
 snapshot = partial(copy_nested, _copy_other, DEEPEST)
-
-
-def unshared(batch: Any) -> Any:
-    """A batch from a gather, in memory that it shares with no other batch."""
-    tree, columns = flatten(batch)
-    return tree.build(map(_unshared_column, columns))
-
-
-def _unshared_column(column: Any) -> Any:
-    if isinstance(column, Ragged):
-        return Ragged._unchecked(_unshared_column(column.values), _unshared_column(column.offsets))
-    if not isinstance(column, np.ndarray):
-        return column.copy()
-    if column.base is None:
-        return column
-    copied = aligned_empty(column.shape, column.dtype)
-    copied[...] = column
-    return copied

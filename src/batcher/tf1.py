@@ -22,7 +22,7 @@ from batcher.arguments import describe, flag, integer, optional_integer
 from batcher.arrays import as_array
 from batcher.dataset import Dataset
 from batcher.errors import OutOfRangeError
-from batcher.foreign import is_container
+from batcher.foreign import is_container, is_instance
 from batcher.readers.files import as_path, find_paths
 from batcher.stages.shapes import CheckShapes, check_shapes
 from batcher.stages.unwrap import Unwrap, unwrapped
@@ -206,7 +206,9 @@ def _rows(tensors: Any, enqueue_many: bool) -> Dataset:
 def _copies(example: Any, name: str) -> Any:
     is_text = isinstance(example, str | bytes)
     is_array = isinstance(example, range) or (hasattr(example, "__array__") and not is_text)
-    if is_container(example):
+    if is_instance(example, "torch", "Tensor"):
+        example = example.detach().clone()  # a view would dangle if the tensor's memory moved
+    elif is_container(example):
         example = as_array(example, name)
     row = as_array(np.asanyarray(example)[None] if is_array else [example], name)
     return np.broadcast_to(row, (_EXAMPLE_COPIES, *row.shape[1:]))

@@ -123,13 +123,13 @@ def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: An
         del outcome  # or an error that nobody takes would hold itself, through this frame
 
 
-def _stop(teams: list[_Workers]) -> None:
-    for workers in teams:
+def _stop(all_workers: list[_Workers]) -> None:
+    for workers in all_workers:
         workers.stopped = True
         workers.calls.put(workers.stop_sign)
         _running.discard(workers)
     deadline = monotonic() + JOIN_SECONDS
-    for thread in [thread for workers in teams for thread in workers.threads]:
+    for thread in [thread for workers in all_workers for thread in workers.threads]:
         if thread is not threading.current_thread() and not sys.is_finalizing():
             thread.join(max(0, deadline - monotonic()))
 
@@ -193,4 +193,6 @@ def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
                     crew.submit(top_up, crew.workers)
                 yield item
         finally:
-            ready = SimpleQueue()  # an error that was never taken refers to the old one
+            # An error that was never taken holds the frames that hold this variable. Emptying the
+            # variable breaks that cycle, so that the loop's data is freed at once.
+            ready = SimpleQueue()

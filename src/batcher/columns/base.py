@@ -20,7 +20,11 @@ class Spec(NamedTuple):
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
     kind: str = "dense"
-    lists: bool = False  # whether the objects in it are lists, which `padded_batch` pads
+    holds_lists: bool = False  # whether the objects seen in it are lists
+
+    def matches(self, other: Spec) -> bool:
+        """Whether rows of both can be in one column. Nulls alone do not show that it has lists."""
+        return self == other._replace(holds_lists=self.holds_lists)
 
     def __str__(self) -> str:
         kind = "" if self.kind == "dense" else f"{self.kind} "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import filterfalse
 from typing import Any
@@ -23,13 +24,14 @@ class ListColumn(ObjectColumn):
 
     def __init__(self, array: NDArray[Any]) -> None:
         super().__init__(array)
-        self.spec = self.spec._replace(lists=True)
+        self.spec = self.spec._replace(holds_lists=True)
 
     @cached_property
     def paddable(self) -> Column:
         """A copy of the values. Lists that are not arrays, as of dicts or pairs, stay objects."""
+        blank = _blank_like(next(_values_in(self.array), None))
         try:
-            rows = list(map(_as_row, self.array))
+            rows = [_as_row(entry, blank) for entry in self.array]
             filled = [row for row in rows if len(row)]
             if len({row.shape[1:] for row in filled}) <= 1:
                 ragged = Ragged.from_rows(rows)
@@ -50,30 +52,46 @@ def _is_list(value: Any) -> bool:
     return bool(value.ndim) if is_array else isinstance(value, list)
 
 
-def _as_row(entry: Any) -> NDArray[Any]:
-    """As in Parquet, a null list is empty, a null number is NaN, and null text is empty."""
+def is_blank(array: NDArray[Any]) -> bool:
+    """Whether it has only nulls and empty lists, which do not show what type the column has."""
+    return all(is_null(entry) or (_is_list(entry) and not len(entry)) for entry in array)
+
+
+def _values_in(entries: Any) -> Iterator[Any]:
+    for entry in filterfalse(is_null, entries):
+        yield from _values_in(entry) if _is_list(entry) else [entry]
+
+
+def _blank_like(value: Any) -> Any:
+    """What stands for a null among such values, as in Parquet."""
+    if isinstance(value, str | bytes):
+        return "" if isinstance(value, str) else b""
+    return np.datetime64("NaT") if isinstance(value, np.datetime64) else np.nan
+
+
+def _as_row(entry: Any, blank: Any) -> NDArray[Any]:
     if is_null(entry):
         return np.empty(0)
     if not _is_list(entry):
-        raise TypeError
+        raise TypeError("an entry is no list")
     if not isinstance(entry, list) and entry.dtype != object:
         return as_array(entry, "a list")
     if any(map(_is_list, entry)):
-        inner = list(map(_as_row, entry))
+        inner = [_as_row(each, blank) for each in entry]
         if len({each.shape for each in inner}) > 1:
-            raise TypeError
+            raise TypeError("inner lists differ in length")
         return Ragged.from_rows(inner).values.reshape(len(inner), *inner[0].shape)
-    first = next(filterfalse(is_null, entry), np.nan)
-    if isinstance(first, str | bytes):
-        return object_array([type(first)() if is_null(item) else item for item in entry])
-    if not isinstance(first, (*NUMBERS, np.datetime64)):
-        raise TypeError
-    return as_array([np.nan if is_null(item) else item for item in entry], "a list")
+    items = [blank if is_null(item) else item for item in entry]
+    if items and isinstance(items[0], str | bytes):
+        return object_array(items)
+    if items and not isinstance(items[0], (*NUMBERS, np.datetime64)):
+        raise TypeError("a list holds objects")
+    return as_array(items, "a list")
 
 
 def _uneven(rows: list[NDArray[Any]], axes: int) -> UnevenColumn:
     if any(len(row) and row.ndim != axes for row in rows):
-        raise TypeError
+        raise TypeError("lists differ in depth")
     flat = Ragged.from_rows(row.ravel() for row in rows)
     shapes = (row.shape if row.ndim == axes else (0,) * axes for row in rows)
     return UnevenColumn([row.reshape(shape) for row, shape in zip(flat, shapes, strict=True)])

@@ -8,8 +8,11 @@ from typing import Any
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+Shape = tuple[int, ...]
+Flips = tuple[slice, ...]
 
-def without_overlap(array: NDArray[Any]) -> tuple[Any, ...] | None:
+
+def without_overlap(array: NDArray[Any]) -> tuple[NDArray[Any], Any, Shape, Shape, Flips] | None:
     """Arguments for `with_overlap` that hold each value once. None if `array` does so itself."""
     flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
     array = array[flips]
@@ -23,7 +26,7 @@ def without_overlap(array: NDArray[Any]) -> tuple[Any, ...] | None:
         if count < 2 or not stride:
             continue
         overlaps = steps and stride < steps[-1] * counts[-1]
-        # A finer step takes in what lies between the values, which may be no reference.
+        # A finer step reads the bytes between the values, which is unsafe if they are objects.
         if overlaps and not (array.dtype.hasobject and stride % steps[-1]):
             reach = (counts[-1] - 1) * steps[-1] + (count - 1) * stride
             steps[-1] = math.gcd(steps[-1], stride)
@@ -42,11 +45,7 @@ def without_overlap(array: NDArray[Any]) -> tuple[Any, ...] | None:
 
 
 def with_overlap(
-    values: NDArray[Any],
-    dtype: Any,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    flips: tuple[slice, ...],
+    values: NDArray[Any], dtype: Any, shape: Shape, strides: tuple[int, ...], flips: Flips
 ) -> NDArray[Any]:
     """Pickles name this function. `strides` count values, not bytes."""
     values = values.astype(dtype, copy=False)  # numpy's own pickle loses the byte order

@@ -58,13 +58,14 @@ def remake(
     """
     inputs: deque[tuple[Order, Marks]] = deque()
 
-    def watched() -> Iterator[Block]:
+    # `blocks` is an argument because a kept traceback would hold a closure, and so its threads.
+    def watched(blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
             inputs.append((block.numbers, block.marks))
             yield block
 
     done = 0  # elements of the first of `inputs`
-    for made in make(watched()):
+    for made in make(watched(blocks)):
         start = 0
         while start < len(made):
             numbers, marks = inputs[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from batcher.arguments import flag
@@ -29,15 +30,16 @@ class PaddedBatch(Batch):
     ) -> None:
         super().__init__(parent, size, drop, pad, num_threads)
         form = None if parent.batch_axes else parent.form
-        has_lists = form is not None and any(spec.lists for spec in form.specs)
-        self.padding = Padding(shapes, values, flag("lengths", lengths), has_lists)
+        # The dtype of a column of lists shows only when they are read, so it leaves no form.
+        may_hold_lists = form is None or any(spec.holds_lists for spec in form.specs)
+        self.padding = partial(Padding, shapes, values, flag("lengths", lengths), may_hold_lists)
         self.arguments += shapes, values, lengths
         self.form = None
-        if form is not None and not has_lists:  # whose dtype shows only when all have been read
+        if form is not None and not may_hold_lists:
             tree, specs = form
-            padded = list(map(padded_form, specs, self.padding.rules(tree, specs, stacked=False)))
+            padded = list(map(padded_form, specs, self.padding().rules(tree, specs, stacked=False)))
             tree = graft(tree, [branch for branch, _ in padded])
             self.form = self.batched(Form(tree, [spec for _, specs in padded for spec in specs]))
 
     def collation(self) -> Collation:
-        return Collation(Schema("none"), self.pad, self.threads(), self.padding.plan)
+        return Collation(Schema("none"), self.pad, self.threads(), self.padding())

@@ -21,12 +21,17 @@ class Slices(Counting):
     def __init__(self, data: Any) -> None:
         super().__init__(None)
         self._table = table = Columns.of(data)
+        table.stored = True
         self.length, self.indexed = len(table.numbers), True
         self.form = Form(table.tree, table.specs)
         self._maps = [each for column in table.columns for each in maps_in(column.source)]
-        leaves = enumerate(flatten(data)[1])
+        leaves = flatten(data)[1]
+        first_places: dict[int, int] = {}  # a leaf that is given twice is one column
+        self._places = [first_places.setdefault(id(leaf), at) for at, leaf in enumerate(leaves)]
         self._tensors = {
-            at: each.detach() for at, each in leaves if is_instance(each, "torch", "Tensor")
+            at: leaves[at].detach()
+            for at in self._places
+            if is_instance(leaves[at], "torch", "Tensor")
         }
         self._addresses: list[int] = []
 
@@ -38,8 +43,9 @@ class Slices(Counting):
             columns = list(self._table.columns)
             for at, tensor in self._tensors.items():
                 columns[at] = as_column(lasting_view(tensor), "data")
-            self._table, self._addresses = Columns(self._table.tree, columns), addresses
-        self._table.stored = True
+            table = Columns(self._table.tree, [columns[at] for at in self._places])
+            table.stored = True
+            self._table, self._addresses = table, addresses
         return self._table
 
     @property

@@ -7,12 +7,16 @@ from copy import copy
 from itertools import chain
 from typing import Any, NamedTuple
 
-from batcher._core import Gather, Groups, MaskCollator, Order, Span, chain_orders
+import numpy as np
+
+from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, chain_orders
 from batcher.columns.base import Plan
-from batcher.snapshot import unshared
+from batcher.ragged import Ragged
+from batcher.structure import flatten
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
 from batcher.tables.objects import ElementTable
+from batcher.tables.padding import Padding
 from batcher.tables.schema import Schema
 
 
@@ -22,13 +26,18 @@ class Collation(NamedTuple):
     schema: Schema
     masked: bool
     threads: int
-    padding: Callable[[Columns], Plan] | None = None
+    padding: Padding | None = None
 
     def plan(self, table: Columns) -> Plan:
-        plan = table.plan if self.padding is None else self.padding(table)
+        plan = table.plan if self.padding is None else self.padding.plan(table)
         if self.masked:
             return Plan.call(None, plan, Plan.of(MaskCollator(len(table.numbers))))
         return plan
+
+    def leaves_python_work(self, table: Columns) -> bool:
+        """Whether numpy or scipy has much to do for each batch after the gather."""
+        slow_padding = self.padding is not None and not self.padding.is_native(table)
+        return slow_padding or any(column.finishes_slowly for column in table.columns)
 
 
 class Batches(ElementTable):
@@ -67,7 +76,7 @@ class Batches(ElementTable):
 
     def kept(self, rows: Order) -> Iterator[Any]:
         return chain.from_iterable(
-            map(unshared, gather) if gather.shares_memory else gather
+            map(_unshared, gather) if gather.shares_memory else gather
             for gather in self.pieces(rows)
         )
 
@@ -82,7 +91,7 @@ class Batches(ElementTable):
 
     def working_ahead(self) -> Batches | None:
         table = self.source.table
-        if not isinstance(table, Columns) or any(each.finishes_slowly for each in table.columns):
+        if not isinstance(table, Columns) or self.collation.leaves_python_work(table):
             return None
         ahead = copy(self)
         ahead.collation = self.collation._replace(threads=max(1, self.collation.threads))
@@ -114,3 +123,21 @@ class Batches(ElementTable):
         if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
             return self.source.rows
         return self.source.rows.pick(Groups(batches, len(self.real), self.stride, self.real.start))
+
+
+def _unshared(batch: Any) -> Any:
+    """A batch from a gather, in memory that it shares with no other batch."""
+    tree, columns = flatten(batch)
+    return tree.build(map(_unshared_column, columns))
+
+
+def _unshared_column(column: Any) -> Any:
+    if isinstance(column, Ragged):
+        return Ragged._unchecked(_unshared_column(column.values), _unshared_column(column.offsets))
+    if not isinstance(column, np.ndarray):
+        return column.copy()
+    if column.base is None:
+        return column
+    copied = aligned_empty(column.shape, column.dtype)
+    copied[...] = column
+    return copied

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from batcher._core import Gather, Order, Span, Tree, chain_orders
-from batcher.columns.base import Column, Plan
+from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.convert import as_column
 from batcher.structure import NESTED, flatten, names, paths
 from batcher.tables.base import Block, Table
@@ -98,7 +98,8 @@ class Columns(Table):
         for block in blocks:
             table = block.table
             assert isinstance(table, Columns)
-            if table.specs != self.specs or list(paths(table.tree)) != list(paths(self.tree)):
+            same_tree = list(paths(table.tree)) == list(paths(self.tree))
+            if not (same_tree and all(map(Spec.matches, table.specs, self.specs))):
                 return None
             parts.append(next(Gather(*table.plan, block.rows, len(block))))
         return concatenate(self, parts, chain_orders([each.numbers for each in blocks])).whole()

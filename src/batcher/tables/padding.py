@@ -14,12 +14,12 @@ from batcher._core import Order, PaddedCollator, Tree, aligned_empty
 from batcher.arrays import blank_of, fill_value
 from batcher.columns.base import Column, Plan, Spec
 from batcher.columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
-from batcher.columns.lists import ListColumn
+from batcher.columns.lists import ListColumn, is_blank
 from batcher.columns.ragged import RaggedColumn
 from batcher.ragged import Ragged
 from batcher.structure import LEAF, match, names, parse_shape
 from batcher.tables.columnar import Columns
-from batcher.tables.schema import UNTYPED
+from batcher.tables.schema import UNTYPED, Schema
 
 Shape = tuple[int | None, ...]
 
@@ -40,9 +40,12 @@ class Rule(NamedTuple):
 
 
 class Padding:
-    def __init__(self, shapes: Any, values: Any, lengths: bool, has_lists: bool) -> None:
+    """The padding of one pass."""
+
+    def __init__(self, shapes: Any, values: Any, lengths: bool, may_hold_lists: bool) -> None:
         self.shapes, self.values, self.lengths = shapes, values, lengths
-        self.has_lists = has_lists
+        self.may_hold_lists = may_hold_lists
+        self.unpacked = Schema("none")  # the columns of lists, as earlier tables had them
 
     def rules(self, tree: Tree, specs: Sequence[Spec], stacked: bool) -> list[Rule | None]:
         """A rule for each column, or None where there is nothing to pad.
@@ -95,10 +98,47 @@ class Padding:
                 columns[at] = RaggedColumn(array_column(values), column.offsets)
         return Columns(table.tree, columns, table.numbers, stacked=True)
 
+    def _with_lists_unpacked(self, table: Columns) -> Columns:
+        if table.stacked or not self.may_hold_lists:
+            return table
+        columns = [
+            self._unpack(column, name, table.numbers[0])
+            for column, name in zip(table.columns, names(table.tree), strict=True)
+        ]
+        return Columns(table.tree, columns, table.numbers)
+
+    def _unpack(self, column: Column, name: str, row: int) -> Column:
+        if not isinstance(column, ObjectColumn) or column.spec.shape:
+            return column
+        earlier = self.unpacked.specs.get(name)
+        unpacked = column.paddable if isinstance(column, ListColumn) else column
+        if not is_blank(column.array):
+            self.unpacked.admit_column(name, unpacked.spec, row)
+            if unpacked.spec.shape and name not in self.unpacked.samples:
+                values = _some_values(unpacked)
+                empty_shape = 0, *(n or 0 for n in unpacked.spec.shape[1:])
+                sample = values[:1].copy() if values.size else np.empty(empty_shape, values.dtype)
+                self.unpacked.samples[name] = sample
+            return unpacked
+        if earlier is None:
+            return unpacked
+        if not earlier.shape:
+            return column
+        # The sample is in no row. It is there to say what pads this column.
+        offsets = np.zeros(column.length + 1, np.int64)
+        return RaggedColumn(array_column(self.unpacked.samples[name]), offsets)
+
+    def is_native(self, table: Columns) -> bool:
+        """Whether the core does all the padding of `table`."""
+        table = self._with_lists_unpacked(table)
+        rules = self.rules(table.tree, table.specs, table.stacked)
+        return all(
+            rule is None or _is_native(column, rule)
+            for column, rule in zip(table.columns, rules, strict=True)
+        )
+
     def plan(self, table: Columns) -> Plan:
-        if self.has_lists:
-            columns = [c.paddable if isinstance(c, ListColumn) else c for c in table.columns]
-            table = Columns(table.tree, columns, table.numbers, table.stacked)
+        table = self._with_lists_unpacked(table)
         if table.stacked and not all(map(_is_typed, table.columns)):
             table = self._with_guessed_types(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
@@ -131,10 +171,8 @@ def _padded_plan(column: Column, rule: Rule, table: Columns) -> Plan:
         array = column.array
         values = array.reshape(len(array) * array.shape[1], *array.shape[2:])
         column = RaggedColumn(array_column(values), np.arange(len(array) + 1) * array.shape[1])
-    if isinstance(column, RaggedColumn):
-        native = _native_plan(column, rule, table.numbers)
-        if native is not None:
-            return native
+    if isinstance(column, RaggedColumn) and _is_native(column, rule):
+        return _native_plan(column, rule, table.numbers)
     blank = blank_of(_some_values(column)) if rule.fill is None else None
     pad = partial(_pad_with_numpy, rule, column.spec, blank, table.numbers)
     return Plan.call(pad, column.plan(), row_numbers(column.length))
@@ -148,19 +186,21 @@ def _some_values(column: Column) -> NDArray[Any]:
     return max(column.array, key=np.size) if column.spec.kind == "uneven" else column.array
 
 
-def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan | None:
+def _is_native(column: Column, rule: Rule) -> bool:
     """The usual case: plain values, padded along the first axis alone."""
-    tree, collators = column.values.plan()
+    if not isinstance(column, RaggedColumn) or column.values.plan().tree is not LEAF:
+        return False
+    further = zip(rule.shape[1:], column.values.spec.shape, strict=True)
+    return all(n in (None, own) for n, own in further)
+
+
+def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan:
     shape, dtype = column.values.spec.shape, column.values.spec.dtype
-    if tree is not LEAF or any(
-        n not in (None, own) for n, own in zip(rule.shape[1:], shape, strict=True)
-    ):
-        return None
     blank = np.zeros(1, dtype)
     if rule.fill is not None:
         blank[:] = fill_value(rule.fill, blank, f"the padding value of {rule.name}")
     padded = PaddedCollator(
-        collators[0],
+        column.values.plan().collators[0],
         column.offsets,
         -1 if rule.shape[0] is None else rule.shape[0],
         blank.tobytes() * math.prod(n or 0 for n in shape),
