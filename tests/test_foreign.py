@@ -48,6 +48,7 @@ def whole(data):
         lambda values: pa.record_batch({"a": values}),
         lambda values: pl.DataFrame({"a": values, "b": values}),
         lambda values: pd.DataFrame({"a": pd.array(values)}),
+        lambda values: pd.DataFrame({"a": pd.array(values), "b": pd.array([0] * len(values))}),
     ],
 )
 def test_integers_are_never_rounded(make):
@@ -68,7 +69,38 @@ def test_integers_inside_lists_and_structs_are_exact_or_refused(make, values):
         assert int(first["a"] if isinstance(first, dict) else first[0]) == LARGE[0]
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.MultiIndex.from_arrays([pd.Categorical(pd.array([*LARGE, None])), [1, 2, 3]]),
+        pd.MultiIndex.from_arrays([[*LARGE, None], [1, 2, 3]]),
+        pl.DataFrame({"t": pl.Series(LARGE).cast(pl.Datetime("ns")), "x": [0.5, 1]}).to_struct(),
+    ],
+    ids=["categorical level", "level", "nanoseconds"],
+)
+def test_integers_beside_other_fields_are_exact_or_refused(column):
+    try:
+        first = whole(column)[0][0]
+    except ValueError as error:
+        assert str(LARGE[0]) in str(error)
+    else:
+        assert int(first) == LARGE[0]
+
+
 LABELS = ["cat", None, "dog"]
+
+
+class Labels(pa.ExtensionType):
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, _):
+        return cls(storage_type, "labels")
+
+
+def in_an_extension_type(chunks):
+    return Labels(chunks.type, "labels").wrap_array(chunks)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +110,7 @@ LABELS = ["cat", None, "dog"]
         pa.array(LABELS).dictionary_encode(null_encoding="encode"),
         in_chunks(LABELS).dictionary_encode(),
         pa.table({"y": in_chunks(LABELS).dictionary_encode()}),
+        in_an_extension_type(in_chunks(LABELS).dictionary_encode()),
         pd.Categorical(LABELS),
         pd.Series(LABELS, dtype="category"),
         pd.Series(pd.arrays.ArrowExtensionArray(in_chunks(LABELS).dictionary_encode())),
@@ -142,6 +175,7 @@ def test_a_column_of_lists_is_padded(make, lists, expected):
         lambda rows: rows.filter(lambda _, label: label % 3).shuffle(4, seed=0),
         lambda rows: rows.cache(),
         lambda rows: rows.batch(5).unbatch(),
+        lambda rows: rows.batch(5).map(lambda *columns: columns).unbatch(),
         lambda rows: pickle.loads(pickle.dumps(rows)),
     ],
 )
@@ -153,6 +187,14 @@ def test_lists_are_padded_as_ragged_rows_are(make, between):
         return list(rows.padded_batch(4, ([5], []), (-1, 0), pad_remainder=True, lengths=True))
 
     assert_same(batches(make(lists)), batches(Ragged.from_rows(lists)))
+
+
+@pytest.mark.parametrize("make", [pa.array, pl.Series, pd.Series])
+def test_lists_that_come_in_chunks_are_padded_though_a_chunk_has_only_nulls(make):
+    chunks = [[[1, 2], [3]], [None, None], [[], [4]]]
+    rows = Dataset.from_generator(lambda: (make([[0], *chunk])[1:] for chunk in chunks)).unbatch()
+    expected = np.array([[[1, 2], [3, 0]], [[0, 0], [0, 0]], [[0, 0], [4, 0]]])
+    assert_same(list(rows.padded_batch(2, [2])), list(expected))
 
 
 def test_a_column_of_arrays_keeps_their_dtype():

@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from helpers import DTYPES, assert_same, numbered, run_python
 from numpy.lib.stride_tricks import sliding_window_view
@@ -257,6 +258,18 @@ def test_rows_that_are_held_do_not_keep_the_rest_of_their_blocks(thin, hold, tmp
     rows = thin(read_lines(path, stream=True))
     hold(rows.take(1))  # for its imports
     assert peak_bytes_in(partial(hold, rows)) < path.stat().st_size / 5
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("hold", [lambda rows: drain(rows.shuffle(50, seed=0)), Dataset.cache])
+def test_lists_that_are_held_do_not_keep_the_rest_of_their_arrow_arrays(hold):
+    def chunks():
+        for _ in range(50):
+            yield pa.ListArray.from_arrays(range(0, 50_001, 1000), np.zeros(50_000)), np.arange(50)
+
+    rows = Dataset.from_generator(chunks).unbatch().filter(lambda _, n: n == 0)
+    hold(rows.take(1))  # for its imports
+    assert peak_bytes_in(partial(hold, rows)) < 10 * 50_000 * 8
 
 
 @pytest.mark.parametrize("size", [1, 7, 100])

@@ -7,7 +7,7 @@ import pytest
 from helpers import as_lists, run_python
 from resuming import loaded, saved_after
 
-from batcher import AUTOTUNE, Batcher, Dataset
+from batcher import AUTOTUNE, Batcher, Dataset, Ragged
 
 
 def loader():
@@ -67,6 +67,15 @@ def test_the_thread_ends_with_the_loop(ending):
     (thread,) = threads
     thread.join(timeout=10)
     assert not thread.is_alive()
+
+
+@pytest.mark.parametrize(("values", "threads"), [([1, 2], 0), (["a", "b"], 1)])
+def test_only_padding_that_python_does_needs_a_thread(values, threads):
+    texts = Dataset.from_tensor_slices(Ragged.from_rows([values, values[:1]] * 50))
+    before = set(threading.enumerate())
+    with iter(texts.padded_batch(2).prefetch(2)) as batches:
+        assert next(batches)[0].tolist() == values
+        assert len(set(threading.enumerate()) - before) == threads
 
 
 def test_a_loop_can_be_closed_while_a_filter_finds_nothing():

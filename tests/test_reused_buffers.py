@@ -108,6 +108,53 @@ def test_whatever_numpy_can_view_is_copied_when_it_is_held(kind, holder):
     assert sorted(np.asarray(row).ravel().tolist() for row in held) == [[i, i] for i in range(4)]
 
 
+def in_a_list(values):
+    return pa.ListArray.from_arrays([0, len(values)], pa.array(values))
+
+
+def in_objects(values):
+    objects = np.empty(1, object)
+    objects[0] = values
+    return objects
+
+
+def indexed_by(values):
+    return pd.Series([0, 0], index=pd.Index(values, copy=False))
+
+
+INSIDE = {
+    "arrow dictionary": (
+        lambda values: pa.DictionaryArray.from_arrays([0, 1], pa.array(values)),
+        lambda row: row.to_pylist(),
+    ),
+    "arrow scalar": (lambda values: in_a_list(values)[0], lambda row: row.as_py()),
+    "object array": (in_objects, lambda row: row[0]),
+    "ragged objects": (lambda values: Ragged(in_objects(values), [0, 1]), lambda row: row[0][0]),
+    "pandas cell": (lambda values: pd.Series(in_objects(values)), lambda row: row[0]),
+    "frame cell": (lambda values: pd.DataFrame({"a": in_objects(values)}), lambda row: row.a[0]),
+    "series index": (indexed_by, lambda row: row.index),
+    "frame index": (lambda values: indexed_by(values).to_frame(), lambda row: row.index),
+}
+
+
+@pytest.mark.parametrize("kind", INSIDE)
+def test_a_buffer_inside_a_container_is_copied_when_it_is_held(kind):
+    (wrap, unwrap), values = INSIDE[kind], np.zeros(2, int)
+
+    def fill(i):
+        values[:] = i
+        return wrap(values)
+
+    held = list(Dataset.from_generator(lambda: range(4)).map(fill).shuffle(4, seed=0))
+    assert sorted(list(unwrap(row)) for row in held) == [[i, i] for i in range(4)]
+
+
+def test_a_table_without_columns_keeps_its_rows_when_it_is_held():
+    table = pa.table({"a": [1, 2, 3]}).select([])
+    (held,) = Dataset.from_generator(lambda: [table]).shuffle(2, seed=0)
+    assert held.num_rows == 3
+
+
 def test_a_generator_is_not_asked_for_more_than_the_batch():
     asked = []
 

@@ -367,7 +367,7 @@ class Dataset:
 
     @property
     def stats(self) -> Stats:
-        """The `elements`, `wait_seconds` and `total_seconds` of the latest loop."""
+        """The `elements`, `wait_seconds` and `total_seconds` of the loop advanced last."""
         loop = self._tracker.latest
         return Stats(loop.elements, loop.wait_seconds, loop.total_seconds) if loop else Stats()
 

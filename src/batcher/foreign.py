@@ -65,7 +65,8 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
     ):
         columns = [column for _, column in table.items()]
         arrays = list(map(_to_numpy, columns))
-        dtypes = [array.dtype for array in arrays]
+        if len(set(map(str, dtypes))) > 1:  # dtypes of pandas that differ may be one in numpy
+            dtypes = [array.dtype for array in arrays]
     if len(found := sorted(set(map(str, dtypes)))) > 1:
         raise TypeError(
             f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass a dict of its "
@@ -79,10 +80,12 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
 def _to_numpy(column: Any) -> NDArray[Any]:
     if is_instance(column, "polars", "Series"):
         return np.asarray(column.to_numpy())  # `asarray` alone widens all text to the longest
-    if is_instance(column, "pyarrow", "ChunkedArray") and any(map(_has_null_label, column.chunks)):
-        # Converted as they are, nulls would take the last label.
-        decoded = [chunk.dictionary_decode() for chunk in column.chunks]
-        return np.asarray(sys.modules["pyarrow"].chunked_array(decoded))
+    if is_instance(column, "pyarrow", "ChunkedArray"):
+        chunks = [getattr(chunk, "storage", chunk) for chunk in column.chunks]
+        if any(map(_has_null_label, chunks)):
+            # Converted as they are, nulls would take the last label.
+            decoded = [chunk.dictionary_decode() for chunk in chunks]
+            return np.asarray(sys.modules["pyarrow"].chunked_array(decoded))
     return np.asarray(column)
 
 
@@ -125,14 +128,17 @@ def _integers_in(column: Any) -> Iterator[NDArray[Any]]:
             if is_integer(leaf.type):
                 yield leaf.drop_null().to_numpy()
     elif is_instance(column, "polars", "Series"):
-        if column.dtype.is_integer():
-            yield column.drop_nulls().to_numpy()
+        if column.dtype.is_integer() or column.dtype.is_temporal():
+            yield column.drop_nulls().to_physical().to_numpy()
         elif hasattr(column.dtype, "fields"):
             for field in column.struct.unnest().get_columns():
                 yield from _integers_in(field)
         elif column.dtype.is_nested():
             lists = column.arr.to_list() if hasattr(column.dtype, "size") else column
             yield from _integers_in(lists.filter(lists.list.len() > 0).explode())
+    elif is_instance(column, "pandas", "MultiIndex"):
+        for level in column.remove_unused_levels().levels:
+            yield from _integers_in(level)
     elif hasattr(column.dtype, "pyarrow_dtype"):
         yield from _integers_in(getattr(column, "array", column).__arrow_array__())
     elif hasattr(column.dtype, "categories"):

@@ -37,11 +37,13 @@ def _copy_other(value: Any, depth: int) -> Any:
     if isinstance(value, np.ndarray):
         return _copy_objects(value, depth) if value.dtype == object else value.copy()
     if isinstance(value, Ragged):
-        return Ragged._unchecked(value.values.copy(), value.offsets.copy())
+        return Ragged._unchecked(_copy_other(value.values, depth), value.offsets.copy())
     if is_instance(value, "torch", "Tensor"):
         return value.clone() if value.is_cpu else value
     if is_container(value):
         return _copy_container(value, depth)
+    if is_instance(value, "pyarrow", "Scalar"):
+        return deepcopy(value)
     if is_sparse(value):
         return value.copy()
     return value if isinstance(value, str | bytes | type) else _copy_if_viewable(value)
@@ -74,21 +76,29 @@ def _copy_container(container: Any, depth: int) -> Any:
         )
     if is_instance(container, "pyarrow", *TABLES["pyarrow"]):
         columns = list(map(copy_part, container.columns))
-        return container.from_arrays(columns, schema=container.schema)
+        return container.from_arrays(columns, schema=container.schema) if columns else container
     if is_instance(container, "pandas", "DataFrame"):
         copied = container.copy()
         for at, dtype in enumerate(container.dtypes):
             if _pandas_shares(dtype):
                 copied.isetitem(at, copy_part(container.iloc[:, at]))
-        return copied
-    if is_instance(container, "pandas", "Series") and _pandas_shares(container.dtype):
+        return _with_own_index(copied, depth)
+    if is_instance(container, "pandas", "Series"):
+        if not _pandas_shares(container.dtype):
+            return _with_own_index(container.copy(), depth)
         values = container.to_numpy() if container.dtype == object else container.array
-        copied = _copy_other(values, depth)
-        return type(container)(copied, container.index, container.dtype, container.name)
+        parts = _copy_other(values, depth), container.index, container.dtype, container.name
+        return _with_own_index(type(container)(*parts), depth)
     if hasattr(container.dtype, "pyarrow_dtype"):
         return container.take(np.arange(len(container)))
     is_index = is_instance(container, "pandas", "Index")
     return container.copy(deep=True) if is_index else container.copy()
+
+
+def _with_own_index(copied: Any, depth: int) -> Any:
+    if not is_instance(copied.index, "pandas", "RangeIndex"):
+        copied.index = _copy_container(copied.index, depth)
+    return copied
 
 
 def _pandas_shares(dtype: Any) -> bool:

@@ -153,7 +153,7 @@ def chain_orders(list orders not None):
 @cython.final
 @cython.internal
 cdef class Composed(Order):
-    """Orders applied in turn. None of them is a Composed, so nothing here is ever recursive."""
+    """Orders applied in turn. None of them is a Composed, so composing adds no recursion."""
 
     cdef tuple steps
     cdef Py_ssize_t step_count

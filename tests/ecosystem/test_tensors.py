@@ -6,7 +6,7 @@ import pytest
 import torch
 from helpers import assert_fresh, assert_same
 
-from batcher import Batcher, Dataset, Permutation
+from batcher import Batcher, Dataset, Permutation, tf1
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.float16, torch.float32], ids=str)
@@ -25,3 +25,17 @@ def test_tensors_serve_as_weights_and_labels():
     labels, rows = torch.arange(20) % 2, Dataset.range(20)
     assert labels[rows.sample(weights=labels.double()).to_arrays()].all()
     assert labels[rows.split([14, 6], stratify=labels)[1].to_arrays()].sum() == 3
+
+
+def test_a_tensor_that_is_given_twice_is_pickled_once():
+    tensor = torch.arange(10_000)
+    loader = Batcher((tensor, tensor), 4)
+    loader.peek()
+    assert len(pickle.dumps(loader)) < 1.5 * tensor.nbytes
+
+
+def test_an_example_of_a_queue_outlives_the_move_of_its_tensor():
+    tensor = torch.arange(100_000)
+    batches = tf1.batch([tensor], 2)
+    tensor.share_memory_()
+    assert_same(batches.peek(), torch.stack([tensor, tensor]).numpy())

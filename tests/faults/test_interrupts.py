@@ -117,3 +117,20 @@ def test_an_interrupt_as_a_loop_starts_leaves_no_thread(chain):
             deque(dataset, maxlen=0)
     signal.setitimer(signal.ITIMER_REAL, 0)
     assert eventually(lambda: threads() == before)
+
+
+@on_linux
+@isolated
+def test_an_interrupt_whose_traceback_is_kept_leaves_no_thread():
+    """A notebook keeps the last error, and with it the frames of the loop."""
+    dataset, rng = Dataset.range(HUGE).map(abs, 2).prefetch(2).map(abs, 2), random.Random(0)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    before, errors = threads(), []
+    for _ in range(100):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-4, 5e-3), 0.5)
+            deque(dataset, maxlen=0)
+        except KeyboardInterrupt as error:
+            errors.append(error)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert eventually(lambda: threads() == before)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import assert_same, naming
+from helpers import assert_same, naming, run_python
 
 from batcher import DataError, read_parquet
 
@@ -58,6 +58,25 @@ def test_a_damaged_page_header_is_an_error_before_any_wrong_row(kind, version, s
                 assert len(seen) == ROWS
             assert seen == NUMBERS[: len(seen)].tolist()
     assert refusals >= 10
+
+
+def test_a_damaged_footer_never_ends_the_process():
+    """pyarrow aborts when it is asked about some damaged entries of a footer."""
+    table = pa.table({"n": [1, None], "text": ["a", "b"], "lists": [[1], [2, 3]]})
+    pq.write_table(table, "good", store_schema=False)
+    program = """
+from pathlib import Path
+from batcher import read_parquet
+good, refusals = Path("good").read_bytes(), 0
+for at in range(len(good) - 8 - int.from_bytes(good[-8:-4], "little"), len(good) - 8):
+    Path("bad").write_bytes(good[:at] + bytes([good[at] ^ 2]) + good[at + 1 :])
+    try:
+        list(read_parquet("bad", stream=True, num_threads=0))
+    except (TypeError, ValueError):
+        refusals += 1
+print(refusals)
+"""
+    assert int(run_python("-c", program)) > 50
 
 
 @pytest.mark.parametrize("keep", [0, 0.5])

@@ -39,6 +39,21 @@ def test_a_broken_link_anywhere_in_a_tree_is_a_warning():
         assert list(read_lines("**/*.txt")) == ["a"]
 
 
+@pytest.mark.parametrize("targets", [["."], [".."], [".", "..", "../day-0"]], ids=str)
+def test_a_circle_of_links_does_not_multiply_the_rows(targets):
+    for n, target in enumerate(targets):
+        os.symlink(target, f"day-0/again-{n}")
+    with pytest.raises(ValueError, match=naming("again", "link")):
+        read_lines("**/*.txt")
+
+
+def test_a_circle_of_links_that_holds_no_match_is_only_a_warning():
+    Path("other").mkdir()
+    os.symlink(".", "other/again")
+    with pytest.warns(UserWarning, match=naming("again", "link")):
+        assert list(read_lines("**/*.txt")) == ["a"]
+
+
 @pytest.mark.parametrize("find", FINDERS)
 def test_a_pipe_among_the_files(find):
     os.mkfifo("day-0/part-1.txt")

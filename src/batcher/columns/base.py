@@ -75,6 +75,10 @@ class Column(ABC):
         are_views = self.spec.shape or self.spec.dtype.type is np.void
         return map(methodcaller("copy"), batch) if are_views else iter(batch)
 
+    def detached(self) -> Column:
+        """The same rows, in a column whose objects keep no other rows in memory."""
+        return self
+
     def take(self, rows: Order, threads: int = 0) -> Any:
         """`rows` as one batch."""
         return next(Gather(*self.plan(), rows, max(1, len(rows)), False, threads))

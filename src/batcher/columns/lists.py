@@ -40,6 +40,14 @@ class ListColumn(ObjectColumn):
         except TypeError:
             return ObjectColumn(self.array)
 
+    def detached(self) -> Column:
+        """Arrow and polars give their lists as views of one array."""
+        return ListColumn(object_array(list(map(_without_base, self.array))))
+
+
+def _without_base(entry: Any) -> Any:
+    return entry.copy() if isinstance(entry, np.ndarray) and entry.base is not None else entry
+
 
 def holds_lists(array: NDArray[Any]) -> bool:
     """By the first entry that is not null."""

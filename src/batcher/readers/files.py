@@ -9,7 +9,7 @@ import stat
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, filterfalse
+from itertools import accumulate, combinations, filterfalse
 from pathlib import PurePath
 from typing import Any, BinaryIO, NamedTuple
 
@@ -94,7 +94,7 @@ def find_paths(patterns: Any, required: bool = True) -> list[str]:
 def _glob_files(pattern: str) -> list[str]:
     """Folders are left out. Any other match that is no file may stand for rows, so is an error."""
     files = []
-    for path in sorted(glob.glob(pattern, recursive=True)):
+    for path in sorted(_matches(pattern)):
         if os.path.isfile(path):
             files.append(path)
         elif not os.path.exists(path):
@@ -106,6 +106,22 @@ def _glob_files(pattern: str) -> list[str]:
             )
     _check_folder_links(pattern)
     return files
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    """Under `**`, `glob` goes round a circle of links 40 times, and finds its files each time."""
+    checked_folder = None
+    for path in glob.iglob(pattern, recursive=True):
+        if "**" in pattern and (folder := os.path.dirname(path)) != checked_folder:
+            checked_folder = folder
+            links = list(filter(os.path.islink, PurePath(path).parents))
+            for inner, outer in combinations(links, 2):
+                if os.path.samestat(os.lstat(inner), os.lstat(outer)):
+                    raise ValueError(
+                        f"{outer} is a link that leads back to itself, so {pattern!r} would give "
+                        "the same files many times; remove the link, or narrow the pattern"
+                    )
+        yield path
 
 
 def _check_folder_links(pattern: str) -> None:

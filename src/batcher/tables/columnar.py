@@ -102,10 +102,11 @@ class Columns(Table):
             if not (same_tree and all(map(Spec.matches, table.specs, self.specs))):
                 return None
             parts.append(next(Gather(*table.plan, block.rows, len(block))))
-        return concatenate(self, parts, chain_orders([each.numbers for each in blocks])).whole()
+        columns = [column.detached() for column in concatenate(self, parts).columns]
+        return Columns(self.tree, columns, chain_orders([each.numbers for each in blocks])).whole()
 
 
-def concatenate(like: Columns, batches: list[Any], numbers: Order | None = None) -> Columns:
+def concatenate(like: Columns, batches: list[Any]) -> Columns:
     """A table of the rows of `batches`, which have the columns of `like`."""
     if not batches:
         return like
@@ -114,4 +115,4 @@ def concatenate(like: Columns, batches: list[Any], numbers: Order | None = None)
         as_column(column.concatenate(parts), "data")
         for column, parts in zip(like.columns, leaves, strict=True)
     ]
-    return Columns(like.tree, columns, numbers)
+    return Columns(like.tree, columns)
