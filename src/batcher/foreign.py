@@ -65,7 +65,7 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
     ):
         columns = [column for _, column in table.items()]
         arrays = list(map(_to_numpy, columns))
-        if len(set(map(str, dtypes))) > 1:  # dtypes of pandas that differ may be one in numpy
+        if len(set(dtypes)) > 1:  # dtypes of pandas that differ may be one in numpy
             dtypes = [array.dtype for array in arrays]
     if len(found := sorted(set(map(str, dtypes)))) > 1:
         raise TypeError(
