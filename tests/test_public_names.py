@@ -51,6 +51,7 @@ Dataset.as_keras()
 Dataset.as_numpy_iterator()
 Dataset.as_torch(device=None)
 Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_threads=None)
+Dataset.batch_sampler
 Dataset.cache()
 Dataset.cast(dtype, *, column=None, scale=1, offset=0)
 Dataset.distribute(rank, world_size)

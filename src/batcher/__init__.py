@@ -50,10 +50,10 @@ else:
 
     def __getattr__(name: str) -> object:
         """Files and `tf1` are imported at their first use, so that start-up stays quick."""
+        if name in ("huggingface", "tf1"):
+            return _importlib.import_module(f"batcher.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'batcher' has no attribute {name!r}")
-        if name == "tf1":
-            return _importlib.import_module("batcher.tf1")
         module = {"write_tfrecord": "writing"}.get(name, "reading")
         module = "readers.features" if name.endswith("Feature") else module
         return getattr(_importlib.import_module(f"batcher.{module}"), name)

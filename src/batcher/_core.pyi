@@ -182,7 +182,12 @@ def stack_arrays(arrays: list[Any]) -> NDArray[Any] | None: ...
 def map_plain_arrays(
     on_array: Callable[[Any], Any], on_other: Callable[[Any], Any], depth: int, value: Any
 ) -> Any: ...
-def call(function: Callable[..., Any], element: Any, *more: Any) -> Any: ...
+def call(
+    function: Callable[..., Any],
+    on_error: Callable[..., None],
+    located: tuple[Any, ...],
+    *more: Any,
+) -> Any: ...
 
 class Gather:
     def __init__(

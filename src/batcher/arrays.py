@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher.arguments import LARGEST, describe
+from batcher.bfloat16 import bfloat16, is_bfloat16
 from batcher.exactness import changed_by
 from batcher.foreign import from_column, from_table, is_column, is_instance, is_null
 from batcher.structure import check_depth
@@ -75,7 +76,11 @@ def checked_range(values: range, name: str) -> range:
 def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
     if tensor.device.type != "cpu":
         raise TypeError(f"{name} is a tensor on {tensor.device}; move it with .cpu()")
+    torch = sys.modules["torch"]
     try:
+        if tensor.dtype == torch.bfloat16:
+            bits = tensor.detach().view(torch.int16)
+            return np.asarray(bits.numpy(force=True)).view(bfloat16())
         return np.asarray(tensor.numpy(force=True))
     except (TypeError, RuntimeError) as error:
         raise TypeError(
@@ -206,7 +211,8 @@ def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
             raise OverflowError
         with np.errstate(all="ignore"):
             held = np.asarray(value).astype(dtype)
-        rounded = dtype.kind in "fc" and np.isfinite(held) == np.isfinite(value)
+        is_float = dtype.kind in "fc" or is_bfloat16(dtype)
+        rounded = is_float and np.isfinite(held) == np.isfinite(value)
         if rounded or dtype.kind in "mM" or held.item() == value:
             return held
     except (TypeError, OverflowError):

@@ -9,15 +9,18 @@ import builtins
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from batcher import pickling
-from batcher.arguments import LARGEST, integer
+from batcher.arguments import integer
+from batcher.callers import called_by_lightning, calling_module
 from batcher.epochs import Counter, Sampler, Tracker
+from batcher.errors import NOT_FOR_DATALOADER
 from batcher.iterator import DatasetIterator, iterate
 from batcher.loop import Loop, Stats
 from batcher.seeds import LARGEST_SEED, Seed
-from batcher.stages.base import Stage
+from batcher.stages.base import Stage, known_length
 from batcher.stages.batch import Batch
 from batcher.stages.distribute import Distribute
 from batcher.stages.repeat import Repeat
@@ -183,7 +186,7 @@ class Dataset:
         """`x.astype(dtype) * scale + offset` on one column, with numpy's exact result.
 
         `column` is a key, a position or a tuple of them, and is needed if there are several.
-        `scale` and `offset` need float32 or float64, and broadcast against a row.
+        `scale` and `offset` need float32, float64 or bfloat16, and broadcast against a row.
         """
         from batcher.stages.cast import Cast
 
@@ -222,7 +225,7 @@ class Dataset:
         """
         from batcher.keras import KerasDataset
 
-        return KerasDataset(self._stage, self._tracker, self.__iter__)
+        return KerasDataset(self._stage, self._tracker)
 
     def unbatch(self) -> Dataset:
         """Split each element along its first axis."""
@@ -295,6 +298,11 @@ class Dataset:
 
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
+        if calling_module().endswith("utilities.combined_loader"):
+            from batcher import lightning
+
+            if (batches := lightning.batches(stage, tracker)) is not None:
+                return cast(DatasetIterator, batches)
         return iterate(stage, lambda loop: tracker.claim(loop, stage))
 
     def as_numpy_iterator(self) -> DatasetIterator:
@@ -331,7 +339,15 @@ class Dataset:
     @property
     def sampler(self) -> Sampler:
         """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
+        if calling_module().endswith("fabric.utilities.data"):
+            from batcher import lightning
+
+            return Sampler(partial(lightning.set_epoch, self._stage, self._tracker))
         return Sampler(self.set_epoch)
+
+    @property
+    def batch_sampler(self) -> None:
+        """None, as for a `DataLoader` over ready batches. Lightning asks for it."""
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loop that was advanced last stands, as a small dict of plain JSON.
@@ -345,6 +361,11 @@ class Dataset:
         """
         from batcher.state import save_state
 
+        if called_by_lightning():
+            from batcher import lightning
+
+            if (state := lightning.state_dict(self._tracker)) is not None:
+                return state
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -373,17 +394,15 @@ class Dataset:
 
     def __len__(self) -> int:
         """The elements in one whole loop."""
-        stage = self._stage
-        if stage.endless:
-            raise TypeError("an endless dataset has no length; take() gives it one")
-        if stage.length is None or not stage.counted:
-            cause = next(each for each in stage.chain() if not each.counted)
-            raise TypeError(f"the length is unknown after {cause.name}(); cache() counts it")
-        if stage.length > LARGEST:
-            raise OverflowError(
-                f"the dataset has {stage.length} elements, more than len() can give"
-            )
-        return stage.length
+        if calling_module().startswith("torch.utils.data") and not hasattr(self, "__getitem__"):
+            raise TypeError(NOT_FOR_DATALOADER)
+        return known_length(self._stage)
+
+    def __getitems__(self, rows: Any) -> Any:
+        """How a `DataLoader` asks for a batch."""
+        if not hasattr(self, "__getitem__"):
+            raise TypeError(NOT_FOR_DATALOADER)
+        return [self[row] for row in rows]
 
     def __bool__(self) -> bool:
         return True

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from batcher.loop import Loop, Mark
 
 if TYPE_CHECKING:
+    from batcher.feed import Feed
     from batcher.stages.base import Stage
 
 _claiming = allocate_lock()
@@ -55,10 +56,20 @@ class Position(NamedTuple):
     mark: Mark | None = None
 
 
+class Place(NamedTuple):
+    """What a state holds besides the chain. `counts` are a framework's, of its steps or epochs."""
+
+    position: Position
+    next_epoch: int
+    counts: dict[str, int]
+
+
 class Tracker:
-    """The loops of one dataset. It holds no data, so a chain of trackers keeps none alive."""
+    """The loops of one dataset. It holds no data, but for the last feed to a framework."""
 
     loops: tuple[Loop, ...] = ()  # those that are open, and the latest of those that are not
+    feed: Feed | None = None
+    loaded_counts: dict[str, int] | None = None  # those that came with `loaded`
 
     def __init__(self, counter: Counter, parent: Tracker | None = None) -> None:
         self.counter, self.parent = counter, parent
@@ -88,12 +99,17 @@ class Tracker:
         epoch, mark = self.loaded or Position()
         loop.epoch, loop.start = self.counter.epoch if epoch is None else epoch, mark
 
+    def preview_whole(self, loop: Loop) -> None:
+        """The same, from the top of a loop that is to be resumed."""
+        self.preview(loop)
+        loop.start = None
+
     def claim(self, loop: Loop, stage: Stage) -> None:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
         counter = self.counter
-        if self._next_loop_claims():
-            for hazard in _hazards(counter, stage):
-                warnings.warn(hazard, stacklevel=4)  # where the user takes the first element
+        claim_hazards = _hazards(counter, stage) if self._next_loop_claims() else ()
+        for hazard in (*claim_hazards, *stage.hazards()):
+            warnings.warn(hazard, stacklevel=4)  # where the user takes the first element
         with _claiming:
             self.preview(loop)
             if self._next_loop_claims():
@@ -109,11 +125,17 @@ class Tracker:
         for tracker in self._ancestors():
             tracker.ran_downstream = True
 
+    def return_to(self, loop: Loop) -> None:
+        """Let `loop`, which is still open, count as later than all that have been closed."""
+        self.loops = (*(each for each in self.loops if not (each.closed or each is loop)), loop)
+
     def _next_loop_claims(self) -> bool:
         """A loop that is resumed claimed its epochs before it was saved."""
         return self.loaded is None or self.loaded.epoch is None
 
     def set_epoch(self, epoch: int) -> None:
+        if self.feed is not None:
+            self.feed.carries_on = False
         if self.loaded is not None:
             began, mark = self.loaded
             if epoch in (self.counter.epoch if began is None else began, mark and mark.epoch):
@@ -122,27 +144,32 @@ class Tracker:
                 self.load(None, epoch)
         self.counter.set(epoch)
 
-    def load(self, position: Position | None, next_epoch: int) -> None:
+    def load(
+        self, position: Position | None, next_epoch: int, counts: dict[str, int] | None = None
+    ) -> None:
         self.counter.set(next_epoch)
+        self.feed, self.loaded_counts = None, counts
         self.loaded, self.loops, self.copied, self.ran_downstream = position, (), None, False
 
-    def position(self) -> Position:
+    def place(self) -> Place:
         position = self._known_position()
         if position is None and self.ran_downstream:
             raise RuntimeError(
                 "this dataset has run no loop, but one made from it has; "
                 "call state_dict on the dataset that you loop over"
             )
-        return position or Position()
+        counts = self.latest.counts if self.latest else self.loaded_counts
+        return Place(position or Position(), self.counter.epoch, counts or {})
 
     def _known_position(self) -> Position | None:
         loop = self.latest
         if loop is None:
             return self.loaded or self.copied
-        return Position() if loop.ended else Position(loop.epoch, loop.mark)
+        return Position() if loop.is_used_up else Position(loop.epoch, loop.used_mark)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "loops": (), "copied": self._known_position()}
+        own = {name: value for name, value in vars(self).items() if name != "feed"}
+        return {**own, "loops": (), "copied": self._known_position()}
 
 
 def _hazards(counter: Counter, stage: Stage) -> Iterator[str]:

@@ -8,7 +8,9 @@ from typing import Any
 from batcher._core import Cursor
 from batcher.errors import OutOfRangeError
 from batcher.loop import Loop, Marks
+from batcher.snapshot import snapshot
 from batcher.stages.base import Stage
+from batcher.tables.base import Block
 
 
 class DatasetIterator(Cursor):
@@ -32,14 +34,34 @@ class DatasetIterator(Cursor):
             raise OutOfRangeError("the dataset has no more elements") from None
 
 
-def iterate(stage: Stage, begin: Callable[[Loop], None]) -> DatasetIterator:
-    """Loop over `stage`. At the first `next`, `begin` says where from."""
-    loop = Loop()
+def iterate(
+    stage: Stage,
+    begin: Callable[[Loop], None] | None = None,
+    *,
+    loop: Loop | None = None,
+    owned: bool = False,
+    skip: int = 0,
+) -> DatasetIterator:
+    """Loop over `stage`, from where `loop` stands or from where `begin` says at the first `next`.
 
-    def feed() -> Iterator[tuple[Marks, Iterator[Any]]]:
-        begin(loop)
-        for block in stage.open(loop):
+    `owned` elements can be held while later ones are made. The first `skip` are passed over.
+    """
+    running = loop or Loop()
+
+    def pieces() -> Iterator[tuple[Marks, Iterator[Any]]]:
+        if begin is not None:
+            begin(running)
+        blocks = stage.open(running)
+        for block in _after(skip, blocks) if skip else blocks:
+            copies = owned and block.table.borrowed
             for piece in block.table.pieces(block.rows):
-                yield block.marks, piece
+                yield block.marks, map(snapshot, piece) if copies else piece
 
-    return DatasetIterator(loop, feed())
+    return DatasetIterator(running, pieces())
+
+
+def _after(count: int, blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if count < len(block):
+            yield block.slice(count) if count else block
+        count = max(0, count - len(block))

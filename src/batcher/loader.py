@@ -7,6 +7,14 @@ from typing import Any
 from batcher.arguments import flag, integer, optional_integer
 from batcher.dataset import Dataset
 from batcher.seeds import check_seed
+from batcher.stages.distribute import Distribute
+
+
+class _Default(int):
+    """A default that can be told from the same number when that is given."""
+
+
+_ONE_PROCESS = _Default(1)
 
 
 class Batcher(Dataset):
@@ -27,6 +35,7 @@ class Batcher(Dataset):
         Drop a short last batch, or fill it up. With `pad_last`, elements are `(batch, mask)`.
     rank, world_size
         Which of how many processes this is. Each gets its own part of every global batch.
+        Without `world_size`, a loop warns if it is in one of several ranks or DataLoader workers.
     num_threads
         Background threads. 0 does all the work in the caller; `None` picks from the usable CPUs.
 
@@ -50,7 +59,7 @@ class Batcher(Dataset):
         pad_last: bool = False,
         buffer_size: int | None = None,
         rank: int = 0,
-        world_size: int = 1,
+        world_size: int = _ONE_PROCESS,
         num_threads: int | None = None,
     ) -> None:
         size = integer("batch_size", batch_size, 1) * integer("world_size", world_size, 1)
@@ -66,5 +75,6 @@ class Batcher(Dataset):
         elif buffer_size is not None:
             raise ValueError("buffer_size has no effect without shuffle=True")
         batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
-        chain = batches.distribute(rank, world_size).repeat(epochs)
+        part = Distribute(batches._stage, rank, world_size, assumed=world_size is _ONE_PROCESS)
+        chain = self._of(part, batches).repeat(epochs)
         self._stage, self._tracker = chain._stage, chain._tracker

@@ -76,11 +76,30 @@ class Loop(Progress):
     @property
     def is_look(self) -> bool:
         """Whether it was dropped after one element of several, as by `next(iter(dataset))`."""
-        dropped = self.closed and not (self.ended or self.failed)
-        return dropped and self.elements == 1 and self.has_several
+        dropped = self.closed and not (self.is_used_up or self.failed)
+        return dropped and self.used == 1 and self.has_several
 
     @property
     def mark(self) -> Mark | None:
         """The place just after the last element handed out."""
         marks, taken = self.marks, self.taken
         return self.start if marks is None else marks.after(taken)
+
+    # What a state describes. A plain loop's elements are used as soon as they are handed out.
+
+    @property
+    def used(self) -> int:
+        return self.elements
+
+    @property
+    def used_mark(self) -> Mark | None:
+        return self.mark
+
+    @property
+    def is_used_up(self) -> bool:
+        return self.ended
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What a framework counts of this loop."""
+        return {}

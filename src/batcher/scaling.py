@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from batcher._core import aligned_empty
 from batcher.arguments import describe
 from batcher.arrays import is_sparse
+from batcher.bfloat16 import is_bfloat16
 from batcher.ragged import Ragged
 
 # The kernel's inner loop runs over at least this many items, or over a whole row.
@@ -21,10 +22,12 @@ SHORTEST_PERIOD = 1024
 class Scaling:
     def __init__(self, dtype: Any, scale: Any = 1, offset: Any = 0) -> None:
         self.dtype = np.dtype(dtype)
-        self.scales = self.dtype in (np.float32, np.float64)
+        self.scales = self.dtype in (np.float32, np.float64) or is_bfloat16(self.dtype)
         self.scale, self.offset = self._factor("scale", scale), self._factor("offset", offset)
         if not self.scales and (np.any(self.scale != 1) or np.any(self.offset != 0)):
-            raise ValueError(f"scale and offset need dtype float32 or float64, got {self.dtype}")
+            raise ValueError(
+                f"scale and offset need float32, float64 or bfloat16, got {self.dtype}"
+            )
 
     @staticmethod
     def exact(dtype: np.dtype[Any]) -> Scaling:
@@ -35,7 +38,7 @@ class Scaling:
 
     def _factor(self, name: str, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biuf" and not is_bfloat16(array.dtype):
             raise TypeError(
                 f"{name} must be a real number or an array of them, got {describe(value)}"
             )
@@ -50,8 +53,8 @@ class Scaling:
                     f"{argument} of shape {factor.shape} does not broadcast against a row of "
                     f"{name}, which has shape {tuple(shape)}"
                 )
-        if kind == "sparse" and self.dtype == np.float16:
-            raise ValueError(f"{name} is sparse, and scipy has no sparse float16")
+        if kind == "sparse" and (self.dtype == np.float16 or is_bfloat16(self.dtype)):
+            raise ValueError(f"{name} is sparse, and scipy has no sparse {self.dtype}")
         if kind == "sparse" and self.offset.any():
             raise ValueError(f"{name} is sparse, and an offset would fill in all its zeros")
 

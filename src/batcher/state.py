@@ -8,6 +8,7 @@ loop    null between loops; otherwise the `epoch` it began at, its `span` of epo
         `mark` of the last element handed out, null before the first. A mark is an epoch and an
         offset, and another such pair for each take, skip and shard that it came through
 next    the epoch of the following loop
+counts  only from under a framework: its own counts of steps or epochs, by name
 check   a hash of the other fields
 """
 
@@ -20,7 +21,7 @@ from itertools import zip_longest
 from typing import Any
 
 from batcher.arguments import describe
-from batcher.epochs import Position, Tracker
+from batcher.epochs import Place, Position, Tracker
 from batcher.loop import Mark
 from batcher.seeds import derive_key
 from batcher.stages.base import Stage
@@ -30,8 +31,8 @@ VERSION = 1
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
 
 
-def save_state(stage: Stage, tracker: Tracker) -> dict[str, Any]:
-    epoch, mark = tracker.position()
+def save_state(stage: Stage, tracker: Tracker, place: Place | None = None) -> dict[str, Any]:
+    (epoch, mark), next_epoch, counts = place or tracker.place()
     used = tracker.latest.seeds if tracker.latest and epoch is not None else {}
     loop = {"epoch": epoch, "span": stage.span, "mark": mark and mark.numbers()}
     state = {
@@ -39,7 +40,8 @@ def save_state(stage: Stage, tracker: Tracker) -> dict[str, Any]:
         "chain": fingerprint(stage),
         "seeds": [used.get(seed, seed.value) for seed in stage.seeds],
         "loop": None if epoch is None else loop,
-        "next": tracker.counter.epoch,
+        "next": next_epoch,
+        **({"counts": counts} if counts else {}),
     }
     return {**state, "check": _checksum(state)}
 
@@ -60,11 +62,12 @@ def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
             next_epoch = end if undisturbed and not overrun else max(next_epoch, end)
     for seed, value in zip(stage.seeds, state["seeds"], strict=True):
         seed.value = value
-    tracker.load(position, next_epoch)
+    tracker.load(position, next_epoch, dict(state.get("counts", {})))
 
 
 def _checksum(state: Mapping[str, Any]) -> str:
-    fields = {name: state[name] for name in FIELDS if name != "check"}
+    fields = {name: state[name] for name in (*FIELDS, "counts") if name in state}
+    fields.pop("check", None)
     return f"{derive_key(json.dumps(fields, sort_keys=True)):016x}"
 
 
@@ -74,6 +77,12 @@ def _is_count(value: Any) -> bool:
 
 def _is_counts(values: Any) -> bool:
     return isinstance(values, list) and all(map(_is_count, values))
+
+
+def _is_named_counts(counts: Any) -> bool:
+    return isinstance(counts, dict) and all(
+        isinstance(name, str) and _is_count(count) for name, count in counts.items()
+    )
 
 
 def _is_loop(loop: Any, stages: int) -> bool:
@@ -101,6 +110,7 @@ def _check_intact(state: Any) -> None:
         "seeds": _is_counts(state["seeds"]),
         "loop": isinstance(chain, list) and _is_loop(state["loop"], len(chain)),
         "next": _is_count(state["next"]),
+        "counts": _is_named_counts(state.get("counts", {})),
     }
     for name, is_sound in sound.items():
         if not is_sound:

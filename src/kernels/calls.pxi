@@ -78,12 +78,21 @@ cpdef map_plain_arrays(on_array, on_other, int depth, value):
     return on_other(value)
 
 
-def call(function, element, *more):
-    """Call a user's function on an element. A plain tuple is unpacked into arguments."""
+def call(function, on_error, tuple located not None, *more):
+    """Call a user's function on an element. A plain tuple is unpacked into arguments.
+
+    `located` is the element and then where it stands, which `on_error` is given after the error.
+    """
+    element = located[0]
     try:
         if type(element) is tuple:
             return function(*element, *more)
         return function(element, *more) if more else function(element)
     except StopIteration as error:
         name = getattr(function, "__name__", "a function")
-        raise RuntimeError(f"{name} raised StopIteration, which is not how a loop ends") from error
+        misuse = RuntimeError(f"{name} raised StopIteration, which is not how a loop ends")
+        on_error(misuse, *located[1:])
+        raise misuse from error
+    except Exception as error:
+        on_error(error, *located[1:])
+        raise

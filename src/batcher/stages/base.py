@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from batcher._core import Tree
+from batcher.arguments import LARGEST
 from batcher.columns.base import Spec
 from batcher.loop import Loop, Mark, Marks
+from batcher.peers import unshared_rows_warning
 from batcher.seeds import Seed, derive_key
 from batcher.structure import render
 from batcher.tables.base import Block
@@ -52,6 +54,7 @@ class Stage(ABC):
     unseeded: str | None = None  # a stage whose choice of rows another process would not repeat
     branch: tuple[Any, ...] = ()  # which rank, shard and part of the data this is
     share: tuple[tuple[str, int, int], ...] = ()  # the ranks and shards that divide what varies
+    assumes_one_process = False  # whether a Batcher in the chain was given no world_size
     batch_axes = 0  # leading axes that batching added
     masks = 0  # times that padding made each element (data, mask)
     form: Form | None = None
@@ -69,6 +72,7 @@ class Stage(ABC):
             self.reshuffled, self.branch = parent.reshuffled, parent.branch
             self.batch_axes, self.masks, self.form = parent.batch_axes, parent.masks, parent.form
             self.lazy, self.share = parent.lazy, parent.share
+            self.assumes_one_process = parent.assumes_one_process
 
     @abstractmethod
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
@@ -93,6 +97,12 @@ class Stage(ABC):
     def settings(self) -> dict[str, Any]:
         """The arguments that decide which elements come."""
         return {}
+
+    def hazards(self) -> Iterator[str]:
+        """What to warn of when a loop starts in this process."""
+        warning = unshared_rows_warning() if self.assumes_one_process else None
+        if warning and not self.divided and "shard" not in lineage(self):
+            yield warning
 
     def chain(self) -> list[Stage]:
         """Every stage from the source to this one."""
@@ -188,6 +198,18 @@ def no_position(stage: Stage, mark: Mark) -> ValueError:
 def lineage(stage: Stage | None) -> list[str]:
     """The name of every stage up to `stage`, also of those that a cache stands for."""
     return [name for each in stage.chain() for name in (*each.earlier, each.name)] if stage else []
+
+
+def known_length(stage: Stage) -> int:
+    """What `len` gives."""
+    if stage.endless:
+        raise TypeError("an endless dataset has no length; take() gives it one")
+    if stage.length is None or not stage.counted:
+        cause = next(each for each in stage.chain() if not each.counted)
+        raise TypeError(f"the length is unknown after {cause.name}(); cache() counts it")
+    if stage.length > LARGEST:
+        raise OverflowError(f"the dataset has {stage.length} elements, more than len() can give")
+    return stage.length
 
 
 def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,11 +10,13 @@ import numpy as np
 from batcher._core import Tree
 from batcher.arguments import describe
 from batcher.arrays import is_sparse, to_numpy
+from batcher.bfloat16 import bfloat16
 from batcher.foreign import is_instance
 from batcher.ragged import Ragged
 from batcher.scaling import Scaling
 from batcher.stages.base import Form, Stage
 from batcher.stages.elementwise import Recasting
+from batcher.stages.torch import Tensors
 from batcher.structure import flatten, names, paths
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
@@ -26,6 +27,8 @@ class Cast(Recasting):
 
     def __init__(self, parent: Stage, dtype: Any, column: Any, scale: Any, offset: Any) -> None:
         super().__init__(parent)
+        if isinstance(dtype, str) and dtype == "bfloat16":
+            dtype = bfloat16()
         if dtype is None or np.dtype(dtype).kind in "OSUT" or np.dtype(dtype).shape:
             raise TypeError(f"cast needs the dtype of a number, got {describe(dtype)}")
         self.scaling, self.column = Scaling(dtype, scale, offset), column
@@ -73,8 +76,7 @@ class Cast(Recasting):
         if value is None:
             raise TypeError(f"{name} is None, which cannot be cast to {self.scaling.dtype}")
         if is_instance(value, "torch", "Tensor"):
-            cast = self._cast_leaf(to_numpy(value, name), name)
-            return sys.modules["torch"].from_numpy(np.asarray(cast))
+            return Tensors(None).dense(np.asarray(self._cast_leaf(to_numpy(value, name), name)))
         if isinstance(value, Ragged):
             shape = (len(value), None, *value.values.shape[1:])
             self.scaling.check(shape[self.batch_axes :], "ragged", name)

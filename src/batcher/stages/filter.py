@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from batcher._core import Listed, call
+from batcher._core import Listed
 from batcher.arguments import function
 from batcher.loop import Loop
 from batcher.stages.base import Stage, Uncounted
+from batcher.stages.calling import caller, located
 from batcher.tables.base import Block
 from batcher.tables.objects import ElementTable, Objects, in_runs
 
@@ -22,13 +23,14 @@ class Filter(Uncounted):
 
     def __init__(self, parent: Stage, fn: Callable[..., Any]) -> None:
         super().__init__(parent)
-        self.fn = function("fn", fn)
+        self.call = caller(self, function("fn", fn))
         self.arguments = (fn,)
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         for block in self.parent.blocks(loop, epoch, None):
             done = 0
-            for run in in_runs((each, bool(call(self.fn, each))) for each in block.kept()):
+            judged = ((each[0], bool(self.call(each))) for each in located(block.kept(), block))
+            for run in in_runs(judged):
                 elements, verdicts = zip(*run, strict=True)
                 accepted = block.pick(Listed(np.flatnonzero(verdicts) + done))
                 done += len(run)

@@ -10,6 +10,7 @@ from batcher.arguments import describe
 from batcher.loop import Loop
 from batcher.snapshot import snapshot
 from batcher.stages.base import Uncounted
+from batcher.stages.calling import note_origin, origin
 from batcher.tables.base import Block
 from batcher.tables.objects import Objects, in_lists
 
@@ -28,10 +29,15 @@ class FromGenerator(Uncounted):
         self._used_up: Iterator[Any] | None = None
 
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        rows, count = iter(self.fn()), 0
-        for run in in_lists(map(snapshot, rows), loop.demands[id(self)]):
-            yield Objects(run, Span(range(count, count + len(run)))).whole()
-            count += len(run)
+        count = 0
+        try:
+            rows = iter(self.fn())
+            for run in in_lists(map(snapshot, rows), loop.demands[id(self)]):
+                yield Objects(run, Span(range(count, count + len(run)))).whole()
+                count += len(run)
+        except Exception as error:
+            note_origin(error, origin(self, self.fn), f"row {count}")
+            raise
         if count:
             self._used_up = rows
         elif rows is self._used_up:

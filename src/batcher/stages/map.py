@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from batcher._core import call
 from batcher.arguments import AUTOTUNE, function, optional_integer, usable_cpus
 from batcher.loop import Loop, Mark
 from batcher.seeds import Seed, derive_key
 from batcher.snapshot import snapshot
 from batcher.stages.base import Keys, Stage
+from batcher.stages.calling import caller, located
 from batcher.stages.elementwise import remake
 from batcher.tables.base import Block
 from batcher.tables.columnar import Columns
@@ -29,11 +28,11 @@ class Map(Stage):
 
     def __init__(self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None) -> None:
         super().__init__(parent)
-        self.fn = function("fn", fn)
+        function("fn", fn)
         self.parallel_calls = optional_integer("num_parallel_calls", parallel_calls, AUTOTUNE)
         if self.parallel_calls == 0:
             raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
-        self.arguments = fn, self.parallel_calls
+        self.arguments, self.call = (fn, self.parallel_calls), caller(self, fn)
         self.indexed, self.form, self.masks = parent.indexed, None, 0
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
@@ -41,10 +40,11 @@ class Map(Stage):
         return [block]
 
     def inputs(self, *sources: Block) -> Iterator[Any]:
-        return sources[0].kept() if self.parallel_calls else iter(sources[0])
+        block = sources[0]
+        return located(block.kept() if self.parallel_calls else block, block)
 
     def compute(self) -> Callable[[Any], Any]:
-        return partial(call, self.fn)
+        return self.call
 
     def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
         threads = usable_cpus() if self.parallel_calls == AUTOTUNE else self.parallel_calls
@@ -97,6 +97,6 @@ class RandomMap(Map):
         def with_generator(item: Any) -> Any:
             element, (key, offset) = item
             seed = int(key) << 64 | int(offset)
-            return call(self.fn, element, np.random.Generator(np.random.PCG64(seed)))
+            return self.call(element, np.random.Generator(np.random.PCG64(seed)))
 
         return with_generator

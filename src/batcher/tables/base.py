@@ -57,6 +57,10 @@ class Table(ABC):
         """This table with `cast` applied to the columns under it. None if there are none."""
         return None
 
+    def rows_in(self, elements: Order) -> Order | None:
+        """The row numbers inside `elements`, if those are batches whose rows are still known."""
+        return None
+
     def working_ahead(self) -> Table | None:
         """This table, with the core's threads ahead of the loop. None if Python does the work."""
         return None

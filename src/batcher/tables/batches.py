@@ -89,6 +89,9 @@ class Batches(ElementTable):
         compact.stride, compact.real = len(self.real), range(len(self.real))
         return compact.whole()
 
+    def rows_in(self, elements: Order) -> Order | None:
+        return self.source.table.numbers.pick(self._rows_of(elements)) if self.real else None
+
     def working_ahead(self) -> Batches | None:
         table = self.source.table
         if not isinstance(table, Columns) or self.collation.leaves_python_work(table):

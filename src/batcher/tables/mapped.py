@@ -22,6 +22,10 @@ class Mapped(ElementTable):
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         yield iter(self.apply(*[source.pick(rows) for source in self.sources]))
 
+    def rows_in(self, elements: Order) -> Order | None:
+        source = self.sources[0].pick(elements)
+        return source.table.rows_in(source.rows)
+
     def compact(self, rows: Order) -> Block | None:
         sources = [source.pick(rows).compacted() for source in self.sources]
         return Mapped(self.apply, sources, self.borrowed).whole()

@@ -1,0 +1,33 @@
+"""Who is calling. Frameworks tell a loader nothing of themselves, so it looks at the stack."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
+
+
+def calling_module() -> str:
+    """The module that called the function that calls this."""
+    frame = sys._getframe(1).f_back
+    return module_of(frame) if frame else ""
+
+
+def called_by_lightning() -> bool:
+    """Whether Lightning is anywhere on the stack, as it is in a user's hook too."""
+    return any(name in sys.modules for name in LIGHTNING) and any(calling_frames(*LIGHTNING))
+
+
+def calling_frames(*packages: str) -> Iterator[FrameType]:
+    """The frames of the stack that run code of `packages`, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if module_of(frame).startswith(packages):
+            yield frame
+        frame = frame.f_back
+
+
+def module_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__") or ""

@@ -1,0 +1,82 @@
+"""The batches of one evaluation by a `Trainer`, in which every row counts once.
+
+A `Trainer` gathers after every step, so all processes must take the same number. One that has run
+out of rows repeats a batch as a *spare* step, whose results are left out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from accelerate.utils import gather_object, recursively_apply
+
+from batcher.dataset import Dataset
+from batcher.huggingface.gathering import gather_rows, total
+from batcher.huggingface.loader import ActiveLoop, Phase, real_rows
+from batcher.huggingface.sharing import as_tensors, share_of
+from batcher.iterator import iterate
+from batcher.stages.base import Stage, known_length
+
+
+class EvaluationLoader:
+    def __init__(self, dataset: Dataset, accelerator: Any, for_model: Callable[[Any], Any]) -> None:
+        if dataset._stage.endless:
+            raise ValueError("an endless dataset cannot be evaluated; give it an end with take()")
+        self.whole, self.tracker = as_tensors(dataset._stage, accelerator), dataset._tracker
+        self.stage = share_of(dataset._stage, accelerator, equal_steps=False)
+        self.device, self.for_model = accelerator.device, for_model
+        self.own_rows = 0  # in the present step, so 0 in a spare one
+        self.all_rows = 0  # of all processes, in the steps so far
+
+    def __len__(self) -> int:
+        return known_length(self.stage)
+
+    def __iter__(self) -> Iterator[Any]:
+        stage, tracker = self.stage, self.tracker
+        batches = _unpadded(
+            iterate(stage, lambda loop: tracker.claim(loop, stage), owned=True), stage
+        )
+        batch, self.all_rows = None, 0
+        upcoming, rows = next(batches, (None, 0))
+        all_rows = total(rows, self.device)
+        with ActiveLoop(self.device).listed() as active:
+            while all_rows:
+                batch = upcoming or batch or self._any_batch()
+                self.own_rows, self.all_rows = rows, self.all_rows + all_rows
+                upcoming, rows = next(batches, (None, 0))
+                all_rows = total(rows, self.device)
+                active.phase = Phase.BEFORE_LAST if all_rows else Phase.AT_LAST
+                yield self.for_model(batch)
+
+    def gather(self, results: Any, use_gather_object: bool = False) -> Any:
+        """The results of this step from the processes that had rows, in the rows' order."""
+        if use_gather_object:
+            return gather_object(results if self.own_rows else [])
+        return gather_rows(results if self.own_rows else recursively_apply(_no_rows, results))
+
+    def _any_batch(self) -> Any:
+        for element in iterate(self.whole, self.tracker.preview_whole):
+            return element[0] if self.whole.masks else element
+        raise ValueError("this process has no rows to evaluate; leave out shard(), or add rows")
+
+
+def _unpadded(elements: Iterator[Any], stage: Stage) -> Iterator[tuple[Any, int]]:
+    """Each batch that has real rows, cut to those, and their number."""
+    for element in elements:
+        batch, rows = element[0] if stage.masks else element, real_rows(element, stage)
+        check_named(batch)
+        if rows:
+            yield ({key: batch[key][:rows] for key in batch} if stage.masks else batch), rows
+
+
+def _no_rows(tensor: Any) -> Any:
+    return tensor.reshape(-1, *tensor.shape[1:])[:0]
+
+
+def check_named(batch: Any) -> None:
+    if not isinstance(batch, Mapping):
+        raise TypeError(
+            f"a Trainer passes a batch to its model by keyword, but got a {type(batch).__name__}; "
+            "give the data as a dict, such as {'input_ids': ..., 'labels': ...}"
+        )

@@ -1,0 +1,114 @@
+"""A chain that was written for one process, as this process's share of it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from accelerate.utils import gather_object
+
+from batcher.loop import Loop, Mark
+from batcher.stages.base import Stage, Uncounted
+from batcher.stages.batch import Batch
+from batcher.stages.distribute import Distribute
+from batcher.stages.subset import Shard
+from batcher.stages.torch import AsTorch
+from batcher.tables.base import Block
+from batcher.tables.batches import Batches
+
+
+class DistributeUnevenly(Distribute):
+    """For evaluation, where a rank that gets no row of a last batch has one step fewer."""
+
+    def _check_last(self, rows: int | None) -> None:
+        """Any number of rows will do."""
+
+    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+        for block in super().blocks(loop, epoch, start):
+            if isinstance(block.table, Batches) and block.table.size:
+                yield block
+
+
+def share_of(stage: Stage, accelerator: Any, *, equal_steps: bool) -> Stage:
+    """This process's batches of `stage`, as tensors on its device. All processes must call it."""
+    if not stage.batch_axes and stage.form is not None:
+        raise ValueError(
+            "this dataset gives single rows, but batches are needed; pass "
+            "Batcher(dataset, batch_size), or call batch or padded_batch"
+        )
+    if accelerator.num_processes > 1 and not _is_shared_already(stage, equal_steps):
+        stage = _divided(stage, accelerator, equal_steps)
+    return as_tensors(stage, accelerator)
+
+
+def as_tensors(stage: Stage, accelerator: Any) -> Stage:
+    moves = accelerator.device_placement and accelerator.device.type != "cpu"
+    if isinstance(stage, AsTorch) and not moves:
+        return stage
+    return AsTorch(stage, accelerator.device if moves else None)
+
+
+def batch_size_of(stage: Stage) -> int | None:
+    """The rows in a full batch over all processes, if the chain says."""
+    return next((each.size for each in reversed(stage.chain()) if isinstance(each, Batch)), None)
+
+
+def _is_shared_already(stage: Stage, equal_steps: bool) -> bool:
+    """Whether the user has given the processes different parts."""
+    seeds = [seed.value for seed in stage.seeds if not seed.drawn]
+    branches, all_seeds, lengths = zip(
+        *gather_object([(stage.branch, seeds, stage.length)]), strict=True
+    )
+    if len(set(branches)) > 1:
+        if equal_steps and len(set(lengths)) > 1:
+            warnings.warn(
+                f"the processes have {list(lengths)} batches, so training would hang when one "
+                "runs out; leave out shard(), or even them out with take()",
+                stacklevel=4,
+            )
+        return True
+    if "distribute" in stage.branch:
+        raise ValueError(
+            "every process was given the same rank, and so the same rows; leave out rank and "
+            "world_size, which are then set for you"
+        )
+    if len(set(lengths)) > 1 or any(each != seeds for each in all_seeds):
+        raise ValueError(
+            f"the processes have seeds {list(all_seeds)} and {list(lengths)} batches, so rows "
+            "would be doubled and lost; give all of them the same data and the same seed"
+        )
+    return False
+
+
+def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
+    rank, world_size = accelerator.process_index, accelerator.num_processes
+    parallelism = getattr(accelerator, "parallelism_config", None)
+    if getattr(parallelism, "non_data_parallel_size", 1) > 1:
+        raise ValueError(
+            "under tensor or context parallelism several processes need the same rows; give "
+            "the Batcher the rank and world_size of the data-parallel group"
+        )
+    chain = stage.chain()
+    at = max((i for i, each in enumerate(chain) if isinstance(each, Batch)), default=None)
+    if at is None or any(isinstance(each, Uncounted) for each in chain[at:]):
+        if equal_steps:
+            raise ValueError(
+                "processes share the rows of each batch, so the chain needs a batch or "
+                "padded_batch with no filter, unbatch or cache after it; move those earlier"
+            )
+        return Shard(stage, world_size, rank)
+    batch = chain[at]
+    size, *options = batch.arguments
+    size *= 1 if accelerator.split_batches else world_size
+    whole = type(batch)(batch.parent, size, *options)  # type: ignore[call-arg]
+    assert isinstance(whole, Batch)
+    part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
+    return _again([each for each in chain[at + 1 :] if not isinstance(each, Distribute)], part)
+
+
+def _again(stages: list[Stage], parent: Stage) -> Stage:
+    """`stages` made again, after `parent`."""
+    for each in stages:
+        parent = type(each)(parent, *each.arguments)
+    return parent

@@ -1,0 +1,260 @@
+"""A `transformers.Trainer` that takes batcher's loaders as its datasets.
+
+What a `Trainer` does with its training loader:
+
+- It fixes the steps of an epoch from `len`, and takes exactly that many. With no length, it takes
+  the whole run for one epoch.
+- It calls `set_epoch` before each epoch, and saves only after whole groups of accumulated batches.
+- On resuming, it works the epoch and the batches to skip out from the number of steps. That does
+  not find a drawn seed, or where endless data stood, so each checkpoint holds a state as well.
+"""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.trainer_utils import get_last_checkpoint
+
+from batcher.dataset import Dataset
+from batcher.feed import count_elements
+from batcher.huggingface.evaluation import EvaluationLoader, check_named
+from batcher.huggingface.loader import PreparedLoader
+from batcher.huggingface.sharing import batch_size_of, share_of
+from batcher.stages.base import Stage, Uncounted
+
+STATE_FILE = "batcher_state_{rank}.json"
+SAME_LENGTH = "call cache() before shuffling, or repeat() and set max_steps"
+
+
+class TrainingLoader:
+    """The training batches of this process, as many in each epoch as the `Trainer` is told."""
+
+    def __init__(self, dataset: Dataset, trainer: Any, for_model: Callable[[Any], Any]) -> None:
+        stage = self.stage = share_of(dataset._stage, trainer.accelerator, equal_steps=True)
+        if stage.masks:
+            raise ValueError(
+                "a Trainer would train on the rows that pad the last batch; pass drop_last=True, "
+                "or neither that nor pad_last"
+            )
+        self.prepared = PreparedLoader(stage, dataset._tracker, trainer.accelerator.device)
+        self.for_model, self.skip = for_model, 0
+        # A stream that outlasts the run needs no length, and may have no end.
+        needed = trainer.args.max_steps * trainer.args.gradient_accumulation_steps
+        at_most = needed + 1 if needed > 0 else None
+        self.length = None if stage.endless else count_elements(stage, dataset._tracker, at_most)
+        if stage.length is None and self.length == at_most:
+            self.length = None
+        if self.length is None and needed <= 0:
+            raise ValueError("this dataset is endless, so the Trainer needs max_steps")
+        if self.length is not None and stage.length is None and _length_may_vary(stage):
+            warnings.warn(
+                "a Trainer gives every epoch the steps of the first, but this dataset draws its "
+                f"rows anew before it counts them, so a later epoch may fail; {SAME_LENGTH}",
+                stacklevel=2,
+            )
+
+    def __len__(self) -> int:
+        if self.length is None:
+            raise TypeError("this dataset has no length")
+        return self.length
+
+    def set_epoch(self, epoch: int) -> None:
+        self.prepared.set_epoch(epoch * self.stage.span)
+
+    def __iter__(self) -> Iterator[Any]:
+        tracker, steps = self.prepared._tracker, self.skip
+        for batch in self.prepared.batches(self.skip):
+            assert tracker.feed is not None
+            steps = tracker.feed.loop.counts["steps"]
+            if steps == self.length and not tracker.feed.loop.is_used_up:
+                raise self._other_length("more")
+            check_named(batch)
+            yield self.for_model(batch)
+        if self.length is not None and steps < self.length:
+            raise self._other_length(f"only {steps}")
+
+    def _other_length(self, found: str) -> ValueError:
+        return ValueError(
+            f"the Trainer takes {self.length} batches an epoch, but this one has {found}; "
+            f"{SAME_LENGTH}"
+        )
+
+
+def _length_may_vary(stage: Stage) -> bool:
+    """Whether a stage such as `filter` sees other rows in each epoch, and not only reordered."""
+    varies = False
+    for each in stage.chain():
+        if isinstance(each, Uncounted) and varies:
+            return True
+        chooses = each.name in ("take", "skip", "shard") and each.reorders
+        varies = varies or chooses or each.name in ("sample", "random_map")
+    return False
+
+
+class Trainer(transformers.Trainer):  # type: ignore[misc]
+    """`transformers.Trainer`, whose datasets may also be a `Batcher` or a `Dataset` of batches.
+
+    Such a loader gives dicts of the model's arguments. It sets the batch size for each process,
+    the order and the padding, so the sampler, `data_collator` and the batch sizes and
+    `dataloader_` options of the arguments do not apply to it. Other datasets work as they do in
+    the base class.
+    """
+
+    args: Any
+    gather_function: Callable[..., Any]
+    _training_loader: TrainingLoader | None = None
+    _evaluation_loader: EvaluationLoader | None = None
+    _checkpoint: str | None = None
+
+    def __init__(
+        self,
+        model: Any = None,
+        args: Any = None,
+        data_collator: Any = None,
+        train_dataset: Any = None,
+        *others: Any,
+        **options: Any,
+    ) -> None:
+        is_ours = isinstance(train_dataset, Dataset)
+        if is_ours and data_collator is not None:
+            warnings.warn(
+                "data_collator is not called on a batcher loader, which makes its own batches; "
+                "pad with padded_batch, and do the rest in map",
+                stacklevel=2,
+            )
+        # The base class refuses a dataset without a length, which is counted here later.
+        checked = None if is_ours else train_dataset
+        super().__init__(model, args, data_collator, checked, *others, **options)
+        self.train_dataset = train_dataset
+
+    # Training
+
+    def train(self, resume_from_checkpoint: Any = None, *others: Any, **options: Any) -> Any:
+        checkpoint = resume_from_checkpoint
+        self._checkpoint = (
+            get_last_checkpoint(self.args.output_dir) if checkpoint is True else checkpoint
+        )
+        try:
+            return super().train(resume_from_checkpoint, *others, **options)
+        finally:
+            self._checkpoint = None
+
+    def get_train_dataloader(self) -> Any:
+        if not isinstance(self.train_dataset, Dataset):
+            self._training_loader = None
+            return super().get_train_dataloader()
+        loader = TrainingLoader(self.train_dataset, self, self._for_model("training"))
+        if self._checkpoint and not self.args.ignore_data_skip:
+            self._load_position(loader, Path(self._checkpoint))
+        self._training_loader, self._checkpoint = loader, None
+        return loader
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if not isinstance(dataloader, TrainingLoader):
+            return super().get_resumed_dataloader(dataloader, num_batches)
+        resumed = copy(dataloader)
+        resumed.skip = num_batches
+        return resumed
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        """Every process calls this for a checkpoint that can be resumed."""
+        super()._save_rng_state(output_dir)
+        if (loader := self._training_loader) is not None:
+            saved = {"state": loader.prepared.state_dict(), "epoch": self._epoch_shape(loader)}
+            path = Path(output_dir, STATE_FILE.format(rank=self.args.process_index))
+            path.write_text(json.dumps(saved), "utf-8")
+
+    def _load_position(self, loader: TrainingLoader, checkpoint: Path) -> None:
+        """A process that was not in the saved run takes the first one's state."""
+        paths = (checkpoint / STATE_FILE.format(rank=rank) for rank in (self.args.process_index, 0))
+        path = next(filter(Path.exists, paths), None)
+        if path is None:
+            warnings.warn(
+                f"{checkpoint.name} holds no state of a batcher loader, so rows are skipped by "
+                "their number alone, and may not be those that were trained on",
+                stacklevel=2,
+            )
+            return
+        saved = json.loads(path.read_text("utf-8"))
+        if (
+            loader.stage.endless
+            or loader.length is None
+            or saved["epoch"] == self._epoch_shape(loader)
+        ):
+            loader.prepared.load_state_dict(saved["state"])
+            return
+        raise ValueError(
+            f"{checkpoint.name} was saved with {saved['epoch']}, but this run has "
+            f"{self._epoch_shape(loader)}, and a Trainer finds its place from its steps; resume "
+            "with the same data, batch size and processes, or set ignore_data_skip=True"
+        )
+
+    def _epoch_shape(self, loader: TrainingLoader) -> dict[str, Any]:
+        return {"batches": loader.length, "accumulated": self.args.gradient_accumulation_steps}
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        loader = self._training_loader
+        size = None if loader is None else batch_size_of(loader.stage)
+        if not size:
+            return int(super().get_total_train_batch_size(args))
+        return int(size * args.gradient_accumulation_steps)
+
+    def num_examples(self, dataloader: Any) -> int:
+        """For logs. The last batch counts as full."""
+        if not isinstance(dataloader, TrainingLoader | EvaluationLoader):
+            return int(super().num_examples(dataloader))
+        return len(dataloader) * (batch_size_of(dataloader.stage) or 1)
+
+    # Evaluation
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset
+        if not isinstance(dataset, Dataset):
+            return super().get_eval_dataloader(eval_dataset)
+        return EvaluationLoader(dataset, self.accelerator, self._for_model("evaluation"))
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if not isinstance(test_dataset, Dataset):
+            return super().get_test_dataloader(test_dataset)
+        return EvaluationLoader(test_dataset, self.accelerator, self._for_model("test"))
+
+    def evaluation_loop(self, dataloader: Any, *others: Any, **options: Any) -> Any:
+        if not isinstance(dataloader, EvaluationLoader):
+            return super().evaluation_loop(dataloader, *others, **options)
+        args, gather = self.args, self.gather_function
+        self.args, self._evaluation_loader = copy(args), dataloader
+        # The base class weights a loss by this batch size, which `prediction_step` does instead.
+        self.args.per_device_eval_batch_size = 1
+        self.args.average_tokens_across_devices = False  # which would count a spare step's
+        self.gather_function = partial(
+            dataloader.gather, use_gather_object=args.eval_use_gather_object
+        )
+        try:
+            output = super().evaluation_loop(dataloader, *others, **options)
+        finally:
+            self.args, self.gather_function, self._evaluation_loader = args, gather, None
+        return output._replace(num_samples=dataloader.all_rows)
+
+    def prediction_step(self, *arguments: Any, **options: Any) -> Any:
+        loss, *outputs = super().prediction_step(*arguments, **options)
+        if self._evaluation_loader is not None and loss is not None:
+            loss = loss.repeat(self._evaluation_loader.own_rows)
+        return loss, *outputs
+
+    def _for_model(self, description: str) -> Callable[[Any], Any]:
+        """What drops the columns that the model does not take, and renames as a collator does."""
+
+        def renamed(batches: list[Any]) -> dict[str, Any]:
+            labels = () if "labels" in batches[0] else ("label", "label_ids")
+            return {"labels" if key in labels else key: value for key, value in batches[0].items()}
+
+        collate = self._get_collator_with_removed_columns(renamed, description=description)
+        return lambda batch: collate([dict(batch)])

@@ -1,0 +1,91 @@
+"""A batch in the form that Keras and its backends take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from keras import backend, tree
+from keras.src.trainers.data_adapters import data_adapter_utils
+
+from batcher.arrays import is_sparse
+from batcher.ragged import Ragged
+from batcher.stages.base import Stage
+from batcher.stages.batch import Batch
+
+
+def for_keras(element: Any, stage: Stage, class_weight: Any = None) -> Any:
+    """`element`, with its mask and `class_weight` as sample weights."""
+    batch, mask = split_mask(element, stage)
+    if not has_targets(batch) or (mask is None and class_weight is None):
+        return batch
+    inputs, targets, *given = batch
+    if class_weight is not None:
+        if given:
+            raise ValueError(
+                "Keras takes class_weight or sample weights, not both; multiply the class "
+                "weights into the third column"
+            )
+        given = [data_adapter_utils.class_weight_to_sample_weights(targets, class_weight)]
+    if mask is None:
+        return inputs, targets, given[0]
+    real = np.asarray(mask, np.float32)
+
+    def masked(weights: Any) -> Any:
+        return np.expand_dims(real, tuple(range(1, np.ndim(weights)))) * np.asarray(weights)
+
+    return inputs, targets, tree.map_structure(masked, given[0]) if given else real
+
+
+def has_targets(batch: Any) -> bool:
+    return isinstance(batch, tuple | list) and len(batch) in (2, 3)
+
+
+def split_mask(element: Any, stage: Stage) -> tuple[Any, Any]:
+    """The batch, and the mask of its real rows or None."""
+    if stage.masks or (_looks_masked(element) and _pads(stage)):
+        return element[0], element[1]
+    return element, None
+
+
+def _pads(stage: Stage) -> bool:
+    return any(isinstance(each, Batch) and each.pad for each in stage.chain())
+
+
+def _looks_masked(element: Any) -> bool:
+    """Whether a function that came after the padding returned `((x, y), mask)`."""
+    if not (isinstance(element, tuple) and len(element) == 2 and isinstance(element[0], tuple)):
+        return False
+    mask = element[1]
+    return isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1
+
+
+def for_backend(batch: Any) -> Any:
+    """`batch` with the columns converted that Keras does not convert for this backend."""
+    convert = _for_tensorflow if backend.backend() == "tensorflow" else _for_jax_or_torch
+    return tree.map_structure(convert, batch)
+
+
+def _for_tensorflow(column: Any) -> Any:
+    import tensorflow as tf
+
+    if isinstance(column, Ragged):
+        return tf.RaggedTensor.from_row_splits(_for_tensorflow(column.values), column.offsets)
+    if is_sparse(column):
+        return tf.sparse.reorder(data_adapter_utils.scipy_sparse_to_tf_sparse(column))
+    return column if column is None else tf.convert_to_tensor(column)
+
+
+def _for_jax_or_torch(column: Any) -> Any:
+    if isinstance(column, Ragged):
+        kind, remedy = "ragged", "use padded_batch"
+    elif is_sparse(column) and backend.backend() == "torch":
+        kind, remedy = "sparse", "make it dense with map and toarray()"
+    elif isinstance(column, np.ndarray) and column.dtype.kind in "OSUT":
+        kind, remedy = "text", "turn it into numbers with map"
+    else:
+        return column
+    raise TypeError(
+        f"Keras on {backend.backend()} takes no {kind} column; {remedy}, or set "
+        "KERAS_BACKEND=tensorflow"
+    )
