@@ -23,7 +23,7 @@ test-oldest:
 # The frameworks are large, so they get an environment of their own.
 test-ecosystem:
 	$(MAKE) VENV=.venv-ecosystem .venv-ecosystem/built .venv-ecosystem/has-ecosystem
-	.venv-ecosystem/bin/python -m pytest tests/ecosystem
+	OMP_NUM_THREADS=1 .venv-ecosystem/bin/python -m pytest --numprocesses=2 tests/ecosystem
 
 # Python is not built with the sanitizers, so their runtimes are preloaded. libstdc++ comes along
 # so that they find its exceptions, which pyarrow and scipy throw.

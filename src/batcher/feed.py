@@ -22,6 +22,8 @@ from batcher.stages.base import Stage
 class FedLoop(Loop):
     """A loop that stands after the last element that was used. It holds marks, and no data."""
 
+    may_be_look = False  # whether a user's own loop takes from it, and not a framework's steps
+
     def __init__(self) -> None:
         super().__init__()
         self.unused_marks: deque[Mark | None] = deque()
@@ -35,6 +37,10 @@ class FedLoop(Loop):
     def count_steps(self, done: int, **others: int) -> None:
         """Have states hold `others`, and a count of steps that now stands at `done`."""
         self._counts = {**others, "steps": done - self._used}
+
+    @property
+    def is_look(self) -> bool:
+        return self.may_be_look and super().is_look
 
     @property
     def used(self) -> int:

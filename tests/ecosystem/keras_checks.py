@@ -252,7 +252,7 @@ def test_a_generator_that_cannot_be_replayed_loses_nothing(model):
 
 def test_epochs_of_other_lengths_are_whole(model, log):
     def build():
-        drawn = Dataset.from_tensor_slices(DATA).sample(seed=0)
+        drawn = Dataset.from_tensor_slices(DATA).sample(seed=4)
         return drawn.filter(lambda _, y: y[0] > 9).batch(2)
 
     model.fit(build().as_keras(), epochs=4, verbose=0)
@@ -316,7 +316,7 @@ TOKENS = Ragged.from_rows([[row] * (1 + row // 7 + row // 9) for row in NUMBERS.
 
 def embedded(**options):
     embedding = keras.layers.Embedding(11, 2)
-    return keras.Input((None,), dtype="int64", **options), embedding, keras.layers.Lambda(summed)
+    return keras.Input((None,), dtype="int32", **options), embedding, keras.layers.Lambda(summed)
 
 
 def summed(vectors):
@@ -367,11 +367,16 @@ def test_other_columns_train_resume_and_predict(name, log):
         np.testing.assert_array_equal(predictions.ravel(), NUMBERS)
 
 
-def test_what_cannot_be_right_is_reported(model):
+def test_what_cannot_be_right_is_reported():
+    class Unsupervised(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, *_, **__):
+            return ops.mean(y_pred)
+
+    model = Unsupervised([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd")
     with pytest.raises(UserWarning, match="pass steps"):
         model.predict(shuffled(epochs=None).as_keras(), verbose=0)
     with pytest.raises(UserWarning, match="mask becomes sample_weight only"):
-        model.compile("sgd")
         model.evaluate(Batcher(LABELS, 4, pad_last=True).as_keras(), verbose=0)
     with pytest.raises(ValueError, match="no batch"):
         model.predict(Batcher(LABELS, 100, drop_last=True).as_keras(), verbose=0)

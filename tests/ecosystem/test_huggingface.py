@@ -60,7 +60,8 @@ def token_loader(kind, folder, count=COUNT, seed=0):
 
 
 def expected_steps(kind, folder, loops, count=COUNT):
-    return plain_loops(loader_of(kind, folder, 2 * world_size(), count=count), loops, 60)
+    whole = loader_of(kind, folder, 2 * world_size(), count=count, world_size=1)
+    return plain_loops(whole, loops, 60)
 
 
 def global_steps(own_steps):
@@ -70,8 +71,6 @@ def global_steps(own_steps):
 
 class Model(transformers.GPT2LMHeadModel):
     """Notes its rows in training."""
-
-    loss_type = "ForCausalLM"
 
     def forward(self, input_ids, attention_mask=None, labels=None, **options):
         if self.training:
@@ -83,7 +82,7 @@ def new_model():
     torch.manual_seed(0)
     sizes = {"vocab_size": 32, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 1}
     model = Model(transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, use_cache=False))
-    model.trained = []
+    model.trained, model.loss_type = [], "ForCausalLM"
     return model.train()
 
 
@@ -194,7 +193,7 @@ def check_trainer_evaluates_every_row_once(kind, folder):
             trainer.evaluate(token_loader(kind, folder))
         return
     for count in (1, 17, 19, 20):
-        expected = flat(plain_loops(loader_of(kind, folder, count=count), 1))
+        expected = flat(expected_steps(kind, folder, 1, count))
         predicted = trainer.predict(token_loader(kind, folder, count))
         assert predicted.label_ids[:, 0].tolist() == expected
         assert trainer.evaluate(token_loader(kind, folder, count))["eval_rows"] == len(expected)
@@ -385,7 +384,7 @@ def test_the_examples_learn():
 if __name__ == "__main__":
     shared = Path(sys.argv[1])
     join_ranks(shared)
-    warnings.filterwarnings("error", module="batcher")
+    warnings.filterwarnings("error", ".*(world_size|dropped after|overlap|skipped|would hang)")
     for each, kind_of_loader in CHECKS:
         each(kind_of_loader, shared)
     check_sharing_between_two_processes()

@@ -131,6 +131,7 @@ class PreparedLoader:
                 return
         feed = open_feed(stage, tracker, skip)
         feed.loop.count_steps(done)
+        feed.loop.may_be_look = not stage.endless
         try:
             with ActiveLoop(self._device).listed() as active:
                 for batch in feed.elements(feed.used):
@@ -168,6 +169,7 @@ class PreparedLoader:
         return SkippableSteps(self.batches, partial(len, self))
 
     batch_sampler = dataset
+    prefetch_factor = None
 
     @staticmethod
     def collate_fn(batch: Any) -> Any:

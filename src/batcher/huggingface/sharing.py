@@ -9,10 +9,10 @@ from typing import Any
 from accelerate.utils import gather_object
 
 from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage, Uncounted
+from batcher.stages.base import Counting, Stage, Uncounted
 from batcher.stages.batch import Batch
 from batcher.stages.distribute import Distribute
-from batcher.stages.subset import Shard
+from batcher.stages.subset import Shard, Subset
 from batcher.stages.torch import AsTorch
 from batcher.tables.base import Block
 from batcher.tables.batches import Batches
@@ -91,13 +91,13 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
         )
     chain = stage.chain()
     at = max((i for i, each in enumerate(chain) if isinstance(each, Batch)), default=None)
+    if not equal_steps and (at is None or not _pass_batches_on(chain[at:])):
+        return Shard(stage, world_size, rank)  # whole batches in turn, which keeps their order
     if at is None or any(isinstance(each, Uncounted) for each in chain[at:]):
-        if equal_steps:
-            raise ValueError(
-                "processes share the rows of each batch, so the chain needs a batch or "
-                "padded_batch with no filter, unbatch or cache after it; move those earlier"
-            )
-        return Shard(stage, world_size, rank)
+        raise ValueError(
+            "processes share the rows of each batch, so the chain needs a batch or "
+            "padded_batch with no filter, unbatch or cache after it; move those earlier"
+        )
     batch = chain[at]
     size, *options = batch.arguments
     size *= 1 if accelerator.split_batches else world_size
@@ -105,6 +105,12 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     assert isinstance(whole, Batch)
     part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
     return _again([each for each in chain[at + 1 :] if not isinstance(each, Distribute)], part)
+
+
+def _pass_batches_on(stages: list[Stage]) -> bool:
+    """Whether the last of `stages` has one element for each of the first, in a single pass."""
+    chooses = any(isinstance(each, Counting | Subset) for each in stages)
+    return not chooses and stages[-1].span == stages[0].span
 
 
 def _again(stages: list[Stage], parent: Stage) -> Stage:
