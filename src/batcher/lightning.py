@@ -104,7 +104,11 @@ class Fit:
         self.saved_in: Phase | None = None  # the phase of the states that have been restored
         self.first_step = 0  # Lightning's total of steps when this epoch began
         self.walk: Callable[[], Any] = lambda: None  # its iterator over all loaders, held weakly
-        if previous is not None and self._replaces(previous):
+        # Lightning loads its loaders again as an epoch starts, and otherwise for another fit.
+        reloads = any(
+            each.f_code.co_name == "on_advance_start" for each in calling_frames(*LIGHTNING)
+        )
+        if reloads and previous and (previous.saved_in or previous.phase is not Phase.RESTORING):
             self._take_over(previous)
 
     def set_epoch(self) -> None:
@@ -175,7 +179,7 @@ class Fit:
             ended = self._progress.is_last_batch
             if "in_epoch" in place.counts:
                 self.epoch, ended = place.counts["epoch"], not place.counts["in_epoch"]
-            elif self.loop.is_resuming:
+            elif self.loop.trainer.ckpt_path:
                 self.epoch = self.loop.epoch_progress.current.started - (not ended)
             else:
                 began = place.position.epoch
@@ -183,6 +187,12 @@ class Fit:
             self.saved_in = Phase.BETWEEN_EPOCHS if ended else Phase.IN_EPOCH
             loader.restored = place if loader.stage.endless or not ended else None
             loader.has_cycled = bool(place.counts.get("cycled"))
+        if loaded and not hasattr(self.loop, "restarted_mid_epoch"):
+            warnings.warn(
+                "before 2.5, Lightning miscounts the steps of a run that it resumes, so rows may "
+                "be lost or doubled; upgrade it",
+                stacklevel=2,
+            )
         if loaded:
             self._warn_if_behind(self.loop.epoch_progress.current.processed)
         return bool(loaded)
@@ -191,8 +201,9 @@ class Fit:
         states = self.loop._combined_loader_states_to_load
         all_loaders = self.loop._combined_loader.flattened
         stateful = [each for each in all_loaders if hasattr(each, "load_state_dict")]
-        if self.saved_in or not self.loop.is_resuming or len(states) != len(stateful):
+        if len(states) != len(stateful):
             return
+        self.loop._combined_loader_states_to_load = []
         for each, state in zip(stateful, states, strict=True):
             loader = self.loaders.get(_tracker_of(each))
             if loader is None:
@@ -202,14 +213,6 @@ class Fit:
             except ValueError:
                 if self._progress.current.ready and not self._progress.is_last_batch:
                     raise  # only between epochs may a run go on with other data
-
-    def _replaces(self, previous: Fit) -> bool:
-        """Whether Lightning has loaded its loaders again, and not begun another fit."""
-        if not self.loop.trainer.reload_dataloaders_every_n_epochs:
-            return False
-        if previous.phase is Phase.RESTORING:
-            return previous.saved_in is not None
-        return not self.loop.is_resuming and previous.their_epoch == self.their_epoch - 1
 
     def _take_over(self, previous: Fit) -> None:
         """Go on from the loaders that these replace."""

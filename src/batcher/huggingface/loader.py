@@ -1,12 +1,9 @@
 """A dataset as a loader of accelerate's.
 
-accelerate prepares only a `DataLoader`, and returns anything else as it is. From its own loaders
-it expects this:
-
-- While a loop runs it is listed in `GradientState`, and says when its batch is the last. That ends
-  a short group of accumulated gradients, and tells `gather_for_metrics` how many rows are real. So
-  a loop reads one batch ahead, and follows `Phase`.
-- `skip_first_batches` makes a plain `DataLoader` of the loader's `dataset` and `batch_sampler`.
+accelerate prepares only a `DataLoader`, and returns anything else as it is. It expects a running
+loop to be listed in its `GradientState`, and to say when its batch is the last. That ends a short
+group of accumulated gradients, and tells `gather_for_metrics` how many rows are real. So a loop
+reads one batch ahead, and follows `Phase`.
 """
 
 from __future__ import annotations
@@ -15,20 +12,19 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum, auto
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import torch
 from accelerate.state import GradientState
 from accelerate.utils import gather
 
 from batcher.arguments import describe, integer
 from batcher.dataset import Dataset
-from batcher.epochs import Position, Sampler, Tracker
+from batcher.epochs import Position, Tracker
 from batcher.feed import open_feed
 from batcher.huggingface.gathering import gather_rows, total
 from batcher.huggingface.sharing import share_of
-from batcher.huggingface.skipping import SkippableSteps
+from batcher.huggingface.skipping import SkippableLoader
 from batcher.seeds import LARGEST_SEED
 from batcher.stages.base import Stage, known_length
 from batcher.state import load_state, save_state
@@ -97,16 +93,11 @@ class ActiveLoop:
                 state._remove_dataloader(self)
 
 
-class PreparedLoader:
+class PreparedLoader(SkippableLoader):
     """This process's batches. It shares its epochs and position with the dataset it came from."""
 
     def __init__(self, stage: Stage, tracker: Tracker, device: Any) -> None:
         self._stage, self._tracker, self._device = stage, tracker, device
-        # The DataLoader of skip_first_batches draws a seed, which must not move torch's generator.
-        self.generator = torch.Generator()
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.batches()
 
     def __len__(self) -> int:
         return known_length(self._stage)
@@ -157,23 +148,6 @@ class PreparedLoader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop go on from `state`."""
         load_state(self._stage, self._tracker, state)
-
-    @property
-    def sampler(self) -> Sampler:
-        return Sampler(self.set_epoch)
-
-    # What skip_first_batches takes from a loader
-
-    @property
-    def dataset(self) -> SkippableSteps:
-        return SkippableSteps(self.batches, partial(len, self))
-
-    batch_sampler = dataset
-    prefetch_factor = None
-
-    @staticmethod
-    def collate_fn(batch: Any) -> Any:
-        return batch
 
     def __repr__(self) -> str:
         return f"<PreparedLoader {'.'.join(map(repr, self._stage.chain()))}>"

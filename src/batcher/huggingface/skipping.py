@@ -1,34 +1,80 @@
-"""A loop in the form in which accelerate's `skip_first_batches` can cut it."""
+"""What lets accelerate's `skip_first_batches` cut a loader that is not a `DataLoader`.
+
+It makes a plain `DataLoader` of the loader's `dataset`, its `batch_sampler` less the first few
+entries, and whatever other options of a `DataLoader` it has.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
+import torch
 
-class SkippableSteps:
-    """Both the batch sampler and the dataset of the `DataLoader` that accelerate makes.
+from batcher.epochs import Sampler
 
-    As the sampler it numbers the steps, of which accelerate drops the first few. As the dataset it
-    then learns how many from the first number that arrives, so no skipped batch is ever made.
+# The number of a step, and a place for the loop that all the steps of one pass share.
+Step = tuple[int, list[Iterator[Any]]]
+
+
+class SkippableLoader(ABC):
+    prefetch_factor = None
+
+    @abstractmethod
+    def batches(self, skip: int = 0) -> Iterator[Any]:
+        """The next loop, less `skip` batches."""
+
+    @abstractmethod
+    def set_epoch(self, epoch: int) -> None: ...
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.batches()
+
+    @property
+    def sampler(self) -> Sampler:
+        return Sampler(self.set_epoch)
+
+    @property
+    def dataset(self) -> Steps:
+        return Steps(self)
+
+    batch_sampler = dataset
+
+    @property
+    def generator(self) -> Any:
+        """A `DataLoader` draws a seed for each loop, which must not move torch's own generator."""
+        return torch.Generator()
+
+    @staticmethod
+    def collate_fn(batch: Any) -> Any:
+        return batch
+
+
+class Steps:
+    """Both the batch sampler and the dataset of that `DataLoader`.
+
+    As the sampler it numbers the steps. As the dataset it learns how many were dropped from the
+    first number that arrives, so no skipped batch is ever made.
     """
 
-    def __init__(self, batches: Callable[[int], Iterator[Any]], length: Callable[[], int]) -> None:
-        self.batches, self.length = batches, length
+    def __init__(self, loader: SkippableLoader) -> None:
+        self.loader, self.set_epoch = loader, loader.set_epoch
 
     def __len__(self) -> int:
-        return self.length()
+        return len(self.loader)
 
-    def __iter__(self) -> Iterator[tuple[int, list[Iterator[Any]]]]:
-        loop: list[
-            Iterator[Any]
-        ] = []  # which the steps of one loop share, and which ends with them
+    def __iter__(self) -> Iterator[Step]:
+        loop: list[Iterator[Any]] = []
         return ((number, loop) for number in count())
 
-    def __getitems__(self, step: tuple[int, list[Iterator[Any]]]) -> Any:
+    def __getitems__(self, step: Step) -> Any:
         """The loop's `StopIteration` ends the `DataLoader`'s too."""
         number, loop = step
         if not loop:
-            loop.append(self.batches(number))
+            loop.append(self.loader.batches(number))
         return next(loop[0])

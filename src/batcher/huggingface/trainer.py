@@ -27,13 +27,14 @@ from batcher.feed import count_elements
 from batcher.huggingface.evaluation import EvaluationLoader, check_named
 from batcher.huggingface.loader import PreparedLoader
 from batcher.huggingface.sharing import batch_size_of, share_of
+from batcher.huggingface.skipping import SkippableLoader
 from batcher.stages.base import Stage, Uncounted
 
 STATE_FILE = "batcher_state_{rank}.json"
 SAME_LENGTH = "call cache() before shuffling, or repeat() and set max_steps"
 
 
-class TrainingLoader:
+class TrainingLoader(SkippableLoader):
     """The training batches of this process, as many in each epoch as the `Trainer` is told."""
 
     def __init__(self, dataset: Dataset, trainer: Any, for_model: Callable[[Any], Any]) -> None:
@@ -44,7 +45,7 @@ class TrainingLoader:
                 "or neither that nor pad_last"
             )
         self.prepared = PreparedLoader(stage, dataset._tracker, trainer.accelerator.device)
-        self.for_model, self.skip = for_model, 0
+        self.for_model = for_model
         # A stream that outlasts the run needs no length, and may have no end.
         needed = trainer.args.max_steps * trainer.args.gradient_accumulation_steps
         at_most = needed + 1 if needed > 0 else None
@@ -68,9 +69,9 @@ class TrainingLoader:
     def set_epoch(self, epoch: int) -> None:
         self.prepared.set_epoch(epoch * self.stage.span)
 
-    def __iter__(self) -> Iterator[Any]:
-        tracker, steps = self.prepared._tracker, self.skip
-        for batch in self.prepared.batches(self.skip):
+    def batches(self, skip: int = 0) -> Iterator[Any]:
+        tracker, steps = self.prepared._tracker, skip
+        for batch in self.prepared.batches(skip):
             assert tracker.feed is not None
             steps = tracker.feed.loop.counts["steps"]
             if steps == self.length and not tracker.feed.loop.is_used_up:
@@ -155,13 +156,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             self._load_position(loader, Path(self._checkpoint))
         self._training_loader, self._checkpoint = loader, None
         return loader
-
-    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        if not isinstance(dataloader, TrainingLoader):
-            return super().get_resumed_dataloader(dataloader, num_batches)
-        resumed = copy(dataloader)
-        resumed.skip = num_batches
-        return resumed
 
     def _save_rng_state(self, output_dir: str) -> None:
         """Every process calls this for a checkpoint that can be resumed."""
