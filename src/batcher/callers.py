@@ -20,6 +20,15 @@ def called_by_lightning() -> bool:
     return any(name in sys.modules for name in LIGHTNING) and any(calling_frames(*LIGHTNING))
 
 
+def is_sampled_by_torch(dataset: object) -> bool:
+    """Whether the caller's caller is a sampler of torch's that takes `dataset` for its rows."""
+    frame = sys._getframe(1).f_back
+    if frame is None or not module_of(frame).startswith("torch.utils.data"):
+        return False
+    sampler = frame.f_locals.get("self")
+    return any(getattr(sampler, name, None) is dataset for name in ("data_source", "dataset"))
+
+
 def calling_frames(*packages: str) -> Iterator[FrameType]:
     """The frames of the stack that run code of `packages`, innermost first."""
     frame: FrameType | None = sys._getframe(1)

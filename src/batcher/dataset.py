@@ -9,15 +9,14 @@ import builtins
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from functools import partial
 from typing import Any, cast
 
 from batcher import pickling
 from batcher.arguments import integer
-from batcher.callers import called_by_lightning, calling_module
-from batcher.epochs import Counter, Sampler, Tracker
-from batcher.errors import NOT_FOR_DATALOADER
+from batcher.callers import called_by_lightning, calling_module, is_sampled_by_torch
+from batcher.epochs import Counter, Tracker
 from batcher.iterator import DatasetIterator, iterate
+from batcher.like_dataloader import LikeDataLoader
 from batcher.loop import Loop, Stats
 from batcher.seeds import LARGEST_SEED, Seed
 from batcher.stages.base import Stage, known_length
@@ -30,7 +29,7 @@ from batcher.stages.subset import Shard, Skip, Take
 from batcher.stages.unbatch import Unbatch
 
 
-class Dataset:
+class Dataset(LikeDataLoader):
     """A recipe for a sequence of elements. Each method returns a new one.
 
     Stages chain in any order and mean what they mean in tf.data. Each loop over a shuffled
@@ -216,7 +215,9 @@ class Dataset:
         """
         from batcher.stages.torch import AsTorch
 
-        return self._of(AsTorch(self._stage, device), self)
+        tensors = self._of(AsTorch(self._stage, device), self)
+        tensors._tracker.shares_feed = self._stage.endless
+        return tensors
 
     def as_keras(self) -> Any:
         """What Keras 3's `fit`, `evaluate` and `predict` take: one loop for each Keras epoch.
@@ -225,7 +226,7 @@ class Dataset:
         """
         from batcher.keras import KerasDataset
 
-        return KerasDataset(self._stage, self._tracker)
+        return KerasDataset(self)
 
     def unbatch(self) -> Dataset:
         """Split each element along its first axis."""
@@ -336,19 +337,6 @@ class Dataset:
         """
         self._tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 
-    @property
-    def sampler(self) -> Sampler:
-        """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
-        if calling_module().endswith("fabric.utilities.data"):
-            from batcher import lightning
-
-            return Sampler(partial(lightning.set_epoch, self._stage, self._tracker))
-        return Sampler(self.set_epoch)
-
-    @property
-    def batch_sampler(self) -> None:
-        """None, as for a `DataLoader` over ready batches. Lightning asks for it."""
-
     def state_dict(self) -> dict[str, Any]:
         """Where the loop that was advanced last stands, as a small dict of plain JSON.
 
@@ -394,15 +382,9 @@ class Dataset:
 
     def __len__(self) -> int:
         """The elements in one whole loop."""
-        if calling_module().startswith("torch.utils.data") and not hasattr(self, "__getitem__"):
-            raise TypeError(NOT_FOR_DATALOADER)
+        if is_sampled_by_torch(self):
+            self._refuse_dataloader()
         return known_length(self._stage)
-
-    def __getitems__(self, rows: Any) -> Any:
-        """How a `DataLoader` asks for a batch."""
-        if not hasattr(self, "__getitem__"):
-            raise TypeError(NOT_FOR_DATALOADER)
-        return [self[row] for row in rows]
 
     def __bool__(self) -> bool:
         return True

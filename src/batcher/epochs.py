@@ -68,7 +68,8 @@ class Tracker:
     """The loops of one dataset. It holds no data, but for the last feed to a framework."""
 
     loops: tuple[Loop, ...] = ()  # those that are open, and the latest of those that are not
-    feed: Feed | None = None
+    own_feed: Feed | None = None
+    shares_feed = False  # whether its feed is its parent's, of which it only converts the elements
     loaded_counts: dict[str, int] | None = None  # those that came with `loaded`
 
     def __init__(self, counter: Counter, parent: Tracker | None = None) -> None:
@@ -81,6 +82,20 @@ class Tracker:
     def latest(self) -> Loop | None:
         """The loop that states and statistics describe."""
         return _advanced_last(self.loops)
+
+    @property
+    def feed_owner(self) -> Tracker:
+        return self.parent.feed_owner if self.shares_feed and self.parent else self
+
+    @property
+    def feed(self) -> Feed | None:
+        """The loop that was opened last for a framework."""
+        return self.feed_owner.own_feed
+
+    @property
+    def carries_on(self) -> bool:
+        """Whether the next feed continues the last, as it does on endless data."""
+        return self.feed is not None and self.feed.carries_on and not self.feed.is_at_end
 
     def _ancestors(self) -> Iterator[Tracker]:
         tracker = self.parent
@@ -148,7 +163,7 @@ class Tracker:
         self, position: Position | None, next_epoch: int, counts: dict[str, int] | None = None
     ) -> None:
         self.counter.set(next_epoch)
-        self.feed, self.loaded_counts = None, counts
+        self.feed_owner.own_feed, self.loaded_counts = None, counts
         self.loaded, self.loops, self.copied, self.ran_downstream = position, (), None, False
 
     def place(self) -> Place:
@@ -168,7 +183,7 @@ class Tracker:
         return Position() if loop.is_used_up else Position(loop.epoch, loop.used_mark)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "feed"}
+        own = {name: value for name, value in vars(self).items() if name != "own_feed"}
         return {**own, "loops": (), "copied": self._known_position()}
 
 

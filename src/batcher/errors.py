@@ -7,10 +7,3 @@ class OutOfRangeError(Exception):
 
 class DataError(ValueError):
     """A file's content is bad. The message names the file, the place and the cause."""
-
-
-NOT_FOR_DATALOADER = (
-    "a batcher dataset takes the place of a DataLoader, and cannot be the dataset of one; loop "
-    "over Batcher(data, batch_size).as_torch() itself. For transformers, use "
-    "batcher.huggingface.Trainer"
-)

@@ -20,53 +20,38 @@ from batcher.stages.base import Stage
 
 
 class FedLoop(Loop):
-    """A loop that stands after the last element that was used. It holds marks, and no data."""
+    """How far a feed has been used. It holds no data, so it may outlive the feed."""
 
+    used = 0
+    is_used_up = False
     may_be_look = False  # whether a user's own loop takes from it, and not a framework's steps
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.unused_marks: deque[Mark | None] = deque()
-        self._used = 0
-        self._used_mark: Mark | None = None
-        self._counts: dict[str, int] = {}
-
-    def use_one(self) -> None:
-        self._used, self._used_mark = self._used + 1, self.unused_marks.popleft()
-
-    def count_steps(self, done: int, **others: int) -> None:
-        """Have states hold `others`, and a count of steps that now stands at `done`."""
-        self._counts = {**others, "steps": done - self._used}
+    last_used: Mark | None = None
+    steps_before: int | None = None  # if states are to count steps: those before element 0
+    other_counts: dict[str, int] | None = None
 
     @property
     def is_look(self) -> bool:
         return self.may_be_look and super().is_look
 
     @property
-    def used(self) -> int:
-        return self._used
-
-    @property
     def used_mark(self) -> Mark | None:
-        return self._used_mark if self._used else self.start
-
-    @property
-    def is_used_up(self) -> bool:
-        return self.ended and not self.unused_marks
+        return self.last_used or self.start
 
     @property
     def counts(self) -> dict[str, int]:
-        return self._counts and {**self._counts, "steps": self._counts["steps"] + self._used}
+        if self.steps_before is None:
+            return {}
+        return {**(self.other_counts or {}), "steps": self.steps_before + self.used}
 
 
 class Feed:
     """The elements of `loop` by number, from the first unused one on. Any thread may read them."""
 
-    def __init__(self, stage: Stage, loop: FedLoop, next_epoch: int, skip: int) -> None:
+    def __init__(self, stage: Stage, loop: FedLoop, next_epoch: int, skip: int = 0) -> None:
         self.stage, self.loop, self.next_epoch = stage, loop, next_epoch
         self.carries_on = stage.endless  # whether the framework's next call continues this loop
         self._elements = iterate(stage, loop=loop, owned=True, skip=skip)
-        self._unused: deque[Any] = deque()
+        self._unused: deque[tuple[Any, Mark | None]] = deque()
         self._error: Exception | None = None
         self._lock, self._process = threading.RLock(), os.getpid()
 
@@ -78,13 +63,17 @@ class Feed:
     def position(self) -> Position:
         return Position(self.loop.epoch, self.loop.used_mark)
 
+    @property
+    def is_at_end(self) -> bool:
+        """Whether the last element has been used, which only reading ahead can show."""
+        return self.loop.ended and not self._unused
+
     def read_ahead(self, count: int) -> None:
         """Read until there have been `count` elements. An error waits until its turn comes."""
         with self._lock:
             while self.used + len(self._unused) < count and not self.loop.closed:
                 try:
-                    self._unused.append(next(self._elements))
-                    self.loop.unused_marks.append(self.loop.mark)
+                    self._unused.append((next(self._elements), self.loop.mark))
                 except StopIteration:
                     pass
                 except Exception as error:
@@ -105,21 +94,37 @@ class Feed:
             with self._lock:
                 if number < self.used or self.reach(number + 1) <= number:
                     return
-                element = self._unused[number - self.used]
+                element, _ = self._unused[number - self.used]
+            yield element
+
+    def used_at_once(self) -> Iterator[Any]:
+        """The unused elements, each of which is used as it is handed out."""
+        while self.reach(self.used + 1) > self.used:
+            element, _ = self._unused[0]
+            if not self.stage.endless:
+                self.read_ahead(self.used + 2)
+            self.use(self.used + 1)
             yield element
 
     def use(self, count: int) -> None:
         """Move to just after the first `count` elements, or after all that have been read."""
         with self._lock:
             while self.used < count and self._unused:
-                self._unused.popleft()
-                self.loop.use_one()
+                _, mark = self._unused.popleft()
+                self.loop.used, self.loop.last_used = self.used + 1, mark
+
+    def finish(self) -> None:
+        """If the last element has been used, let states stand at the start of the next loop."""
+        self.loop.is_used_up = self.is_at_end
 
     def serves(self, stage: Stage) -> bool:
         """Whether more elements of `stage` can come from this feed, in this process."""
-        return stage is self.stage and not self.loop.closed and self._process == os.getpid()
+        # Ctrl-C can drop an element between the loop and the queue.
+        is_whole = self.loop.elements == self.used + len(self._unused)
+        is_open = not self.loop.closed and self._process == os.getpid()
+        return stage is self.stage and is_whole and is_open
 
-    def pause(self) -> None:
+    def close_if_finite(self) -> None:
         """Release the threads and files, unless the next call will carry on."""
         if not self.stage.endless:
             self._elements.close()
@@ -127,16 +132,22 @@ class Feed:
 
 def open_feed(stage: Stage, tracker: Tracker, skip: int = 0) -> Feed:
     """The next loop, less `skip` elements. On endless data, the rest of the last feed."""
-    feed = tracker.feed
-    if feed is not None and feed.carries_on and not feed.loop.is_used_up:
-        if feed.serves(stage) and not skip:
-            tracker.return_to(feed.loop)
-            return feed
-        tracker.load(feed.position, tracker.counter.epoch)
+    if tracker.feed is not None and tracker.carries_on:
+        if tracker.feed.serves(stage) and not skip:
+            tracker.return_to(tracker.feed.loop)
+            return tracker.feed
+        tracker.load(tracker.feed.position, tracker.feed.next_epoch)
     loop = FedLoop()
     tracker.claim(loop, stage)
-    tracker.feed = Feed(stage, loop, tracker.counter.epoch, skip)
-    return tracker.feed
+    feed = tracker.feed_owner.own_feed = Feed(stage, loop, tracker.counter.epoch, skip)
+    return feed
+
+
+def preview_feed(stage: Stage, tracker: Tracker) -> Feed:
+    """The next loop, which is not claimed and which no state describes."""
+    loop = FedLoop()
+    tracker.preview_whole(loop)
+    return Feed(stage, loop, tracker.counter.epoch)
 
 
 def count_elements(stage: Stage, tracker: Tracker, at_most: int | None = None) -> int:

@@ -75,6 +75,6 @@ class Batcher(Dataset):
         elif buffer_size is not None:
             raise ValueError("buffer_size has no effect without shuffle=True")
         batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
-        part = Distribute(batches._stage, rank, world_size, assumed=world_size is _ONE_PROCESS)
+        part = Distribute(batches._stage, rank, world_size, is_default=world_size is _ONE_PROCESS)
         chain = self._of(part, batches).repeat(epochs)
         self._stage, self._tracker = chain._stage, chain._tracker

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from batcher._core import Progress
 from batcher.seeds import Seed
@@ -87,17 +88,12 @@ class Loop(Progress):
 
     # What a state describes. A plain loop's elements are used as soon as they are handed out.
 
-    @property
-    def used(self) -> int:
-        return self.elements
+    used: Any = property(attrgetter("elements"))
+    is_used_up: Any = property(attrgetter("ended"))
 
     @property
     def used_mark(self) -> Mark | None:
         return self.mark
-
-    @property
-    def is_used_up(self) -> bool:
-        return self.ended
 
     @property
     def counts(self) -> dict[str, int]:

@@ -9,7 +9,8 @@ loop    null between loops; otherwise the `epoch` it began at, its `span` of epo
         offset, and another such pair for each take, skip and shard that it came through
 next    the epoch of the following loop
 counts  only from under a framework: its own counts of steps or epochs, by name
-check   a hash of the other fields
+check   a hash of the fields above
+ranks   only in a checkpoint of Lightning's whose ranks differ: the whole state of each
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from typing import Any
 from batcher.arguments import describe
 from batcher.epochs import Place, Position, Tracker
 from batcher.loop import Mark
+from batcher.peers import state_of_this_rank
 from batcher.seeds import derive_key
 from batcher.stages.base import Stage
 from batcher.stages.fingerprint import fingerprint, unnested
@@ -48,6 +50,7 @@ def save_state(stage: Stage, tracker: Tracker, place: Place | None = None) -> di
 
 def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
     """Nothing changes until every check has passed."""
+    state = state_of_this_rank(state)
     _check_intact(state)
     _check_same_chain(stage, state)
     position, next_epoch = Position(), state["next"]

@@ -171,9 +171,10 @@ class Saving(keras.callbacks.Callback):
         self.epoch_ends.append(self.saved[-1][1])
 
 
+@pytest.mark.filterwarnings("ignore:Your input ran out")  # as Keras says of a last short group
 @pytest.mark.parametrize("group", [1, 3], ids="steps_per_execution={}".format)
 @pytest.mark.parametrize(
-    ("kind", "steps"), [*itertools.product(FINITE_KINDS, [None, 3]), ("endless", 3)]
+    ("kind", "steps"), [*itertools.product(FINITE_KINDS, [None, 3]), ("endless", 3), ("plain", 4)]
 )
 def test_fit_resumes_from_a_state_saved_in_any_hook(kind, steps, group, log, tmp_path):
     model = model_of(log, keras.Input((1,)), steps_per_execution=group)
@@ -182,6 +183,7 @@ def test_fit_resumes_from_a_state_saved_in_any_hook(kind, steps, group, log, tmp
     saving = Saving(loader, log)
     model.fit(loader.as_keras(), callbacks=[saving], **options)
     unbroken, numbers = log.take(), loader_of(kind, tmp_path)
+    steps = steps and -(-steps // group) * group
     if kind == "endless":
         assert unbroken == flat(plain_loops(numbers, 1, 9))
     else:
@@ -248,6 +250,29 @@ def test_a_generator_that_cannot_be_replayed_loses_nothing(model):
     data = Dataset.from_generator(lambda: source).batch(2).repeat().prefetch(3).as_keras()
     rows = [model.predict(data, steps=3, verbose=0).ravel().tolist() for _ in range(3)]
     assert flat(rows) == list(range(18))
+
+
+@pytest.mark.parametrize("epochs", [1, None])
+def test_a_call_inside_a_callback_leaves_the_epoch_and_its_state_whole(epochs, model, log):
+    loader, other, states = shuffled(epochs=epochs), model_of(Log(), keras.Input((1,))), []
+
+    def predict_and_save(*_, **__):
+        other.predict(loader.as_keras(), steps=2, verbose=0)
+        states.append(loader.state_dict()["loop"]["mark"])
+
+    callbacks = hooks(on_train_batch_end=predict_and_save)
+    model.fit(loader.as_keras(), steps_per_epoch=4, callbacks=callbacks, shuffle=False, verbose=0)
+    assert log.take() == labels_of(shuffled())[:16]
+    assert states == [[0, 4], [0, 8], [0, 12], [0, 16]]
+
+
+def test_a_subclass_keeps_its_own_loop(model, log):
+    class Doubling(Batcher):
+        def __iter__(self):
+            return ((x, 2 * y) for x, y in super().__iter__())
+
+    model.fit(Doubling(DATA, 4).as_keras(), epochs=2, verbose=0)
+    assert log.take() == (2 * LABELS).ravel().tolist() * 2
 
 
 def test_epochs_of_other_lengths_are_whole(model, log):
@@ -378,6 +403,8 @@ def test_what_cannot_be_right_is_reported():
         model.predict(shuffled(epochs=None).as_keras(), verbose=0)
     with pytest.raises(UserWarning, match="mask becomes sample_weight only"):
         model.evaluate(Batcher(LABELS, 4, pad_last=True).as_keras(), verbose=0)
+    with pytest.raises(UserWarning, match=r"starts at epoch 2.*load_state_dict"):
+        model.fit(shuffled().as_keras(), initial_epoch=2, epochs=3, verbose=0)
     with pytest.raises(ValueError, match="no batch"):
         model.predict(Batcher(LABELS, 100, drop_last=True).as_keras(), verbose=0)
 

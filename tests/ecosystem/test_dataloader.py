@@ -96,3 +96,12 @@ def test_workers_that_would_each_give_every_row_are_reported(loader, workers, wa
 def test_a_dataset_given_to_a_dataloader_says_what_to_do(dataset, options):
     with pytest.raises(TypeError, match=r"takes the place of a DataLoader.*as_torch"):
         next(iter(DataLoader(dataset, **options)))
+
+
+def test_a_dataset_may_still_be_the_sampler_of_a_dataloader():
+    for options in [{"batch_sampler": Batcher(range(4), 2)}, {"sampler": Dataset.range(4)}]:
+        loader = DataLoader([5, 6, 7, 8], **options)
+        assert (len(loader), rows_of(loader)) == (
+            2 if "batch_sampler" in options else 4,
+            [5, 6, 7, 8],
+        )

@@ -101,10 +101,13 @@ def accelerate_run(kind, folder, *, resume=None, skips=False):
     loader, saved = prepare(accelerator, token_loader(kind, folder)), []
     length = 6 if kind == "endless" else len(expected_steps(kind, folder, 1))
     first_epoch, done = divmod(resume or 0, length)
+    if resume and not done and not skips and kind != "endless":
+        first_epoch, done = first_epoch - 1, length  # The epoch that was saved in has no rest.
     if resume:
         accelerator.load_state(folder / f"{kind} {resume}")
     for epoch in range(first_epoch, 2):
-        batches = accelerator.skip_first_batches(loader, done) if skips and done else loader
+        skips = skips and epoch == first_epoch
+        batches = accelerator.skip_first_batches(loader, done) if skips else loader
         for step, batch in enumerate(batches, start=done + 1):
             with accelerator.accumulate(wrapped):
                 accelerator.backward(wrapped(**batch).loss)
@@ -265,8 +268,11 @@ def check_sharing_between_two_processes():
             prepare(accelerator, loader)
     with pytest.warns(UserWarning, match="would hang"):
         prepare(accelerator, Dataset.range(3).shard(2, rank).batch(1))
-    with pytest.warns(UserWarning, match=r"world_size.*huggingface\.prepare"):
-        list(accelerator.prepare(Batcher(range(8), 2)))
+    with pytest.warns(UserWarning, match="own shard or seed"):
+        prepare(accelerator, Dataset.range(4).shard(2, rank).batch(1))
+    for undivided in (Batcher(range(8), 2), Dataset.range(8).batch(2)):
+        with pytest.warns(UserWarning, match=r"every row.*huggingface\.prepare"):
+            list(accelerator.prepare(undivided))
 
 
 @pytest.mark.parametrize("kind", ["plain", "endless"])
@@ -363,11 +369,51 @@ def test_skipping_agrees_with_a_loaded_state():
         assert plain_loops(skip_first_batches(resumed(2), 1), 1) == [[4, 5]]
 
 
+def test_a_state_from_after_a_loop_goes_with_either_count_of_epochs():
+    for skip, expected in [(3, []), (0, [[0, 1], [2, 3], [4, 5]])]:
+        first, second = (prepare(new_accelerator(), Batcher(range(6), 2)) for _ in range(2))
+        list(first)
+        second.load_state_dict(first.state_dict())
+        assert plain_loops(skip_first_batches(second, skip), 1) == expected
+        assert len(list(second)) == 3
+
+
+def test_gather_for_metrics_cuts_nothing_but_padding():
+    accelerator = new_accelerator()
+    loader = prepare(accelerator, Batcher(np.ones((5, 4)), 2))
+    assert sum(len(accelerator.gather_for_metrics(batch.ravel())) for batch in loader) == 20
+
+
+def test_a_trainer_goes_on_for_longer_and_may_evaluate_its_training_data(tmp_path):
+    saving = {"save_strategy": "steps", "save_steps": 3}
+    new_trainer(tmp_path, token_loader("filtered", tmp_path), max_steps=3, **saving).train()
+    loader = token_loader("filtered", tmp_path)
+    resumed = new_trainer(tmp_path, loader, loader, max_steps=13, eval_on_start=True)
+    resumed.train(resume_from_checkpoint=True)
+    assert resumed.model.trained == expected_steps("filtered", tmp_path, 2)[3:13]
+
+
+def test_a_trainer_that_has_lost_count_of_its_epochs_is_reported(tmp_path):
+    class EndingEarly(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_epoch_stop = state.global_step == 2
+
+    options = {"num_train_epochs": 2, "save_strategy": "steps", "save_steps": 4}
+    first = new_trainer(tmp_path, token_loader("plain", tmp_path), **options)
+    first.add_callback(EndingEarly())
+    first.train()
+    with pytest.warns(UserWarning, match="end no epoch early"):
+        second = new_trainer(tmp_path, token_loader("plain", tmp_path), **options)
+        second.train(str(tmp_path / "checkpoint-4"))
+
+
 def test_skipping_makes_no_skipped_batch():
-    loader = prepare(new_accelerator(), Batcher(range(10**12), 10).map(np.negative))
+    made = []
+    noted = Batcher(range(10**12), 10).map(lambda batch: made.append(batch[0]) or batch)
+    loader = prepare(new_accelerator(), noted)
     rest = skip_first_batches(loader, 10**5)
-    assert (len(rest), next(iter(rest))[0]) == (10**11 - 10**5, -(10**6))
-    assert loader._tracker.latest.elements == 2
+    assert (len(rest), next(iter(rest))[0]) == (10**11 - 10**5, 10**6)
+    assert made == [10**6, 10**6 + 10]
 
 
 def test_the_module_stays_out_of_a_star_import():

@@ -1,6 +1,7 @@
 """The rule of `matrix.py` under Lightning. Run as a script, this file is one of two ranks."""
 
 import copy
+import gc
 import itertools
 import json
 import logging
@@ -10,6 +11,7 @@ import runpy
 import sys
 import threading
 import warnings
+import weakref
 from pathlib import Path
 
 import lightning
@@ -74,7 +76,7 @@ class EstimatingSteps(Noting):
 
 
 class SavingEverywhere(lightning.Callback):
-    """Saves wherever ModelCheckpoint can, and notes how many steps each checkpoint has."""
+    """Saves in every hook between steps, and notes how many steps each checkpoint has."""
 
     def __init__(self, folder):
         self.folder, self.saved = folder, []
@@ -83,6 +85,9 @@ class SavingEverywhere(lightning.Callback):
         path = self.folder / f"{len(self.saved)} {hook}.ckpt"
         trainer.save_checkpoint(path)
         self.saved.append((path, len(module.trained)))
+
+    def on_train_epoch_start(self, trainer, module):
+        self.save(trainer, module, "start")
 
     def on_train_batch_end(self, trainer, module, *_):
         self.save(trainer, module, "step")
@@ -217,6 +222,91 @@ def test_a_run_that_is_stopped_again_and_again(kind, tmp_path):
     assert trained == unbroken
 
 
+@pytest.mark.parametrize("limit", ["short epochs", "short epochs and steps"])
+@pytest.mark.parametrize("kind", ["plain", "endless", "filtered"])
+@pytest.mark.parametrize("hook", ["step", "validation", "epoch", "start"])
+def test_a_run_that_is_resumed_twice(hook, kind, limit, tmp_path):
+    def run(name, resume=None):
+        saver = SavingEverywhere(tmp_path / name)
+        loaders = loader_of(kind, tmp_path), loader_of("plain", tmp_path)
+        options = {"max_epochs": 3} | LIMITS[limit]
+        return fit(*loaders, resume=resume, callbacks=[saver], **options).trained, saver.saved
+
+    unbroken, saved = run("first")
+    first = next(path for path, steps in saved if steps == 3 and hook in path.name)
+    for path, steps in run("second", first)[1]:
+        assert run("third", path)[0] == unbroken[3 + steps :], path.name
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, 20])
+def test_another_batch_size_gives_the_rest_of_the_epoch(batch_size, tmp_path):
+    saver = SavingEverywhere(tmp_path)
+    fit(Batcher(range(20), 2), callbacks=[saver], max_epochs=1)
+    path = next(path for path, steps in saver.saved if steps == 3)
+    run = fit(Batcher(range(20), batch_size), Batcher([1], 1), resume=path, max_epochs=2)
+    assert (flat(run.trained), len(run.evaluations)) == ([*range(6, 20), *range(20)], 2)
+    with pytest.warns(UserWarning, match="may miss rows"):
+        fit(Batcher(range(20), 2), resume=path, max_epochs=2, limit_train_batches=5)
+
+
+def test_accumulated_groups_are_those_of_an_unbroken_run(tmp_path):
+    class NotingSteps(Noting):
+        def training_step(self, batch):
+            return super().training_step(np.array([self.global_step, self.current_epoch, *batch]))
+
+    saver, options = SavingEverywhere(tmp_path), {"accumulate_grad_batches": 3, "max_epochs": 3}
+    run = fit(loader_of("filtered", tmp_path), module=NotingSteps, callbacks=[saver], **options)
+    for path, steps in saver.saved:
+        if steps % 4 in (0, 3):
+            resumed = fit(
+                loader_of("filtered", tmp_path), module=NotingSteps, resume=path, **options
+            )
+            assert resumed.trained == run.trained[steps:], path.name
+
+
+def test_a_subclass_with_its_own_loop_resumes_as_a_plain_loop_does(tmp_path):
+    class Doubling(Batcher):
+        def __iter__(self):
+            return (2 * batch for batch in super().__iter__())
+
+    saver = SavingEverywhere(tmp_path)
+    fit(Doubling(range(6), 2), callbacks=[saver], max_epochs=1)
+    resumed = fit(Doubling(range(6), 2), resume=saver.saved[1][0], max_epochs=1)
+    assert resumed.trained == [[4, 6], [8, 10]]
+
+
+def test_a_module_whose_method_is_mapped_is_freed():
+    class Augmenting(Noting):
+        def train_dataloader(self):
+            return Batcher(range(8), 2, epochs=None).map(self.augment).prefetch(2)
+
+        def augment(self, batch):
+            return batch
+
+    module = weakref.ref(fit(None, module=Augmenting, max_steps=2))
+    gc.collect()
+    assert module() is None
+
+
+def test_a_trainer_can_be_pickled_after_a_fit():
+    trainer = trainer_of(max_steps=1)
+    trainer.fit(Noting(), Batcher(range(8), 2))
+    assert pickle.loads(pickle.dumps(trainer)).global_step == 1
+
+
+def test_endless_data_that_also_validates_is_not_taken_from_training(tmp_path):
+    loader = loader_of("endless", tmp_path)
+    options = {"max_steps": 9, "val_check_interval": 2, "limit_val_batches": 2}
+    run = fit(loader.as_torch(), loader.as_torch(), **options)
+    assert run.trained == plain_loops(loader_of("endless", tmp_path), 1, 9)
+    assert list(map(len, run.evaluations)) == [2] * 4
+
+
+def test_overfitting_on_shuffled_batches_is_reported(tmp_path):
+    with pytest.warns(UserWarning, match="overfit_batches cannot"):
+        fit(loader_of("plain", tmp_path), overfit_batches=1, max_epochs=1)
+
+
 class Failing(Noting):
     def training_step(self, batch):
         if self.global_step == self.fails_at:
@@ -269,7 +359,7 @@ def test_other_data_may_follow_a_checkpoint_from_the_end_of_an_epoch(tmp_path):
     fit(Batcher(range(4), 2), callbacks=[saver], max_epochs=1)
     assert fit(Batcher(range(3), 3), resume=saver.saved[-1][0], max_epochs=2).trained == [[0, 1, 2]]
     with pytest.raises(ValueError, match="another chain"):
-        fit(Batcher(range(3), 3), resume=saver.saved[0][0], max_epochs=2)
+        fit(Batcher(range(3), 3), resume=saver.saved[1][0], max_epochs=2)
 
 
 @pytest.mark.parametrize("kind", ["plain", "several epochs"])
@@ -278,7 +368,7 @@ def test_checkpoints_whose_states_have_no_counts_resume(kind, tmp_path):
     saver = SavingEverywhere(tmp_path)
     unbroken = fit(loader_of(kind, tmp_path), callbacks=[saver], max_epochs=2).trained
     length = len(loader_of(kind, tmp_path))
-    for path, steps in saver.saved:
+    for path, steps in [each for each in saver.saved if "start" not in each[0].name]:
         loader, (epoch, step) = loader_of(kind, tmp_path), divmod(steps - 1, length)
         loader.set_epoch(epoch)
         list(itertools.islice(loader, step + 1))
@@ -364,13 +454,13 @@ def test_evaluation_sees_every_row_of_each_loader_once(method, tmp_path):
 
 
 def test_each_call_on_endless_data_carries_on(tmp_path):
-    loader, module = loader_of("endless", tmp_path).as_torch(), Noting()
+    loader, module = loader_of("endless", tmp_path), Noting()
     limits = dict.fromkeys(["limit_val_batches", "limit_test_batches", "limit_predict_batches"], 2)
     for _ in range(2):
-        trainer_of(max_steps=3).fit(module, loader)
+        trainer_of(max_steps=3).fit(module, loader.as_torch())
         module.evaluations.append(module.trained[-3:])
         trainer_of(**limits).validate(module, loader, verbose=False)
-        trainer_of(**limits).test(module, loader, verbose=False)
+        trainer_of(**limits).test(module, loader.as_torch(), verbose=False)
         trainer_of(**limits).predict(module, loader)
     assert flat(module.evaluations) == plain_loops(loader_of("endless", tmp_path), 1, 18)
 
@@ -429,6 +519,11 @@ def keep_the_rule_as_a_rank(folder):
         for method in ("validate", "test", "predict"):
             getattr(trainer_of(**ddp), method)(run, validation())
         results[kind] = {"trained": run.trained, "evaluations": run.evaluations}
+    for own in (
+        lambda: Batcher(Dataset.range(20).shard(2, ranks["rank"]), 3),
+        lambda: Batcher(range(ranks["rank"], 20, 2), 3, shuffle=True, world_size=1),
+    ):
+        assert_resumes_everywhere(own, folder, max_epochs=2, **ddp)
     for undivided in (Batcher(range(4), 2), Dataset.range(4).batch(2)):
         with pytest.warns(UserWarning, match="every row.*world_size"):
             fit(undivided, max_steps=1, **ddp)

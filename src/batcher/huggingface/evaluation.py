@@ -13,10 +13,11 @@ from accelerate.utils import gather_object, recursively_apply
 
 from batcher.dataset import Dataset
 from batcher.huggingface.gathering import gather_rows, total
-from batcher.huggingface.loader import ActiveLoop, Phase, real_rows
+from batcher.huggingface.loader import ActiveLoop, Phase
 from batcher.huggingface.sharing import as_tensors, share_of
 from batcher.iterator import iterate
 from batcher.stages.base import Stage, known_length
+from batcher.structure import flatten
 
 
 class EvaluationLoader:
@@ -33,10 +34,9 @@ class EvaluationLoader:
         return known_length(self.stage)
 
     def __iter__(self) -> Iterator[Any]:
-        stage, tracker = self.stage, self.tracker
-        batches = _unpadded(
-            iterate(stage, lambda loop: tracker.claim(loop, stage), owned=True), stage
-        )
+        # Evaluation claims no epoch, so it leaves a dataset that is also trained on as it was.
+        elements = iterate(self.stage, self.tracker.preview_whole, owned=True)
+        batches = _unpadded(elements, self.stage)
         batch, self.all_rows = None, 0
         upcoming, rows = next(batches, (None, 0))
         all_rows = total(rows, self.device)
@@ -64,10 +64,17 @@ class EvaluationLoader:
 def _unpadded(elements: Iterator[Any], stage: Stage) -> Iterator[tuple[Any, int]]:
     """Each batch that has real rows, cut to those, and their number."""
     for element in elements:
-        batch, rows = element[0] if stage.masks else element, real_rows(element, stage)
+        batch, rows = element[0] if stage.masks else element, _real_rows(element, stage)
         check_named(batch)
         if rows:
             yield ({key: batch[key][:rows] for key in batch} if stage.masks else batch), rows
+
+
+def _real_rows(element: Any, stage: Stage) -> int:
+    if stage.masks:
+        return int(element[1].sum())
+    columns = flatten(element)[1]
+    return next((len(each) for each in columns if getattr(each, "shape", ())), 1)
 
 
 def _no_rows(tensor: Any) -> Any:

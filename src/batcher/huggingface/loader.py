@@ -16,19 +16,20 @@ from functools import cached_property
 from typing import Any
 
 from accelerate.state import GradientState
-from accelerate.utils import gather
+from accelerate.utils import gather, gather_object
 
 from batcher.arguments import describe, integer
 from batcher.dataset import Dataset
 from batcher.epochs import Position, Tracker
-from batcher.feed import open_feed
+from batcher.feed import Feed, open_feed, preview_feed
 from batcher.huggingface.gathering import gather_rows, total
 from batcher.huggingface.sharing import share_of
 from batcher.huggingface.skipping import SkippableLoader
 from batcher.seeds import LARGEST_SEED
 from batcher.stages.base import Stage, known_length
+from batcher.stages.fingerprint import fingerprint
+from batcher.stages.subset import Take
 from batcher.state import load_state, save_state
-from batcher.structure import flatten
 
 
 def prepare(accelerator: Any, loader: Dataset) -> PreparedLoader:
@@ -56,6 +57,7 @@ def prepare(accelerator: Any, loader: Dataset) -> PreparedLoader:
     prepared = PreparedLoader(stage, loader._tracker, accelerator.device)
     accelerator.register_for_checkpointing(prepared)
     if accelerator.num_processes > 1:
+        _warn_if_states_differ(stage)
         accelerator.gather = _gather
     return prepared
 
@@ -71,7 +73,8 @@ class ActiveLoop:
     """What `GradientState` knows of a loop."""
 
     def __init__(self, device: Any) -> None:
-        self.phase, self.device, self.real_rows = Phase.BEFORE_LAST, device, 0
+        self.phase, self.device = Phase.BEFORE_LAST, device
+        self.unpadded_rows: int | None = None  # of the last batch, if it has a mask
 
     @property
     def end_of_dataloader(self) -> bool:
@@ -79,8 +82,8 @@ class ActiveLoop:
 
     @cached_property
     def remainder(self) -> int:
-        """The real rows of the last global batch. Every process asks for it when it gathers."""
-        return total(self.real_rows, self.device)
+        """The rows that `gather_for_metrics` keeps, or 0 for all. Every process asks for it."""
+        return 0 if self.unpadded_rows is None else total(self.unpadded_rows, self.device)
 
     @contextmanager
     def listed(self) -> Iterator[ActiveLoop]:
@@ -102,47 +105,51 @@ class PreparedLoader(SkippableLoader):
     def __len__(self) -> int:
         return known_length(self._stage)
 
-    def batches(self, skip: int = 0) -> Iterator[Any]:
-        """The next loop, less `skip` batches. A loaded position stands for those."""
-        stage, tracker = self._stage, self._tracker
-        done = skip
-        if tracker.loaded is not None:
-            position, next_epoch, counts = tracker.place()
-            if position.epoch is not None:
-                done = counts.get("steps", skip)
-                if skip not in (0, done) and not stage.endless:
-                    warnings.warn(
-                        f"{skip} batches were to be skipped, but the loaded state is {done} into "
-                        "its loop; the loop goes on from the state, which needs no skipping",
-                        stacklevel=2,
-                    )
-                skip = 0
-            elif skip and skip == counts.get("steps"):  # the whole of a loop that has ended
-                tracker.load(Position(), next_epoch)
-                return
-        feed = open_feed(stage, tracker, skip)
-        feed.loop.count_steps(done)
-        feed.loop.may_be_look = not stage.endless
+    def batches(self, skip: int | None = None) -> Iterator[Any]:
+        yield from self.batches_of(self.open(skip))
+
+    def batches_of(self, feed: Feed) -> Iterator[Any]:
         try:
             with ActiveLoop(self._device).listed() as active:
-                for batch in feed.elements(feed.used):
-                    if not stage.endless:
-                        feed.read_ahead(feed.used + 2)
-                    feed.use(feed.used + 1)
-                    if feed.loop.is_used_up:
-                        active.phase, active.real_rows = Phase.AT_LAST, real_rows(batch, stage)
+                for batch in feed.used_at_once():
+                    if feed.is_at_end:
+                        active.phase = Phase.AT_LAST
+                        active.unpadded_rows = int(batch[1].sum()) if self._stage.masks else None
                     yield batch
+            feed.finish()
         finally:
-            feed.pause()
+            feed.close_if_finite()
+
+    def open(self, skip: int | None) -> Feed:
+        """The next loop, less `skip` batches. A loaded position stands for those."""
+        stage, tracker = self._stage, self._tracker
+        saved_steps = tracker.place().counts.get("steps") if tracker.loaded else None
+        if tracker.loaded and tracker.loaded.epoch is not None:
+            feed, done = open_feed(stage, tracker), saved_steps or skip or 0
+            if skip == 0 and not feed.reach(1):  # The caller counts that loop as done.
+                return self.open(skip)
+            if skip and skip != done and not stage.endless:
+                warnings.warn(
+                    f"{skip} batches were to be skipped, but the loaded state is {done} into "
+                    "its loop; the loop goes on from the state, which needs no skipping",
+                    stacklevel=2,
+                )
+        elif skip and skip == saved_steps:  # The loop that is to be skipped has ended already.
+            tracker.load(Position(), tracker.counter.epoch)
+            return preview_feed(Take(stage, 0), tracker)
+        else:
+            feed, done = open_feed(stage, tracker, skip or 0), skip or 0
+        feed.loop.steps_before, feed.loop.may_be_look = done - feed.used, not stage.endless
+        return feed
 
     def set_epoch(self, epoch: int) -> None:
         """As `Dataset.set_epoch`, but endless data carries on."""
         tracker = self._tracker
-        if not (self._stage.endless and (tracker.feed or tracker.loaded)):
+        if not (tracker.carries_on or (self._stage.endless and tracker.loaded)):
             tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch handed out. After a loop's last, the next loop's start."""
+        """As `Dataset.state_dict`."""
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -153,11 +160,14 @@ class PreparedLoader(SkippableLoader):
         return f"<PreparedLoader {'.'.join(map(repr, self._stage.chain()))}>"
 
 
-def real_rows(batch: Any, stage: Stage) -> int:
-    """The rows of `batch` that are not padding. 0 if it has no column with rows."""
-    if stage.masks:
-        return int(batch[1].sum())
-    return next((len(leaf) for leaf in flatten(batch)[1] if getattr(leaf, "shape", ())), 0)
+def _warn_if_states_differ(stage: Stage) -> None:
+    own = fingerprint(stage), [seed.value for seed in stage.seeds]
+    if any(each != own for each in gather_object([own])):
+        warnings.warn(
+            "each process has its own shard or seed, but save_state keeps the position of the "
+            "first alone; leave out shard() and give a seed, or save state_dict() in each process",
+            stacklevel=3,
+        )
 
 
 def _gather(tensor: Any) -> Any:

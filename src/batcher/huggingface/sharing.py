@@ -104,7 +104,7 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     whole = type(batch)(batch.parent, size, *options)  # type: ignore[call-arg]
     assert isinstance(whole, Batch)
     part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
-    return _again([each for each in chain[at + 1 :] if not isinstance(each, Distribute)], part)
+    return _rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
 
 
 def _pass_batches_on(stages: list[Stage]) -> bool:
@@ -113,8 +113,7 @@ def _pass_batches_on(stages: list[Stage]) -> bool:
     return not chooses and stages[-1].span == stages[0].span
 
 
-def _again(stages: list[Stage], parent: Stage) -> Stage:
-    """`stages` made again, after `parent`."""
+def _rebuilt_on(parent: Stage, stages: list[Stage]) -> Stage:
     for each in stages:
         parent = type(each)(parent, *each.arguments)
     return parent

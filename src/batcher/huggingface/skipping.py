@@ -23,7 +23,7 @@ class SkippableLoader(ABC):
     prefetch_factor = None
 
     @abstractmethod
-    def batches(self, skip: int = 0) -> Iterator[Any]:
+    def batches(self, skip: int | None = None) -> Iterator[Any]:
         """The next loop, less `skip` batches."""
 
     @abstractmethod

@@ -45,7 +45,7 @@ class TrainingLoader(SkippableLoader):
                 "or neither that nor pad_last"
             )
         self.prepared = PreparedLoader(stage, dataset._tracker, trainer.accelerator.device)
-        self.for_model = for_model
+        self.tracker, self.for_model = dataset._tracker, for_model
         # A stream that outlasts the run needs no length, and may have no end.
         needed = trainer.args.max_steps * trainer.args.gradient_accumulation_steps
         at_most = needed + 1 if needed > 0 else None
@@ -67,19 +67,26 @@ class TrainingLoader(SkippableLoader):
         return self.length
 
     def set_epoch(self, epoch: int) -> None:
+        loaded = self.tracker.place() if self.tracker.loaded else None
         self.prepared.set_epoch(epoch * self.stage.span)
+        is_dropped = loaded is not None and self.tracker.loaded is None
+        if loaded and is_dropped and loaded.counts.get("steps") != self.length:
+            warnings.warn(
+                f"from its steps, the Trainer takes this for epoch {epoch}, which is not that of "
+                "the loaded state, so rows may be doubled or lost; end no epoch early, or call "
+                "repeat() and set max_steps",
+                stacklevel=2,
+            )
 
-    def batches(self, skip: int = 0) -> Iterator[Any]:
-        tracker, steps = self.prepared._tracker, skip
-        for batch in self.prepared.batches(skip):
-            assert tracker.feed is not None
-            steps = tracker.feed.loop.counts["steps"]
-            if steps == self.length and not tracker.feed.loop.is_used_up:
+    def batches(self, skip: int | None = None) -> Iterator[Any]:
+        feed = self.prepared.open(skip)
+        for batch in self.prepared.batches_of(feed):
+            if feed.loop.counts["steps"] == self.length and not feed.is_at_end:
                 raise self._other_length("more")
             check_named(batch)
             yield self.for_model(batch)
-        if self.length is not None and steps < self.length:
-            raise self._other_length(f"only {steps}")
+        if self.length is not None and feed.loop.counts["steps"] < self.length:
+            raise self._other_length(f"only {feed.loop.counts['steps']}")
 
     def _other_length(self, found: str) -> ValueError:
         return ValueError(
@@ -161,7 +168,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         """Every process calls this for a checkpoint that can be resumed."""
         super()._save_rng_state(output_dir)
         if (loader := self._training_loader) is not None:
-            saved = {"state": loader.prepared.state_dict(), "epoch": self._epoch_shape(loader)}
+            saved = {"state": loader.prepared.state_dict(), "epoch_size": self._epoch_size(loader)}
             path = Path(output_dir, STATE_FILE.format(rank=self.args.process_index))
             path.write_text(json.dumps(saved), "utf-8")
 
@@ -177,20 +184,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             )
             return
         saved = json.loads(path.read_text("utf-8"))
-        if (
-            loader.stage.endless
-            or loader.length is None
-            or saved["epoch"] == self._epoch_shape(loader)
-        ):
+        # With no length, a run is one epoch, and the state alone says where it stands.
+        is_one_epoch = None in (loader.length, saved["epoch_size"]["batches"])
+        if is_one_epoch or saved["epoch_size"] == self._epoch_size(loader):
             loader.prepared.load_state_dict(saved["state"])
             return
         raise ValueError(
-            f"{checkpoint.name} was saved with {saved['epoch']}, but this run has "
-            f"{self._epoch_shape(loader)}, and a Trainer finds its place from its steps; resume "
+            f"{checkpoint.name} was saved with {saved['epoch_size']}, but this run has "
+            f"{self._epoch_size(loader)}, and a Trainer finds its place from its steps; resume "
             "with the same data, batch size and processes, or set ignore_data_skip=True"
         )
 
-    def _epoch_shape(self, loader: TrainingLoader) -> dict[str, Any]:
+    def _epoch_size(self, loader: TrainingLoader) -> dict[str, Any]:
         return {"batches": loader.length, "accumulated": self.args.gradient_accumulation_steps}
 
     def get_total_train_batch_size(self, args: Any) -> int:
@@ -227,7 +232,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self.args, self._evaluation_loader = copy(args), dataloader
         # The base class weights a loss by this batch size, which `prediction_step` does instead.
         self.args.per_device_eval_batch_size = 1
-        self.args.average_tokens_across_devices = False  # which would count a spare step's
+        self.args.average_tokens_across_devices = False  # It would count a spare step's tokens.
         self.gather_function = partial(
             dataloader.gather, use_gather_object=args.eval_use_gather_object
         )

@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum, auto
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
@@ -29,7 +29,7 @@ from keras.src.trainers.epoch_iterator import EpochIterator
 
 from batcher.callers import calling_frames
 from batcher.epochs import Tracker
-from batcher.feed import Feed, open_feed
+from batcher.feed import Feed, open_feed, preview_feed
 from batcher.iterator import iterate
 from batcher.keras.batches import for_backend, for_keras, has_targets, split_mask
 from batcher.stages.base import Stage
@@ -41,85 +41,126 @@ NUMBERS_LAST_STEP = tuple(map(int, keras.version().split(".")[:2])) >= (3, 11)
 class Phase(Enum):
     """Where a call stands. Each comment names the event that leaves the phase."""
 
-    BUILDING = auto()  # batches are looks, which claim nothing. An epoch with callbacks: to RUNNING
-    RUNNING = auto()  # a batch is used when its step has ended. The epoch's end: to RESTING
-    RESTING = auto()  # as BUILDING, but an endless loop stays open. The next epoch: to RUNNING
+    BUILDING = auto()  # Batches are looks, which claim nothing. The first epoch: to RUNNING
+    RUNNING = auto()  # A batch is used when its step has ended. The epoch's end: to RESTING
+    RESTING = auto()  # An endless loop waits, whatever set_epoch says. The next epoch: to RUNNING
+
+
+class Caller(NamedTuple):
+    """A method of a model that is on the stack."""
+
+    method: str
+    callbacks: Any = None  # once it has made them
+    epoch: int = 0
+    adapter: Any = None
 
 
 def take_over_call(dataset: Any, stage: Stage, tracker: Tracker) -> None:
     """Serve the call of Keras that is asking about `dataset`, if there is one."""
     for frame in calling_frames(EpochIterator.__module__):
-        steps: Any = frame.f_locals.get("self")
-        adapter: Any = getattr(steps, "data_adapter", None)
+        epoch_iterator: Any = frame.f_locals.get("self")
+        adapter: Any = getattr(epoch_iterator, "data_adapter", None)
         if type(adapter) is PyDatasetAdapter and adapter.py_dataset is dataset:
-            steps.data_adapter = call = Call(adapter, weakref.proxy(steps), stage, tracker)
-            steps._enumerate_iterator = call.epoch
+            call = Call(adapter, weakref.proxy(epoch_iterator), stage, tracker)
+            epoch_iterator.data_adapter, epoch_iterator._enumerate_iterator = call, call.epoch
 
 
 class Call(PyDatasetAdapter):  # type: ignore[misc]
-    def __init__(self, adapter: Any, steps: Any, stage: Stage, tracker: Tracker) -> None:
+    def __init__(self, adapter: Any, epoch_iterator: Any, stage: Stage, tracker: Tracker) -> None:
         super().__init__(adapter.py_dataset, adapter.class_weight)
-        self.steps, self.stage, self.tracker = steps, stage, tracker
+        self.epoch_iterator, self.stage, self.tracker = epoch_iterator, stage, tracker
         self.phase = Phase.BUILDING
         self.feed: Feed | None = None
         self.first_batch = 0  # of this epoch, in the feed
 
     def epoch(self) -> Iterator[tuple[Any, ...]]:
         """Each group of `steps_per_execution` steps, with the iterator that has its batches."""
-        method, callbacks = _calling_method()
+        caller, *outer_callers = _callers() or [Caller("fit")]
         # On JAX, predict builds the model itself, before it has made its callbacks.
-        if method.endswith("symbolic_build") or (method == "predict" and callbacks is None):
+        if caller.method.endswith("symbolic_build") or caller[:2] == ("predict", None):
             yield self._numbered(0, self._backend_iterator())
             return
-        feed, limit = self._open(method)
-        first, group = feed.used, self.steps.steps_per_execution
-        self.phase, self.feed, self.first_batch = Phase.RUNNING, feed, first
+        interrupted = self._feed_in_use(outer_callers)
+        if interrupted is not None and self.stage.endless:
+            feed, limit = (
+                preview_feed(self.stage, self.tracker),
+                self.epoch_iterator.steps_per_epoch,
+            )
+        else:
+            feed, limit = self._open(caller)
+        self.phase, self.feed, self.first_batch = Phase.RUNNING, feed, feed.used
+        try:
+            yield from self._steps(feed, limit, caller)
+        finally:
+            feed.close_if_finite()
+            if interrupted is not None:
+                self.tracker.return_to(interrupted.loop)
+            if self.feed is feed:
+                self.phase = Phase.RESTING
+
+    def _steps(self, feed: Feed, limit: int | None, caller: Caller) -> Iterator[tuple[Any, ...]]:
+        first, group = feed.used, self.epoch_iterator.steps_per_execution
         batches = self._backend_iterator()
 
         def use_group_of(step: int) -> None:
             feed.use(first + (step // group + 1) * group)
+            feed.finish()
 
-        try:
-            with _after_each_step(method, callbacks, use_group_of):
-                for step in count(0, group) if limit is None else range(0, limit, group):
-                    if feed.reach(first + step + group) <= first + step:
-                        if limit is not None:
-                            self.steps._interrupted_warning()
-                        break
-                    if not self.stage.endless:  # so that a state after the last step shows the end
-                        feed.read_ahead(first + step + group + 1)
-                    yield self._numbered(step, batches)
-                    use_group_of(step)
-        finally:
-            feed.pause()
-            if self.feed is feed:
-                self.phase = Phase.RESTING
+        with _after_each_step(caller, use_group_of):
+            for step in range(0, limit, group) if limit else count(0, group):
+                if feed.reach(first + step + group) <= first + step:
+                    if limit:
+                        self.epoch_iterator._interrupted_warning()
+                    return
+                if not self.stage.endless:  # A state after the last step is to show the end.
+                    feed.read_ahead(first + step + group + 1)
+                yield self._numbered(step, batches)
+                use_group_of(step)
 
-    def _open(self, method: str) -> tuple[Feed, int | None]:
+    def _feed_in_use(self, callers: list[Caller]) -> Feed | None:
+        """The feed of this dataset that an outer call is in the middle of."""
+        for call in (each.adapter for each in callers if isinstance(each.adapter, Call)):
+            if call.phase is Phase.RUNNING and call.tracker is self.tracker:
+                return call.feed
+        return None
+
+    def _open(self, caller: Caller) -> tuple[Feed, int | None]:
         """The loop of this epoch, and the most steps to take of it."""
-        stage, tracker, limit = self.stage, self.tracker, self.steps.steps_per_epoch
-        if stage.endless and self.feed is not None:
-            self.feed.carries_on = True  # even if a callback has called set_epoch
-        elif stage.endless and not limit and method != "fit":
-            warnings.warn(
-                f"this dataset is endless, so {method} will not end; pass steps", stacklevel=2
-            )
-        was_loaded = tracker.loaded is not None
-        saved = tracker.place().counts if was_loaded else {}
-        done = saved.get("steps", 0) if limit and saved.get("steps_per_epoch") == limit else 0
+        stage, tracker, limit = self.stage, self.tracker, self.epoch_iterator.steps_per_epoch
+        if self.phase is Phase.BUILDING:
+            self._check_call(caller)
+        elif self.feed is not None:
+            self.feed.carries_on = stage.endless
+        is_resumed = tracker.loaded is not None and tracker.loaded.epoch is not None
+        counts = tracker.place().counts if is_resumed else {}
+        done = counts.get("steps", 0) if limit and counts.get("steps_per_epoch") == limit else 0
         feed = open_feed(stage, tracker)
         # Keras cannot run an epoch of no steps, so a state from the end of one starts the next.
-        is_empty = feed.reach(feed.used + 1) == feed.used
-        if was_loaded and (is_empty or (limit and done >= limit)):
-            feed.pause()
-            return self._open(method)
-        if is_empty:
+        if is_resumed and (not feed.reach(1) or (limit and done >= limit)):
+            feed.close_if_finite()
+            feed, done = open_feed(stage, tracker), 0
+        if feed.reach(feed.used + 1) == feed.used:
             raise ValueError("the dataset has no batch for this epoch, and Keras needs one")
         if limit and not stage.endless:
-            feed.loop.count_steps(done, steps_per_epoch=limit)
-        if method != "predict" and self.phase is Phase.BUILDING:
+            feed.loop.steps_before, feed.loop.other_counts = done, {"steps_per_epoch": limit}
+        if caller.method != "predict" and self.phase is Phase.BUILDING:
             self._check_mask(next(feed.elements(feed.used)))
-        return feed, limit - done if limit else None
+        return feed, limit and limit - done
+
+    def _check_call(self, caller: Caller) -> None:
+        stage, tracker = self.stage, self.tracker
+        if stage.endless and not self.epoch_iterator.steps_per_epoch and caller.method != "fit":
+            warnings.warn(
+                f"this dataset is endless, so {caller.method} will not end; pass steps",
+                stacklevel=2,
+            )
+        is_new = tracker.loaded is None and not tracker.counter.epoch
+        if caller.epoch and is_new and (stage.varies or stage.endless):
+            warnings.warn(
+                f"Keras starts at epoch {caller.epoch}, but the dataset at its first, so it will "
+                "repeat an earlier run's batches; call load_state_dict or set_epoch on it",
+                stacklevel=2,
+            )
 
     def _check_mask(self, element: Any) -> None:
         batch, mask = split_mask(element, self.stage)
@@ -131,18 +172,18 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
             )
 
     def _numbered(self, step: int, batches: Iterator[Any]) -> tuple[Any, ...]:
-        last = step + self.steps.steps_per_execution - 1
+        last = step + self.epoch_iterator.steps_per_execution - 1
         return (step, last, batches) if NUMBERS_LAST_STEP else (step, batches)
 
     def _backend_iterator(self) -> Iterator[Any]:
         if keras.backend.backend() == "tensorflow" and not self._is_distributed():
             # Keras also takes plain tensors, for which it traces again when a shape is new.
             return self._get_iterator()
-        batches: Iterator[Any] = iter(self.steps._get_iterator())
+        batches: Iterator[Any] = iter(self.epoch_iterator._get_iterator())
         return batches
 
     def _is_distributed(self) -> bool:
-        return bool(self.steps._distribute_strategy.num_replicas_in_sync > 1)
+        return bool(self.epoch_iterator._distribute_strategy.num_replicas_in_sync > 1)
 
     # What Keras asks of a data adapter
 
@@ -158,7 +199,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         from keras.src.trainers.data_adapters.data_adapter_utils import get_tensor_spec
 
         if not self._is_distributed():
-            return tf.data.Dataset.range(0)  # which is never read
+            return tf.data.Dataset.range(0)  # Keras needs one, but will not read it.
         signature = get_tensor_spec(list(islice(self._get_iterator(), 2)))
         call = weakref.proxy(self)  # TensorFlow keeps a generator for long
         return tf.data.Dataset.from_generator(
@@ -172,14 +213,17 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         """`epoch` knows its own bounds."""
 
 
-def _calling_method() -> tuple[str, Any]:
-    """The name of the model's method that is asking for steps, and its callbacks if it has any."""
+def _callers() -> list[Caller]:
+    """Innermost first."""
+    callers = []
     for frame in calling_frames("keras.src."):
-        if isinstance(frame.f_locals.get("self"), keras.Model):
-            callbacks = frame.f_locals.get("callbacks")
-            is_made = isinstance(callbacks, keras.callbacks.CallbackList)
-            return frame.f_code.co_name, callbacks if is_made else None
-    return "fit", None
+        names = frame.f_locals
+        if isinstance(names.get("self"), keras.Model):
+            callbacks = names.get("callbacks")
+            made = callbacks if isinstance(callbacks, keras.callbacks.CallbackList) else None
+            adapter = getattr(names.get("epoch_iterator"), "data_adapter", None)
+            callers.append(Caller(frame.f_code.co_name, made, names.get("epoch", 0), adapter))
+    return callers
 
 
 def _converted(elements: Iterator[Any], stage: Stage, class_weight: Any) -> Iterator[Any]:
@@ -196,13 +240,14 @@ def _converted(elements: Iterator[Any], stage: Stage, class_weight: Any) -> Iter
 
 
 @contextmanager
-def _after_each_step(method: str, callbacks: Any, action: Callable[[int], None]) -> Iterator[None]:
+def _after_each_step(caller: Caller, action: Callable[[int], None]) -> Iterator[None]:
     """Call `action` with the number of each step that ends, before the user's callbacks."""
+    callbacks = caller.callbacks
     if callbacks is None:
         yield
         return
     # Validation shares the callbacks of `fit`, whose last ones may come late, from another thread.
-    hook = {"evaluate": "test", "predict": "predict"}.get(method, "train")
+    hook = {"evaluate": "test", "predict": "predict"}.get(caller.method, "train")
     ours = keras.callbacks.Callback()
     setattr(ours, f"on_{hook}_batch_end", lambda step, logs=None: action(step))
     callbacks.callbacks = [ours, *callbacks.callbacks]

@@ -14,7 +14,7 @@ from batcher._core import Tree
 from batcher.arguments import LARGEST
 from batcher.columns.base import Spec
 from batcher.loop import Loop, Mark, Marks
-from batcher.peers import unshared_rows_warning
+from batcher.peers import batcher_warning, chain_warning
 from batcher.seeds import Seed, derive_key
 from batcher.structure import render
 from batcher.tables.base import Block
@@ -100,9 +100,17 @@ class Stage(ABC):
 
     def hazards(self) -> Iterator[str]:
         """What to warn of when a loop starts in this process."""
-        warning = unshared_rows_warning() if self.assumes_one_process else None
-        if warning and not self.divided and "shard" not in lineage(self):
+        if self.assumes_one_process:
+            warning = batcher_warning()
+            if warning and not self.divided and "shard" not in lineage(self):
+                yield warning
+        elif self.batch_axes and (warning := chain_warning()) and not self.names_its_ranks:
             yield warning
+
+    @property
+    def names_its_ranks(self) -> bool:
+        """Whether it has a `distribute` or a `shard`, be it into one part."""
+        return not {"distribute", "shard"}.isdisjoint(lineage(self))
 
     def chain(self) -> list[Stage]:
         """Every stage from the source to this one."""

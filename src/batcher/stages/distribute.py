@@ -17,7 +17,7 @@ class Distribute(Stage):
     name = "distribute"
     parent: Batch
 
-    def __init__(self, parent: Stage, rank: int, world_size: int, assumed: bool = False) -> None:
+    def __init__(self, parent: Stage, rank: int, world_size: int, is_default: bool = False) -> None:
         super().__init__(parent)
         if not isinstance(parent, Batch):
             raise ValueError(
@@ -25,8 +25,8 @@ class Distribute(Stage):
             )
         self.world_size = integer("world_size", world_size, 1)
         self.rank = integer(f"rank, with world_size={world_size},", rank, 0, self.world_size - 1)
-        self.arguments = self.rank, self.world_size, assumed
-        self.assumes_one_process = assumed
+        self.arguments = self.rank, self.world_size, is_default
+        self.assumes_one_process = is_default
         self.divide(self.rank, self.world_size)
         if parent.size < self.world_size:
             raise ValueError(

@@ -16,12 +16,13 @@ from batcher.foreign import is_instance
 from batcher.loop import Loop, Mark
 from batcher.ragged import Ragged
 from batcher.stages.base import Stage
-from batcher.structure import DEEPEST, check_depth, flatten
+from batcher.structure import DEEPEST, check_depth, flatten, is_nested
 from batcher.tables.base import Block
 from batcher.tables.mapped import Mapped
 
 # numpy's type codes for the numbers that torch has too.
 _SHARED_TYPES = "?bBhHiIlLqQefdFD"
+_PLAIN = frozenset({bool, int, float, str, bytes, type(None)})
 
 
 class AsTorch(Stage):
@@ -42,7 +43,7 @@ class AsTorch(Stage):
 
 
 class Tensors:
-    """Makes tensors on `device`. One on the CPU holds its array, which is so never reused."""
+    """Makes tensors on `device`. One on the CPU holds its array, so that is never reused."""
 
     def __init__(self, device: Any) -> None:
         import torch
@@ -55,11 +56,15 @@ class Tensors:
         return partial(map_plain_arrays, share, self._nested, DEEPEST)
 
     def _nested(self, value: Any, lists_around: int = 0) -> Any:
+        if not is_nested(value):
+            return self._leaf(value, lists_around)
         tree, leaves = flatten(value)
         return tree.build(self._leaf(leaf, lists_around) for leaf in leaves)
 
     def _leaf(self, value: Any, lists_around: int) -> Any:
         if type(value) is list:
+            if _PLAIN.issuperset(map(type, value)):
+                return value
             check_depth(lists_around)
             return [self._nested(item, lists_around + 1) for item in value]
         if isinstance(value, np.ndarray):

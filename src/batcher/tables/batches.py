@@ -90,7 +90,10 @@ class Batches(ElementTable):
         return compact.whole()
 
     def rows_in(self, elements: Order) -> Order | None:
-        return self.source.table.numbers.pick(self._rows_of(elements)) if self.real else None
+        if not self.real:
+            return None
+        table, inner = self.source.table, self._rows_of(elements)
+        return table.rows_in(inner) or table.numbers.pick(inner)
 
     def working_ahead(self) -> Batches | None:
         table = self.source.table

@@ -1,0 +1,100 @@
+"""Batches for a caller that knows only a `PyDataset`'s indices, such as a user's wrapper."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from enum import Enum, auto
+from itertools import chain, islice
+from typing import Any
+
+from batcher.dataset import Dataset
+from batcher.iterator import iterate
+from batcher.loop import Loop
+
+# How many batches Keras looks at to learn their shapes.
+SHAPE_BATCHES = 2
+
+
+class Phase(Enum):
+    """What an index means. Each comment then names the event that leaves the phase."""
+
+    OUTSIDE = auto()  # that batch of the next loop. An epoch begins: to SERVING
+    SERVING = auto()  # nothing, as batches come in order. The epoch ends: to PROBED or OUTSIDE
+    PROBED = auto()  # as OUTSIDE, after one step that built the model. An epoch: to SERVING_AGAIN
+    SERVING_AGAIN = auto()  # as SERVING, from that first batch on. The epoch ends: to OUTSIDE
+
+
+class ByIndex:
+    def __init__(self, dataset: Dataset, length: int | None) -> None:
+        self.dataset, self.length = dataset, length
+        self.phase = Phase.OUTSIDE
+        self.steps = length  # in the present epoch
+        self.served = 0  # of the present loop
+        self._batches: Iterator[Any] | None = None
+        self._first: Any = None
+        self._looked: tuple[Iterator[Any], int] | None = None
+        self._lock = threading.Lock()  # TensorFlow asks from threads of its own.
+
+    @property
+    def num_batches(self) -> int | None:
+        return self.steps if self._in_epoch else self.length
+
+    def begin_epoch(self) -> None:
+        with self._lock:
+            self._looked = None
+            if self.phase is Phase.PROBED and self._batches is not None:
+                self.phase, self.served = Phase.SERVING_AGAIN, 0
+                self._batches = chain([self._first], self._batches)
+                return
+            self.phase = Phase.SERVING
+            if self.length is not None:
+                self.steps, self._batches, self.served = self._steps_of_next_loop(), None, 0
+
+    def end_epoch(self) -> None:
+        if self._in_epoch:
+            was_a_probe = self.phase is Phase.SERVING and self.served == 1 != self.steps
+            self.phase = Phase.PROBED if was_a_probe else Phase.OUTSIDE
+
+    def batch(self, index: int) -> Any:
+        with self._lock:
+            # Between its epochs, TensorFlow reads on in a loop that is under way.
+            reads_on = 1 < self.served != self.steps and index >= SHAPE_BATCHES and not self._looked
+            return self._next() if self._in_epoch or reads_on else self._look(index)
+
+    @property
+    def _in_epoch(self) -> bool:
+        return self.phase in (Phase.SERVING, Phase.SERVING_AGAIN)
+
+    def _steps_of_next_loop(self) -> int | None:
+        loop = Loop()
+        self.dataset._tracker.preview(loop)
+        if loop.start is None:
+            return self.length
+        if steps := sum(map(len, self.dataset._stage.open(loop))):
+            return steps
+        list(self.dataset)  # The state is from after a loop's last batch, so the next loop is due.
+        return self.length
+
+    def _look(self, index: int) -> Any:
+        batches, taken = self._looked or (iter(()), index + 1)
+        if index < taken:
+            batches, taken = iterate(self.dataset._stage, self.dataset._tracker.preview_whole), 0
+        self._looked = batches, index + 1
+        for batch in islice(batches, index - taken, None):
+            return batch
+        raise IndexError(f"there is no batch {index}")
+
+    def _next(self) -> Any:
+        if self._batches is None or self.served == self.steps:
+            self._batches, self.served = iter(self.dataset), 0
+        self.served += 1
+        # Asking for one more after the last batch is what ends the loop.
+        batches = list(islice(self._batches, 2 if self.served == self.steps else 1))
+        if len(batches) != 1:
+            raise ValueError(
+                f"Keras was promised {self.steps} batches, but this loop has another number; "
+                "pass the result of as_keras() to Keras itself, or call cache()"
+            )
+        self._first = batches[0] if self.served == 1 else None
+        return batches[0]

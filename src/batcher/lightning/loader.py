@@ -1,0 +1,74 @@
+"""One training loader of a fit, and its loops in the present epoch."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from batcher.dataset import Dataset
+from batcher.epochs import Place, Position, Tracker
+from batcher.feed import Feed, open_feed
+from batcher.stages.base import Stage
+
+
+def tracker_of(loader: Any) -> Tracker | None:
+    """None for another kind of loader, and for a subclass that makes its own loops."""
+    is_ours = isinstance(loader, Dataset) and type(loader).__iter__ is Dataset.__iter__
+    return loader._tracker if is_ours else None
+
+
+class Cycle(NamedTuple):
+    """A loop within an epoch. Lightning starts the shorter loaders of a list again."""
+
+    feed: Feed
+    first_step: int  # the step of the epoch that batch 0 of the feed belongs to
+
+
+class Loader:
+    def __init__(self, stage: Stage, tracker: Tracker, index: int) -> None:
+        self.stage, self.tracker, self.index = stage, tracker, index
+        self.restored: Place | None = None  # where a checkpoint has left it
+        self.cycles: list[Cycle] = []  # from the one that the last step used
+        self.has_cycled = False  # whether a step has used a cycle after the epoch's first
+        self.handed_out = 0
+
+    def open(self) -> Feed:
+        """The next cycle. The first may be the rest of a restored one."""
+        if self.cycles:
+            self.tracker.set_epoch(self.cycles[-1].feed.next_epoch)
+        elif self.restored is not None:
+            self.tracker.load(*self.restored)
+        feed = open_feed(self.stage, self.tracker)
+        self.cycles.append(Cycle(feed, self.handed_out - feed.used))
+        return feed
+
+    def use(self, steps: int) -> None:
+        """Move to just after so many steps of the epoch."""
+        steps = min(steps, self.handed_out)
+        for cycle in self.cycles:
+            cycle.feed.use(steps - cycle.first_step)
+        while len(self.cycles) > 1 and self.cycles[1].first_step < steps:
+            self.cycles, self.has_cycled = self.cycles[1:], True
+
+    def drop_cycles(self) -> None:
+        self.cycles, self.handed_out = [], 0
+
+    def end_epoch(self) -> None:
+        """Only an endless loader keeps its position."""
+        if self.cycles:
+            self.cycles[0].feed.finish()
+        if self.cycles or not self.stage.endless:
+            self.restored = None
+        self.has_cycled = False
+        self.drop_cycles()
+
+    def place(self, epoch: int) -> Place:
+        """Where it stands, if that is not at the start of `epoch`."""
+        if self.cycles:
+            feed = self.cycles[0].feed
+        elif self.restored is not None:
+            return self.restored
+        elif self.stage.endless and self.tracker.feed is not None:
+            feed = self.tracker.feed
+        else:
+            return Place(Position(), epoch, {})
+        return Place(feed.position, feed.next_epoch, {})

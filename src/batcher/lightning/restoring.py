@@ -1,0 +1,112 @@
+"""Taking a fit up from a checkpoint.
+
+Lightning leaves the loaders' states unloaded if the checkpoint is from the end of an epoch, or if
+`estimated_stepping_batches` has set the loaders up before the checkpoint is read. It also restores
+counts that would cut the next epoch short, or run one twice after a later checkpoint. Both are
+mended here, and the second is the only place where a count of Lightning's is changed.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+from batcher.epochs import Place, Tracker
+from batcher.lightning.loader import Loader, tracker_of
+from batcher.state import load_state
+
+
+class Saved(NamedTuple):
+    """Where a fit stood, as a state's `counts` say it."""
+
+    epoch: int  # the one under way, or the next
+    in_epoch: bool
+    epoch_steps: int  # as many as Lightning gave an epoch, or 0 if it did not know
+
+
+def take_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> Saved | None:
+    """Move loaded states from the datasets, where `set_epoch` would drop them, to `loaders`."""
+    _load_skipped_states(fit_loop, loaders)
+    saved = None
+    for tracker, loader in loaders.items():
+        if tracker.loaded is not None:
+            place = tracker.place()
+            tracker.load(None, place.next_epoch)
+            saved = _saved_at(place, fit_loop)
+            loader.restored = place if saved.in_epoch or loader.stage.endless else None
+            loader.has_cycled = bool(place.counts.get("cycled"))
+    return saved
+
+
+def _saved_at(place: Place, fit_loop: Any) -> Saved:
+    counts, began = place.counts, place.position.epoch
+    if counts.keys() >= set(Saved._fields):
+        return Saved(counts["epoch"], bool(counts["in_epoch"]), counts["epoch_steps"])
+    # The state is from release 0.1.0, or from a loop outside Lightning.
+    if fit_loop.trainer.ckpt_path:
+        in_epoch = not fit_loop.epoch_loop.batch_progress.is_last_batch
+        return Saved(max(0, fit_loop.epoch_progress.current.started - in_epoch), in_epoch, 0)
+    return Saved(place.next_epoch if began is None else began, True, 0)
+
+
+def _load_skipped_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> None:
+    states, steps = fit_loop._combined_loader_states_to_load, fit_loop.epoch_loop.batch_progress
+    stateful = [each for each in fit_loop._combined_loader.flattened if hasattr(each, "state_dict")]
+    if len(states) != len(stateful):
+        return
+    fit_loop._combined_loader_states_to_load = []
+    for tracker, state in zip(map(tracker_of, stateful), states, strict=True):
+        try:
+            if tracker is not None:
+                load_state(loaders[tracker].stage, tracker, state)
+        except ValueError:
+            # Between epochs a run may go on with other data, as it may with a DataLoader.
+            if steps.current.ready and not steps.is_last_batch:
+                raise
+
+
+def has_epoch_to_close(fit_loop: Any) -> bool:
+    """Whether Lightning is still in an epoch whose last step came before the checkpoint."""
+    epochs, steps = fit_loop.epoch_progress.current, fit_loop.epoch_loop.batch_progress
+    return bool(epochs.started > epochs.processed and steps.is_last_batch)
+
+
+def mend_counts(fit_loop: Any, saved: Saved, loaders: list[Loader]) -> None:
+    """Make Lightning's counts those of the epoch that it is about to run."""
+    if not fit_loop.restarting:
+        return
+    if not hasattr(fit_loop, "restarted_mid_epoch"):
+        warnings.warn(
+            "before 2.5, Lightning miscounts the steps of a run that it resumes, so rows may be "
+            "lost or doubled; upgrade it",
+            stacklevel=2,
+        )
+        return
+    if fit_loop.restarted_mid_epoch or fit_loop.restarted_on_epoch_end:
+        # Lightning will not count this epoch as begun, even if it is a new one.
+        for epochs in (fit_loop.epoch_progress.current, fit_loop.epoch_progress.total):
+            epochs.ready = epochs.started = epochs.processed + 1
+            epochs.completed = epochs.processed
+    steps, length = fit_loop.epoch_loop.batch_progress, fit_loop._data_fetcher.length
+    if not saved.in_epoch:
+        steps.current.increment_by(-steps.current.processed)
+        steps.is_last_batch = False
+    elif length and saved.epoch_steps not in (0, length):
+        _mend_for_other_batches(steps.current, length, loaders)
+
+
+def _mend_for_other_batches(steps: Any, length: int, loaders: list[Loader]) -> None:
+    """With another batch size or world size, the steps so far are another part of the epoch."""
+    stage, restored = loaders[0].stage, loaders[0].restored
+    if len(loaders) == 1 and stage.length == length and restored is not None:
+        epoch, mark = restored.position
+        left = length if epoch is None or mark is None else stage.remaining(epoch, mark)
+        assert left is not None
+        steps.increment_by(length - left - steps.processed)
+    else:
+        warnings.warn(
+            f"an epoch now has {length} steps, which it did not in the checkpoint, and Lightning "
+            f"counts on from step {steps.processed}, so this epoch may miss rows; resume with the "
+            "same batches and limits, or from the end of an epoch",
+            stacklevel=2,
+        )

@@ -1,0 +1,42 @@
+"""What a dataset offers to code that takes it for a `DataLoader`, or for the dataset of one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from batcher.callers import calling_module
+from batcher.epochs import Sampler, Tracker
+
+
+class LikeDataLoader:
+    _tracker: Tracker
+    set_epoch: Callable[[int], None]
+
+    @property
+    def sampler(self) -> Sampler:
+        """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
+        if calling_module().endswith("fabric.utilities.data"):
+            from batcher import lightning
+
+            return Sampler(partial(lightning.set_epoch, self._tracker))
+        return Sampler(self.set_epoch)
+
+    @property
+    def batch_sampler(self) -> None:
+        """None, as for a `DataLoader` over ready batches. Lightning asks for it."""
+
+    def __getitems__(self, rows: Any) -> Any:
+        """How a `DataLoader` asks its dataset for a batch."""
+        self._refuse_dataloader()
+        return [self[row] for row in rows]  # type: ignore[index]
+
+    def _refuse_dataloader(self) -> None:
+        """A user's subclass may give rows by number, and can then be the dataset of one."""
+        if not hasattr(self, "__getitem__"):
+            raise TypeError(
+                "a batcher dataset takes the place of a DataLoader, and cannot be the dataset of "
+                "one; loop over Batcher(data, batch_size).as_torch() itself. For transformers, "
+                "use batcher.huggingface.Trainer"
+            )
