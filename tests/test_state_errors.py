@@ -120,3 +120,10 @@ def test_other_weights_are_refused():
     state = Dataset.range(4).sample(weights=[1, 1, 0, 0], seed=0).state_dict()
     with pytest.raises(ValueError, match="weights"):
         Dataset.range(4).sample(weights=[0, 0, 1, 1], seed=0).load_state_dict(state)
+
+
+@pytest.mark.parametrize("counts", [{"steps": 3}, {"steps": -1}, {"steps": "3"}, [3], None])
+def test_counts_that_the_state_was_not_saved_with_are_damage(counts):
+    loader = Batcher(range(8), 2)
+    with pytest.raises(ValueError, match="damaged"):
+        loader.load_state_dict({**loader.state_dict(), "counts": counts})

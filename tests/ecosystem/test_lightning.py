@@ -27,7 +27,7 @@ from batcher import Batcher, Dataset, Permutation
 
 # Lightning has advice on every run. Warnings from batcher stay errors.
 pytestmark = pytest.mark.filterwarnings(
-    "ignore", "error:.*(max_epochs would|world_size|endless|dropped after|may overlap)"
+    "ignore", "error:.*(may miss rows|world_size|endless|dropped after|may overlap)"
 )
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
 
@@ -211,7 +211,6 @@ def test_several_loaders_resume(kinds, mode, tmp_path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_run_that_is_stopped_again_and_again(kind, tmp_path):
-    """Lightning counts each stop by max_steps as the end of an epoch."""
     unbroken = fit(loader_of(kind, tmp_path).as_torch(), max_steps=14).trained
     trained, checkpoint = [], None
     for stop in (1, 3, 4, 5, 8, 9, 14):
@@ -335,12 +334,48 @@ def test_a_run_that_fails_at_every_step_trains_on_that_step_again(kind, tmp_path
     assert trained == unbroken
 
 
-def test_an_epoch_that_lightning_counts_as_done_is_reported(tmp_path):
-    saver = ModelCheckpoint(tmp_path, "stopped")
-    fit(loader_of("plain", tmp_path), max_steps=2, callbacks=saver, enable_checkpointing=True)
-    with pytest.warns(UserWarning, match="raise it by 1"):
-        resumed = fit(loader_of("plain", tmp_path), resume=saver.best_model_path, max_epochs=3)
-    assert resumed.trained == plain_loops(loader_of("plain", tmp_path), 2)[2:]
+class Stopping(lightning.Callback):
+    """As `max_time` and a signal handler stop a run."""
+
+    def __init__(self, step):
+        self.step = step
+
+    def on_train_batch_end(self, trainer, *_):
+        trainer.should_stop = trainer.global_step == self.step
+
+
+@pytest.mark.parametrize("stop", ["max_steps", "should_stop"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_epoch_that_is_stopped_early_goes_on(kind, stop, tmp_path):
+    def loaders():
+        return loader_of(kind, tmp_path), loader_of("plain", tmp_path)
+
+    limits = {"max_epochs": 2} | ({"limit_train_batches": 3} if kind == "endless" else {})
+    unbroken = fit(*loaders(), **limits).trained
+    for step in range(1, len(unbroken)):
+        saver = ModelCheckpoint(tmp_path / str(step))
+        stopping = {"max_steps": step} if stop == "max_steps" else {}
+        callbacks = [saver] if stopping else [Stopping(step), saver]
+        fit(*loaders(), callbacks=callbacks, enable_checkpointing=True, **limits, **stopping)
+        resumed = fit(*loaders(), resume=saver.best_model_path, **limits)
+        assert resumed.trained == unbroken[step:], step
+        assert resumed.evaluations
+        assert all(sorted(flat(each)) == EVERY_ROW for each in resumed.evaluations)
+
+
+def test_a_last_epoch_that_cannot_go_on_is_reported(tmp_path):
+    options = {"module": EstimatingSteps, "max_epochs": 2, "enable_checkpointing": True}
+    saver = ModelCheckpoint(tmp_path)
+    fit(loader_of("filtered", tmp_path), callbacks=[Stopping(2), saver], **options)
+    with pytest.warns(UserWarning, match="will not resume it"):
+        callbacks = [Stopping(7), saver]
+        run = fit(
+            loader_of("filtered", tmp_path),
+            resume=saver.best_model_path,
+            callbacks=callbacks,
+            **options,
+        )
+    assert run.trained == by_epoch(loader_of("filtered", tmp_path), 2)[2:7]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -535,5 +570,5 @@ if __name__ == "__main__":
     if sys.argv[2] == "example":
         runpy.run_path(str(TESTS.parent / "examples" / "lightning_fit.py"), run_name="__main__")
     else:
-        warnings.filterwarnings("error", ".*(max_epochs would|world_size)")
+        warnings.filterwarnings("error", ".*(may miss rows|world_size)")
         keep_the_rule_as_a_rank(Path(sys.argv[1]))

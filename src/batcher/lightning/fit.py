@@ -5,7 +5,6 @@ What Lightning does, and a plain loop would get wrong:
 - If any training loader has no length, it reads one batch ahead of the step, from all of them.
 - It takes that first batch before it calls `set_epoch`, and may then drop it and start again.
 - It starts the shorter loaders of a list again within an epoch, and forgets that in a checkpoint.
-- It counts an epoch that was stopped early as done.
 
 So a `Fit` counts epochs by itself, and learns from Lightning's count of steps which batches are
 used. Its events are `begin_epoch`, the steps that `_catch_up` finds, and `_end_epoch`.
@@ -13,7 +12,6 @@ used. Its events are `begin_epoch`, the steps that `_catch_up` finds, and `_end_
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +21,14 @@ from typing import Any
 from batcher.callers import LIGHTNING, calling_frames
 from batcher.epochs import Tracker
 from batcher.lightning.loader import Loader, tracker_of
-from batcher.lightning.restoring import Saved, has_epoch_to_close, mend_counts, take_states
+from batcher.lightning.restoring import (
+    Saved,
+    has_epoch_to_close,
+    mend_counts,
+    reopen_stopped_epoch,
+    take_states,
+    warn_if_last_epoch_is_lost,
+)
 from batcher.state import load_state, save_state
 
 
@@ -42,16 +47,17 @@ def fit_of(fit_loop: Any) -> Fit:
     previous = Fit.kept_by(fit_loop)
     if previous is not None and previous.combined_loader is fit_loop._combined_loader:
         return previous
-    fit = fit_loop._batcher_fit = Fit(fit_loop)
-    # As an epoch starts, Lightning may load its loaders again. At other times they are a new fit's.
     methods = [frame.f_code.co_name for frame in calling_frames(*LIGHTNING)]
+    fit = fit_loop._batcher_fit = Fit(fit_loop, "estimated_stepping_batches" in methods)
+    # As an epoch starts, Lightning may load its loaders again. At other times they are a new fit's.
     if previous is not None and "on_advance_start" in methods:
         fit.take_over(previous)
     return fit
 
 
 class Fit:
-    def __init__(self, fit_loop: Any) -> None:
+    def __init__(self, fit_loop: Any, is_set_up_early: bool) -> None:
+        self.is_set_up_early = is_set_up_early  # before Lightning would have read a checkpoint
         self.fit_loop, self.combined_loader = fit_loop, fit_loop._combined_loader
         self.loaders = {
             tracker: Loader(each._stage, tracker, index)
@@ -100,6 +106,8 @@ class Fit:
         loader, now = self.loaders[tracker], self.saved
         if now is None or self.phase is not Phase.RESTORING:
             now = Saved(self.epoch, self.phase is Phase.IN_EPOCH, self.epoch_steps)
+        if now.in_epoch and self.is_set_up_early:
+            warn_if_last_epoch_is_lost(self.fit_loop)
         counts = {**now._asdict(), "in_epoch": int(now.in_epoch), "cycled": int(loader.has_cycled)}
         return save_state(loader.stage, tracker, loader.place(self.epoch)._replace(counts=counts))
 
@@ -123,7 +131,7 @@ class Fit:
         saved = take_states(self.fit_loop, self.loaders)
         if saved is not None:
             self.saved, self.epoch = saved, saved.epoch
-            self._warn_if_behind()
+            reopen_stopped_epoch(self.fit_loop, saved)
         return saved is not None
 
     def _begin_first_epoch(self) -> None:
@@ -198,23 +206,9 @@ class Fit:
     def _steps(self) -> Any:
         return self.fit_loop.epoch_loop.batch_progress
 
-    # What cannot be kept right
-
     def _refuse_twins(self) -> None:
         if len(list(filter(tracker_of, self.combined_loader.flattened))) > len(self.loaders):
             raise ValueError(
                 "one dataset is two of the training loaders, but has one position for a "
                 "checkpoint; pass copy.copy(loader) as the second"
-            )
-
-    def _warn_if_behind(self) -> None:
-        counted = self.fit_loop.epoch_progress.current.processed
-        has_steps_left = self.fit_loop.max_steps != self.fit_loop.epoch_loop.global_step
-        if counted > self.epoch and has_steps_left and self.fit_loop.max_epochs not in (None, -1):
-            warnings.warn(
-                f"Lightning counts {counted} epoch(s) as done, but the data has been through "
-                f"{self.epoch}. The rows go on from where they stopped, so max_epochs would end "
-                f"this run early: raise it by {counted - self.epoch}, limit the run with "
-                "max_steps alone, or resume from a checkpoint saved by every_n_train_steps",
-                stacklevel=2,
             )

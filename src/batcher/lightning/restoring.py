@@ -2,8 +2,9 @@
 
 Lightning leaves the loaders' states unloaded if the checkpoint is from the end of an epoch, or if
 `estimated_stepping_batches` has set the loaders up before the checkpoint is read. It also restores
-counts that would cut the next epoch short, or run one twice after a later checkpoint. Both are
-mended here, and the second is the only place where a count of Lightning's is changed.
+counts by which it would leave out the rest of an epoch that was stopped early, cut the next epoch
+short, or run one twice. No loader could give the right rows under those counts, so they are mended
+here, and nowhere else is a count of Lightning's changed.
 """
 
 from __future__ import annotations
@@ -65,6 +66,38 @@ def _load_skipped_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> None:
                 raise
 
 
+def reopen_stopped_epoch(fit_loop: Any, saved: Saved) -> None:
+    """Lightning counts an epoch as done even if `max_steps` or `should_stop` ended it early."""
+    progress = fit_loop.epoch_progress
+    is_counted = progress.current.started == progress.current.processed > 0
+    if saved.in_epoch and is_counted and fit_loop.trainer.ckpt_path and _is_recent(fit_loop):
+        for epochs in (progress.current, progress.total):
+            _count_as_begun(epochs, epochs.processed - 1)
+        fit_loop.restarting = True
+        fit_loop.update_restart_stage()
+
+
+def warn_if_last_epoch_is_lost(fit_loop: Any) -> None:
+    """Loaders that are set up early are not asked again once `max_epochs` is counted as reached."""
+    if fit_loop.epoch_progress.current.processed == fit_loop.max_epochs:
+        warnings.warn(
+            "this checkpoint counts the last epoch as done though it was stopped early, and a "
+            "module that reads estimated_stepping_batches will not resume it; to finish the "
+            "epoch, resume from a checkpoint saved by every_n_train_steps",
+            stacklevel=2,
+        )
+
+
+def _count_as_begun(epochs: Any, number: int) -> None:
+    epochs.ready = epochs.started = number + 1
+    epochs.processed = epochs.completed = number
+
+
+def _is_recent(fit_loop: Any) -> bool:
+    """Whether this is Lightning 2.5 or later, which knows where in an epoch it was saved."""
+    return hasattr(fit_loop, "update_restart_stage")
+
+
 def has_epoch_to_close(fit_loop: Any) -> bool:
     """Whether Lightning is still in an epoch whose last step came before the checkpoint."""
     epochs, steps = fit_loop.epoch_progress.current, fit_loop.epoch_loop.batch_progress
@@ -75,7 +108,7 @@ def mend_counts(fit_loop: Any, saved: Saved, loaders: list[Loader]) -> None:
     """Make Lightning's counts those of the epoch that it is about to run."""
     if not fit_loop.restarting:
         return
-    if not hasattr(fit_loop, "restarted_mid_epoch"):
+    if not _is_recent(fit_loop):
         warnings.warn(
             "before 2.5, Lightning miscounts the steps of a run that it resumes, so rows may be "
             "lost or doubled; upgrade it",
@@ -85,8 +118,7 @@ def mend_counts(fit_loop: Any, saved: Saved, loaders: list[Loader]) -> None:
     if fit_loop.restarted_mid_epoch or fit_loop.restarted_on_epoch_end:
         # Lightning will not count this epoch as begun, even if it is a new one.
         for epochs in (fit_loop.epoch_progress.current, fit_loop.epoch_progress.total):
-            epochs.ready = epochs.started = epochs.processed + 1
-            epochs.completed = epochs.processed
+            _count_as_begun(epochs, epochs.processed)
     steps, length = fit_loop.epoch_loop.batch_progress, fit_loop._data_fetcher.length
     if not saved.in_epoch:
         steps.current.increment_by(-steps.current.processed)
