@@ -124,6 +124,6 @@ def test_other_weights_are_refused():
 
 @pytest.mark.parametrize("counts", [{"steps": 3}, {"steps": -1}, {"steps": "3"}, [3], None])
 def test_counts_that_the_state_was_not_saved_with_are_damage(counts):
-    loader = Batcher(range(8), 2)
+    loader = Dataset.range(8).batch(2)
     with pytest.raises(ValueError, match="damaged"):
         loader.load_state_dict({**loader.state_dict(), "counts": counts})

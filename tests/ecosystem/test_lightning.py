@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import pickle
+import random
 import re
 import runpy
 import sys
@@ -361,6 +362,32 @@ def test_an_epoch_that_is_stopped_early_goes_on(kind, stop, tmp_path):
         assert resumed.trained == unbroken[step:], step
         assert resumed.evaluations
         assert all(sorted(flat(each)) == EVERY_ROW for each in resumed.evaluations)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_series_of_stops_gives_the_unbroken_run(seed, tmp_path):
+    draw = random.Random(seed)
+    kinds = draw.sample(KINDS, draw.choice([1, 1, 2]))
+    options = {"module": draw.choice([Noting, EstimatingSteps]), "max_epochs": 5}
+    options["limit_train_batches"] = 3 if "endless" in kinds else draw.choice([None, 3])
+    options["val_check_interval"] = draw.choice([None, 2])
+    options["reload_dataloaders_every_n_epochs"] = draw.choice([0, 0, 1])
+    validates = draw.choice([False, True])
+
+    def run(name, *callbacks, resume=None):
+        saver = SavingEverywhere(tmp_path / name)
+        train = [loader_of(kind, tmp_path, 3 + at) for at, kind in enumerate(kinds)]
+        validation = loader_of("plain", tmp_path) if validates else None
+        made = fit(train, validation, resume=resume, callbacks=[*callbacks, saver], **options)
+        return made.trained, saver.saved
+
+    unbroken, trained, checkpoint = run("unbroken")[0], [], None
+    while len(trained) < 9:
+        stop = len(trained) + draw.randint(1, 3)
+        batches, saved = run(str(len(trained)), Stopping(stop), resume=checkpoint)
+        checkpoint = draw.choice([path for path, steps in saved if steps == len(batches)])
+        trained += batches
+    assert trained + run("last", resume=checkpoint)[0] == unbroken
 
 
 def test_a_last_epoch_that_cannot_go_on_is_reported(tmp_path):

@@ -85,15 +85,15 @@ class Fit:
 
     def begin_epoch(self) -> None:
         """Lightning says so once for each loader."""
-        lightning_epoch = self.fit_loop.epoch_progress.current.processed
+        epochs = self.fit_loop.epoch_progress.current
         if self.phase is Phase.RESTORING:
             self._begin_first_epoch()
-        elif lightning_epoch != self.lightning_epoch:
+        elif epochs.processed != self.lightning_epoch:
             self._catch_up()
             if self.phase in (Phase.BEGUN, Phase.IN_EPOCH):
                 self._end_epoch()
             self.phase = Phase.BEGUN
-        self.lightning_epoch, self.first_step = lightning_epoch, self._steps.total.processed
+        self.lightning_epoch, self.first_step = epochs.processed, self._steps.total.processed
         self._set_epochs()
 
     def batches(self, tracker: Tracker) -> Iterator[Any]:
@@ -137,7 +137,7 @@ class Fit:
     def _begin_first_epoch(self) -> None:
         self._refuse_twins()
         arrived_late, fetcher = self._restore(), self.fit_loop._data_fetcher
-        self.epoch_steps = fetcher.length or 0
+        self.epoch_steps, self.first_step = fetcher.length or 0, self._steps.total.processed
         if self.saved is None:
             self.phase = Phase.BEGUN
         elif not self.saved.in_epoch and has_epoch_to_close(self.fit_loop):
