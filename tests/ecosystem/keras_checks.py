@@ -392,6 +392,13 @@ def test_other_columns_train_resume_and_predict(name, log):
         np.testing.assert_array_equal(predictions.ravel(), NUMBERS)
 
 
+def test_groups_of_steps_may_differ_in_width(log):
+    model = model_of(log, *embedded(), steps_per_execution=2)
+    rows = Dataset.from_tensor_slices(({"tokens": TOKENS}, NUMBERS.astype("float32")[:, None]))
+    model.fit(rows.padded_batch(1).map(lambda x, y: (x["tokens"], y)).as_keras(), verbose=0)
+    assert log.take() == [*NUMBERS]
+
+
 def test_what_cannot_be_right_is_reported():
     class Unsupervised(keras.Sequential):
         def compute_loss(self, x, y, y_pred, *_, **__):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -60,10 +61,41 @@ def _looks_masked(element: Any) -> bool:
     return isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim == 1
 
 
-def for_backend(batch: Any) -> Any:
-    """`batch` with the columns converted that Keras does not convert for this backend."""
-    convert = _for_tensorflow if backend.backend() == "tensorflow" else _for_jax_or_torch
-    return tree.map_structure(convert, batch)
+def for_backend(batches: Iterator[Any]) -> Iterator[Any]:
+    """`batches`, with the columns converted that Keras does not convert for this backend."""
+    is_tensorflow = backend.backend() == "tensorflow"
+    for number, batch in enumerate(map(_packed, batches)):
+        if not is_tensorflow and not number:
+            tree.map_structure(_check_for_jax_or_torch, batch)
+        yield tree.map_structure(_for_tensorflow, batch) if is_tensorflow else batch
+
+
+def _packed(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return batch
+    packed = tuple(batch) if isinstance(batch, tuple | list) else (batch,)
+    if len(packed) not in (1, 2, 3):
+        raise ValueError(
+            "Keras takes batches of x, (x, y) or (x, y, sample_weight), but these have "
+            f"{len(packed)} columns; nest the inputs, as in ((a, b, c), y)"
+        )
+    return packed
+
+
+def tensorflow_group(batches: list[Any]) -> Iterator[Any]:
+    """Dense batches of one shape as a tf.data iterator, over which Keras loops inside its graph."""
+    import tensorflow as tf
+
+    batches = list(map(_packed, batches))
+    if not all(map(_are_alike, zip(*map(tree.flatten, batches), strict=True))):
+        return for_backend(iter(batches))
+    stacked = tree.map_structure(lambda *column: np.stack(column), *batches)
+    group: Iterator[Any] = iter(tf.data.Dataset.from_tensor_slices(stacked))
+    return group
+
+
+def _are_alike(arrays: tuple[Any, ...]) -> bool:
+    return all(isinstance(each, np.ndarray) and each.shape == arrays[0].shape for each in arrays)
 
 
 def _for_tensorflow(column: Any) -> Any:
@@ -76,7 +108,7 @@ def _for_tensorflow(column: Any) -> Any:
     return column if column is None else tf.convert_to_tensor(column)
 
 
-def _for_jax_or_torch(column: Any) -> Any:
+def _check_for_jax_or_torch(column: Any) -> None:
     if isinstance(column, Ragged):
         kind, remedy = "ragged", "use padded_batch"
     elif is_sparse(column) and backend.backend() == "torch":
@@ -84,7 +116,7 @@ def _for_jax_or_torch(column: Any) -> Any:
     elif isinstance(column, np.ndarray) and column.dtype.kind in "OSUT":
         kind, remedy = "text", "turn it into numbers with map"
     else:
-        return column
+        return
     raise TypeError(
         f"Keras on {backend.backend()} takes no {kind} column; {remedy}, or set "
         "KERAS_BACKEND=tensorflow"

@@ -41,6 +41,7 @@ class ByIndex:
         return self.steps if self._in_epoch else self.length
 
     def begin_epoch(self) -> None:
+        self.end_epoch()  # Before 3.7, Keras does not end the epoch that builds the model.
         with self._lock:
             self._looked = None
             if self.phase is Phase.PROBED and self._batches is not None:

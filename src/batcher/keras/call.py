@@ -31,7 +31,7 @@ from batcher.callers import calling_frames
 from batcher.epochs import Tracker
 from batcher.feed import Feed, open_feed, preview_feed
 from batcher.iterator import iterate
-from batcher.keras.batches import for_backend, for_keras, has_targets, split_mask
+from batcher.keras.batches import for_backend, for_keras, has_targets, split_mask, tensorflow_group
 from batcher.stages.base import Stage
 
 # Before 3.11, Keras numbers a group of steps by its first alone.
@@ -57,6 +57,8 @@ class Caller(NamedTuple):
 
 def take_over_call(dataset: Any, stage: Stage, tracker: Tracker) -> None:
     """Serve the call of Keras that is asking about `dataset`, if there is one."""
+    if not hasattr(EpochIterator, "_enumerate_iterator"):  # Before 3.7, it is served by index.
+        return
     for frame in calling_frames(EpochIterator.__module__):
         epoch_iterator: Any = frame.f_locals.get("self")
         adapter: Any = getattr(epoch_iterator, "data_adapter", None)
@@ -100,7 +102,8 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
 
     def _steps(self, feed: Feed, limit: int | None, caller: Caller) -> Iterator[tuple[Any, ...]]:
         first, group = feed.used, self.epoch_iterator.steps_per_execution
-        batches = self._backend_iterator()
+        regroups = group > 1 and caller.method != "predict" and self._takes_plain_tensors()
+        batches = self._numpy_batches() if regroups else self._backend_iterator()
 
         def use_group_of(step: int) -> None:
             feed.use(first + (step // group + 1) * group)
@@ -114,7 +117,8 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
                     return
                 if not self.stage.endless:  # A state after the last step is to show the end.
                     feed.read_ahead(first + step + group + 1)
-                yield self._numbered(step, batches)
+                taken = tensorflow_group(list(islice(batches, group))) if regroups else batches
+                yield self._numbered(step, taken)
                 use_group_of(step)
 
     def _feed_in_use(self, callers: list[Caller]) -> Feed | None:
@@ -176,29 +180,33 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         return (step, last, batches) if NUMBERS_LAST_STEP else (step, batches)
 
     def _backend_iterator(self) -> Iterator[Any]:
-        if keras.backend.backend() == "tensorflow" and not self._is_distributed():
-            # Keras also takes plain tensors, for which it traces again when a shape is new.
+        if self._takes_plain_tensors():
             return self._get_iterator()
         batches: Iterator[Any] = iter(self.epoch_iterator._get_iterator())
         return batches
 
-    def _is_distributed(self) -> bool:
-        return bool(self.epoch_iterator._distribute_strategy.num_replicas_in_sync > 1)
+    def _takes_plain_tensors(self) -> bool:
+        """TensorFlow on one replica does, and traces its step again when a shape is new."""
+        strategy = getattr(self.epoch_iterator, "_distribute_strategy", None)
+        return strategy is not None and strategy.num_replicas_in_sync == 1
 
-    # What Keras asks of a data adapter
-
-    def _get_iterator(self) -> Iterator[Any]:
+    def _numpy_batches(self) -> Iterator[Any]:
         if self.phase is Phase.RUNNING and self.feed is not None:
             elements = self.feed.elements(self.first_batch)
         else:
             elements = iterate(self.stage, self.tracker.preview_whole, owned=True)
-        return _converted(elements, self.stage, self.class_weight)
+        return (for_keras(each, self.stage, self.class_weight) for each in elements)
+
+    # What Keras asks of a data adapter
+
+    def _get_iterator(self) -> Iterator[Any]:
+        return for_backend(self._numpy_batches())
 
     def get_tf_dataset(self) -> Any:
         import tensorflow as tf
         from keras.src.trainers.data_adapters.data_adapter_utils import get_tensor_spec
 
-        if not self._is_distributed():
+        if self._takes_plain_tensors():
             return tf.data.Dataset.range(0)  # Keras needs one, but will not read it.
         signature = get_tensor_spec(list(islice(self._get_iterator(), 2)))
         call = weakref.proxy(self)  # TensorFlow keeps a generator for long
@@ -224,19 +232,6 @@ def _callers() -> list[Caller]:
             adapter = getattr(names.get("epoch_iterator"), "data_adapter", None)
             callers.append(Caller(frame.f_code.co_name, made, names.get("epoch", 0), adapter))
     return callers
-
-
-def _converted(elements: Iterator[Any], stage: Stage, class_weight: Any) -> Iterator[Any]:
-    for element in elements:
-        batch = for_keras(element, stage, class_weight)
-        if not isinstance(batch, dict):
-            batch = tuple(batch) if isinstance(batch, tuple | list) else (batch,)
-            if len(batch) not in (1, 2, 3):
-                raise ValueError(
-                    f"Keras takes batches of x, (x, y) or (x, y, sample_weight), but these have "
-                    f"{len(batch)} columns; nest the inputs, as in ((a, b, c), y)"
-                )
-        yield for_backend(batch)
 
 
 @contextmanager

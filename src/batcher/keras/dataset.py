@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from keras import distribution
-from keras.src.trainers.epoch_iterator import EpochIterator
 from keras.utils import PyDataset
 
 from batcher.dataset import Dataset
@@ -24,7 +23,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
-        if not hasattr(EpochIterator, "_enumerate_iterator"):
+        if not hasattr(PyDataset, "on_epoch_begin"):
             raise ImportError("as_keras needs a later Keras 3: pip install --upgrade keras")
         strategy = distribution.distribution()
         if (
