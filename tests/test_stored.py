@@ -348,6 +348,14 @@ def test_a_state_spells_each_reader_as_it_always_has(name, reader, rows, options
     ]
 
 
+def test_a_state_with_a_frameworks_counts_loads():
+    """Lightning saved it after the second step of its second epoch."""
+    state = json.loads((STORED / "v1-lightning-counts.state").read_text())
+    loader = loaded(state, Batcher(range(10), 3, shuffle=True, seed=0))
+    assert loader.state_dict() == state
+    assert np.concatenate(list(loader)).tolist() == batcher.Permutation(10, 0, 1)[6:].tolist()
+
+
 def store(name, build):
     """Stop in the second loop. The pickle holds the same position as the state."""
     dataset = build()

@@ -302,6 +302,20 @@ def test_endless_data_that_also_validates_is_not_taken_from_training(tmp_path):
     assert list(map(len, run.evaluations)) == [2] * 4
 
 
+def test_a_checkpoint_from_inside_a_validation_step_is_reported(tmp_path):
+    class SavingInside(Noting):
+        def validation_step(self, batch, batch_idx):
+            if batch_idx == 2:
+                self.trainer.save_checkpoint(tmp_path / "inside.ckpt")
+
+    def run(**options):
+        return fit(loader_of("plain", tmp_path), loader_of("plain", tmp_path), **options).trained
+
+    run(module=SavingInside, max_epochs=1)
+    with pytest.warns(UserWarning, match="inside a validation step"):
+        assert run(resume=tmp_path / "inside.ckpt", max_epochs=2) == run(max_epochs=2)[4:]
+
+
 def test_overfitting_on_shuffled_batches_is_reported(tmp_path):
     with pytest.warns(UserWarning, match="overfit_batches cannot"):
         fit(loader_of("plain", tmp_path), overfit_batches=1, max_epochs=1)
@@ -439,6 +453,14 @@ def test_checkpoints_whose_states_have_no_counts_resume(kind, tmp_path):
         torch.save(checkpoint, path)
         resumed = fit(loader_of(kind, tmp_path), resume=path, max_epochs=2)
         assert resumed.trained == unbroken[steps:], path.name
+
+
+def test_a_checkpoint_holds_the_stored_state(tmp_path):
+    saver = SavingEverywhere(tmp_path)
+    fit(Batcher(range(10), 3, shuffle=True, seed=0), callbacks=[saver], max_epochs=2)
+    checkpoint = torch.load(next(path for path, steps in saver.saved if steps == 6))
+    stored = json.loads((TESTS / "stored" / "v1-lightning-counts.state").read_text())
+    assert checkpoint["loops"]["fit_loop"]["state_dict"]["combined_loader"] == [stored]
 
 
 @pytest.mark.parametrize("kind", KINDS)
