@@ -306,6 +306,9 @@ class Dataset(LikeDataLoader):
                 return cast(DatasetIterator, batches)
         return iterate(stage, lambda loop: tracker.claim(loop, stage))
 
+    def _overrides_iter(self) -> bool:
+        return type(self).__iter__ is not Dataset.__iter__
+
     def as_numpy_iterator(self) -> DatasetIterator:
         """`iter(self)`, under tf.data's name."""
         return iter(self)

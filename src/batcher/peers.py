@@ -46,9 +46,10 @@ def chain_warning() -> str | None:
 def with_states_of_ranks(state: dict[str, Any]) -> dict[str, Any]:
     """`state`, and the states of all ranks if they differ. Every rank must call it."""
     group = _group()
-    states = [state] * (group.get_world_size() if group else 1)
-    if group:
-        group.all_gather_object(states, state)
+    if group is None:
+        return state
+    states = [state] * group.get_world_size()
+    group.all_gather_object(states, state)
     return state if all(each == state for each in states) else {**state, "ranks": states}
 
 

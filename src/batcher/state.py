@@ -31,6 +31,7 @@ from batcher.stages.fingerprint import fingerprint, unnested
 
 VERSION = 1
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
+CHECKED_FIELDS = ("version", "chain", "seeds", "loop", "next", "counts")
 
 
 def save_state(stage: Stage, tracker: Tracker, place: Place | None = None) -> dict[str, Any]:
@@ -69,8 +70,7 @@ def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
 
 
 def _checksum(state: Mapping[str, Any]) -> str:
-    fields = {name: state[name] for name in (*FIELDS, "counts") if name in state}
-    fields.pop("check", None)
+    fields = {name: state[name] for name in CHECKED_FIELDS if name in state}
     return f"{derive_key(json.dumps(fields, sort_keys=True)):016x}"
 
 

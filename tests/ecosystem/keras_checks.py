@@ -440,6 +440,16 @@ def test_it_is_still_a_pydataset_to_a_wrapper(model, log):
     assert log.take() == labels_of(itertools.islice(shuffled(epochs=None), 15))
 
 
+@pytest.mark.parametrize("build", [shuffled, unknown_length])
+def test_by_index_a_resumed_epoch_has_the_rest_of_its_batches(build):
+    first, again = build(), build()
+    list(itertools.islice(first, 2))
+    again.load_state_dict(first.state_dict())
+    data = again.as_keras()
+    data.on_epoch_begin()
+    assert labels_of([data[i] for i in range(data.num_batches)]) == labels_of(build())[8:]
+
+
 def test_a_long_run_that_is_stopped_leaves_no_thread():
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
     model.compile("sgd", "mse")

@@ -68,11 +68,12 @@ class ByIndex:
         return self.phase in (Phase.SERVING, Phase.SERVING_AGAIN)
 
     def _steps_of_next_loop(self) -> int | None:
-        loop = Loop()
+        loop, stage = Loop(), self.dataset._stage
         self.dataset._tracker.preview(loop)
         if loop.start is None:
             return self.length
-        if steps := sum(map(len, self.dataset._stage.open(loop))):
+        known = stage.remaining(loop.epoch, loop.start)
+        if steps := sum(map(len, stage.open(loop))) if known is None else known:
             return steps
         list(self.dataset)  # The state is from after a loop's last batch, so the next loop is due.
         return self.length

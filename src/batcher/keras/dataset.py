@@ -43,7 +43,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     @property
     def num_batches(self) -> int | None:
         """The first thing that Keras asks in each call."""
-        if type(self._dataset).__iter__ is Dataset.__iter__:  # A subclass may make its own loops.
+        if not self._dataset._overrides_iter():  # A `Call` would bypass a subclass's own loop.
             take_over_call(self, self._stage, self._dataset._tracker)
         return self._by_index.num_batches
 

@@ -89,9 +89,7 @@ class Fit:
         if self.phase is Phase.RESTORING:
             self._begin_first_epoch()
         elif epochs.processed != self.lightning_epoch:
-            self._catch_up()
-            if self.phase in (Phase.BEGUN, Phase.IN_EPOCH):
-                self._end_epoch()
+            self._leave_epoch()
             self.phase = Phase.BEGUN
         self.lightning_epoch, self.first_step = epochs.processed, self._steps.total.processed
         self._set_epochs()
@@ -115,10 +113,7 @@ class Fit:
         """Go on from the loaders that these replace."""
         if previous.phase is Phase.RESTORING and previous.saved is None:
             return
-        if previous.phase in (Phase.BEGUN, Phase.IN_EPOCH):
-            previous._catch_up()
-        if previous.phase in (Phase.BEGUN, Phase.IN_EPOCH):
-            previous._end_epoch()
+        previous._leave_epoch()
         self.epoch = previous.epoch
         for old, new in zip(previous.loaders, self.loaders.values(), strict=False):
             with suppress(ValueError):  # other data starts afresh
@@ -161,6 +156,12 @@ class Fit:
             loader.use(loader.handed_out if takes_its_own else done)
         is_last = self._steps.is_last_batch or (fetcher is not None and fetcher.done)
         if is_last and self._steps.current.ready == self._steps.current.processed:
+            self._end_epoch()
+
+    def _leave_epoch(self) -> None:
+        """Lightning has moved on, so an epoch that its last step did not end is ended now."""
+        self._catch_up()
+        if self.phase in (Phase.BEGUN, Phase.IN_EPOCH):
             self._end_epoch()
 
     def _end_epoch(self) -> None:

@@ -12,7 +12,7 @@ from batcher.stages.base import Stage
 
 def tracker_of(loader: Any) -> Tracker | None:
     """None for another kind of loader, and for a subclass that makes its own loops."""
-    is_ours = isinstance(loader, Dataset) and type(loader).__iter__ is Dataset.__iter__
+    is_ours = isinstance(loader, Dataset) and not loader._overrides_iter()
     return loader._tracker if is_ours else None
 
 

@@ -113,6 +113,7 @@ class Tensors:
 
 
 def _is_shared(dtype: np.dtype[Any]) -> bool:
+    """A type that a package adds to numpy has `isbuiltin` 2, and may reuse one of numpy's codes."""
     return is_bfloat16(dtype) or (dtype.char in _SHARED_TYPES and dtype.isbuiltin != 2)
 
 
