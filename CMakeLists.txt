@@ -28,7 +28,7 @@ add_custom_command(
   VERBATIM)
 
 python_add_library(_core MODULE "${core_c}" WITH_SOABI)
-target_include_directories(_core PRIVATE src/kernels)
+target_include_directories(_core PRIVATE src/kernels/system)
 target_link_libraries(_core PRIVATE Python::NumPy Threads::Threads)
 target_compile_definitions(_core PRIVATE
   NPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION NPY_TARGET_VERSION=NPY_1_22_API_VERSION)

@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*)
-THREADED_TESTS = $(addprefix tests/test_,iterator.py chains.py prefetch.py map.py padded_batch.py)
+NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*/*)
+THREADED_TESTS = tests/loops/test_iterator.py tests/stages/test_chains.py tests/stages/transform \
+  tests/stages/batching/test_padded_batch.py
 FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,
@@ -23,7 +24,7 @@ test-oldest:
 # The frameworks are large, so they get an environment of their own.
 test-ecosystem:
 	$(MAKE) VENV=.venv-ecosystem .venv-ecosystem/built .venv-ecosystem/has-ecosystem
-	OMP_NUM_THREADS=1 .venv-ecosystem/bin/python -m pytest --numprocesses=2 tests/ecosystem
+	OMP_NUM_THREADS=1 .venv-ecosystem/bin/python -m pytest --numprocesses=2 tests/frameworks
 
 # Python is not built with the sanitizers, so their runtimes are preloaded. libstdc++ comes along
 # so that they find its exceptions, which pyarrow and scipy throw.
@@ -60,7 +61,7 @@ soak: $(VENV)/built $(VENV)/has-test
 lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/_core.pyx src/kernels/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/_core.pyx src/kernels/*/*.pxi
 	$(BIN)/mypy
 
 bench: $(VENV)/built

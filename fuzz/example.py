@@ -4,7 +4,7 @@ import numpy as np
 from harness import SCRATCH, batcher, now_and_then, record, rows_or_none, run
 
 from batcher import _core
-from batcher.readers.tfrecord import TFRecordReader
+from batcher._io.tfrecord.reader import TFRecordReader
 
 FEATURES = [
     {

@@ -5,7 +5,7 @@ from itertools import islice
 
 from harness import batcher, run
 
-from batcher import state as states
+from batcher._loops import state as states
 
 CHAINS = [
     lambda rows: batcher.Batcher(rows, 3, shuffle=True, epochs=3, pad_last=True).map(

@@ -124,6 +124,7 @@ def assert_fresh(batch, source):
 
 def run_python(*arguments, **environment):
     """What a new interpreter prints, once it has ended well."""
+    environment.setdefault("PYTHONPATH", str(TESTS))
     process = subprocess.run(
         [sys.executable, *arguments], env=os.environ | environment, capture_output=True, text=True
     )

@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from batcher.arguments import AUTOTUNE
+from batcher._values.arguments import AUTOTUNE
 from batcher.dataset import Dataset
 from batcher.errors import DataError, OutOfRangeError
 from batcher.indexing import Permutation, gather
@@ -36,7 +36,7 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from batcher import tf1
-    from batcher.readers.features import FixedLenFeature, RawFeature, VarLenFeature
+    from batcher._io.tfrecord.features import FixedLenFeature, RawFeature, VarLenFeature
     from batcher.reading import (
         infer_features,
         read_csv,
@@ -55,7 +55,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'batcher' has no attribute {name!r}")
         module = {"write_tfrecord": "writing"}.get(name, "reading")
-        module = "readers.features" if name.endswith("Feature") else module
+        module = "_io.tfrecord.features" if name.endswith("Feature") else module
         return getattr(_importlib.import_module(f"batcher.{module}"), name)
 
     def __dir__() -> list[str]:

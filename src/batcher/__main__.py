@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from batcher._io.files import GZIP_MAGIC, File, read_chunks
+from batcher._io.tfrecord.reader import starts_with_record
+from batcher._runtime.loop import Loop
 from batcher.dataset import Dataset
 from batcher.errors import DataError
-from batcher.loop import Loop
-from batcher.readers.files import GZIP_MAGIC, File, read_chunks
-from batcher.readers.tfrecord import starts_with_record
 from batcher.reading import read_csv, read_parquet, read_tfrecord, survey_features
 
 SHOWN_ROWS = 3

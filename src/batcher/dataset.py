@@ -11,22 +11,22 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any, cast
 
-from batcher import pickling
-from batcher.arguments import integer
-from batcher.callers import called_by_lightning, calling_module, is_sampled_by_torch
-from batcher.epochs import Counter, Tracker
-from batcher.iterator import DatasetIterator, iterate
-from batcher.like_dataloader import LikeDataLoader
-from batcher.loop import Loop, Stats
-from batcher.seeds import LARGEST_SEED, Seed
-from batcher.stages.base import Stage, known_length
-from batcher.stages.batch import Batch
-from batcher.stages.distribute import Distribute
-from batcher.stages.repeat import Repeat
-from batcher.stages.shuffle import BufferedShuffle, FullShuffle
-from batcher.stages.slices import Range, Slices
-from batcher.stages.subset import Shard, Skip, Take
-from batcher.stages.unbatch import Unbatch
+from batcher._frameworks.callers import called_by_lightning, calling_module, is_sampled_by_torch
+from batcher._frameworks.like_dataloader import LikeDataLoader
+from batcher._loops import pickling
+from batcher._loops.iterator import DatasetIterator, iterate
+from batcher._loops.tracker import Counter, Tracker
+from batcher._runtime.loop import Loop, Stats
+from batcher._stages.batching.batch import Batch
+from batcher._stages.batching.distribute import Distribute
+from batcher._stages.batching.unbatch import Unbatch
+from batcher._stages.order.repeat import Repeat
+from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
+from batcher._stages.order.subset import Shard, Skip, Take
+from batcher._stages.sources.slices import Range, Slices
+from batcher._stages.stage import Stage, known_length
+from batcher._values.arguments import integer
+from batcher._values.seeds import LARGEST_SEED, Seed
 
 
 class Dataset(LikeDataLoader):
@@ -72,14 +72,14 @@ class Dataset(LikeDataLoader):
     @staticmethod
     def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
         """The rows that `fn()` yields. It is called once for each pass."""
-        from batcher.stages.generator import FromGenerator
+        from batcher._stages.sources.generator import FromGenerator
 
         return Dataset._of(FromGenerator(fn))
 
     @staticmethod
     def list_files(pattern: Any) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
-        from batcher.readers.files import find_paths
+        from batcher._io.files import find_paths
 
         return Dataset._of(Slices(sorted(find_paths(pattern))))
 
@@ -144,7 +144,7 @@ class Dataset(LikeDataLoader):
         >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
         [[1, -1], [2, 3]]
         """
-        from batcher.stages.padded_batch import PaddedBatch
+        from batcher._stages.batching.padded_batch import PaddedBatch
 
         batching = batch_size, drop_remainder, pad_remainder, num_threads
         stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
@@ -156,7 +156,7 @@ class Dataset(LikeDataLoader):
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
         """
-        from batcher.stages.map import Map
+        from batcher._stages.transform.map import Map
 
         return self._of(Map(self._stage, fn, num_parallel_calls), self)
 
@@ -171,13 +171,13 @@ class Dataset(LikeDataLoader):
 
         It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
         """
-        from batcher.stages.map import RandomMap
+        from batcher._stages.transform.map import RandomMap
 
         return self._of(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)), self)
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
         """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
-        from batcher.stages.filter import Filter
+        from batcher._stages.order.filter import Filter
 
         return self._of(Filter(self._stage, fn), self)
 
@@ -187,7 +187,7 @@ class Dataset(LikeDataLoader):
         `column` is a key, a position or a tuple of them, and is needed if there are several.
         `scale` and `offset` need float32, float64 or bfloat16, and broadcast against a row.
         """
-        from batcher.stages.cast import Cast
+        from batcher._stages.transform.cast import Cast
 
         return self._of(Cast(self._stage, dtype, column, scale, offset), self)
 
@@ -196,13 +196,13 @@ class Dataset(LikeDataLoader):
 
         Batches that the core gathers from arrays are made ahead by its own threads instead.
         """
-        from batcher.stages.prefetch import Prefetch
+        from batcher._stages.transform.prefetch import Prefetch
 
         return self._of(Prefetch(self._stage, buffer_size), self)
 
     def cache(self) -> Dataset:
         """Read one pass into memory, now. The result's rows can be reached by number."""
-        from batcher.stages.cache import cache
+        from batcher._stages.sources.cache import cache
 
         loop = Loop()
         loop.epoch = self._tracker.counter.epoch
@@ -213,7 +213,7 @@ class Dataset(LikeDataLoader):
 
         A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
         """
-        from batcher.stages.torch import AsTorch
+        from batcher._stages.transform.torch import AsTorch
 
         tensors = self._of(AsTorch(self._stage, device), self)
         tensors._tracker.shares_feed = self._stage.endless
@@ -224,7 +224,7 @@ class Dataset(LikeDataLoader):
 
         A mask becomes `sample_weight`. A dataset of unknown length is read once, now, to count it.
         """
-        from batcher.keras import KerasDataset
+        from batcher._frameworks.keras import KerasDataset
 
         return KerasDataset(self)
 
@@ -271,7 +271,7 @@ class Dataset(LikeDataLoader):
         >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
         [8, 2]
         """
-        from batcher.stages.split import split
+        from batcher._stages.order.split import split
 
         parts = split(self._stage, sizes, shuffle, seed, stratify)
         return tuple(self._of(part, self) for part in parts)
@@ -283,7 +283,7 @@ class Dataset(LikeDataLoader):
 
         `weights` has a number for each row, to which its chance is proportional.
         """
-        from batcher.stages.sample import Sample
+        from batcher._stages.order.sample import Sample
 
         return self._of(Sample(self._stage, num_samples, weights, Seed(seed)), self)
 
@@ -300,7 +300,7 @@ class Dataset(LikeDataLoader):
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
         if calling_module().endswith("utilities.combined_loader"):
-            from batcher import lightning
+            from batcher._frameworks import lightning
 
             if (batches := lightning.batches(stage, tracker)) is not None:
                 return cast(DatasetIterator, batches)
@@ -326,7 +326,7 @@ class Dataset(LikeDataLoader):
 
     def to_arrays(self) -> Any:
         """All the rows of the next loop as one batch, without starting it."""
-        from batcher.stages.cache import to_arrays
+        from batcher._stages.sources.cache import to_arrays
 
         loop = Loop()
         self._tracker.preview(loop)
@@ -350,10 +350,10 @@ class Dataset(LikeDataLoader):
         >>> [batch.tolist() for batch in restarted]
         [[2, 3, 4], [5]]
         """
-        from batcher.state import save_state
+        from batcher._loops.state import save_state
 
         if called_by_lightning():
-            from batcher import lightning
+            from batcher._frameworks import lightning
 
             if (state := lightning.state_dict(self._tracker)) is not None:
                 return state
@@ -364,7 +364,7 @@ class Dataset(LikeDataLoader):
 
         A state that is damaged or from another chain is a `ValueError`, and changes nothing.
         """
-        from batcher.state import load_state
+        from batcher._loops.state import load_state
 
         load_state(self._stage, self._tracker, state)
 

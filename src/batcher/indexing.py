@@ -8,11 +8,11 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from batcher._columns.dense import array_column
 from batcher._core import Gather, Listed, permutation
-from batcher.arguments import background_threads, describe, integer
-from batcher.arrays import as_array, positions_in
-from batcher.columns.dense import array_column
-from batcher.seeds import LARGEST_SEED, check_seed, derive_key
+from batcher._values.arguments import background_threads, describe, integer
+from batcher._values.arrays import as_array, positions_in
+from batcher._values.seeds import LARGEST_SEED, check_seed, derive_key
 
 # `out` is filled from batches small enough to stay in cache.
 OUT_BATCH_BYTES = 1 << 18

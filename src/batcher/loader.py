@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from batcher.arguments import flag, integer, optional_integer
+from batcher._stages.batching.distribute import Distribute
+from batcher._values.arguments import flag, integer, optional_integer
+from batcher._values.seeds import check_seed
 from batcher.dataset import Dataset
-from batcher.seeds import check_seed
-from batcher.stages.distribute import Distribute
 
 
 class _Default(int):

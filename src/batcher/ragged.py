@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._core import aligned_empty
-from batcher.arguments import describe, optional_integer
-from batcher.arrays import as_array, blank_of, fill_value, positions_in
-from batcher.exactness import changed_by
-from batcher.foreign import is_instance
+from batcher._values.arguments import describe, optional_integer
+from batcher._values.arrays import as_array, blank_of, fill_value, positions_in
+from batcher._values.exactness import changed_by
+from batcher._values.foreign import is_instance
 
 
 class Ragged:

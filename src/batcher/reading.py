@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Kind, survey_example
-from batcher.arguments import flag, integer
+from batcher._io.files import File, find_paths
+from batcher._io.tfrecord.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
+from batcher._stages.sources.read import ReadIndexed, ReadStream, Recipe
+from batcher._stages.sources.read_paths import ReadPaths
+from batcher._values.arguments import flag, integer
 from batcher.dataset import Dataset
 from batcher.errors import DataError
-from batcher.readers.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
-from batcher.readers.files import File, find_paths
-from batcher.stages.read import ReadIndexed, ReadStream, Recipe
-from batcher.stages.read_paths import ReadPaths
 
 
 def _read(files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None) -> Dataset:

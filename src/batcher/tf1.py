@@ -18,15 +18,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from batcher.arguments import describe, flag, integer, optional_integer
-from batcher.arrays import as_array
+from batcher._io.files import as_path, find_paths
+from batcher._stages.transform.shapes import CheckShapes, check_shapes
+from batcher._stages.transform.unwrap import Unwrap, unwrapped
+from batcher._values.arguments import describe, flag, integer, optional_integer
+from batcher._values.arrays import as_array
+from batcher._values.foreign import is_container, is_instance
+from batcher._values.structure import flatten, names
 from batcher.dataset import Dataset
 from batcher.errors import OutOfRangeError
-from batcher.foreign import is_container, is_instance
-from batcher.readers.files import as_path, find_paths
-from batcher.stages.shapes import CheckShapes, check_shapes
-from batcher.stages.unwrap import Unwrap, unwrapped
-from batcher.structure import flatten, names
 
 __all__ = [
     "OutOfRangeError",

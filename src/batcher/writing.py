@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Encoder, FeatureColumn, Gather
-from batcher.arguments import LARGEST, describe
+from batcher._io.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
+from batcher._runtime.loop import Loop
+from batcher._tables.columnar import Columns
+from batcher._tables.schema import Schema
+from batcher._values.arguments import LARGEST, describe
+from batcher._values.structure import render
 from batcher.dataset import Dataset
-from batcher.loop import Loop
 from batcher.ragged import Ragged
-from batcher.readers.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
-from batcher.structure import render
-from batcher.tables.columnar import Columns
-from batcher.tables.schema import Schema
 
 MOST_ROWS_AT_ONCE = 1024  # text may be large, whatever its references weigh
 ROWS_FROM_PYTHON = 32

@@ -23,13 +23,13 @@ from resuming import loaded, saved_after
 from scipy import sparse
 
 import batcher
-from batcher import Batcher, Dataset, Ragged, tf1
-from batcher.columns.base import Column
-from batcher.readers.base import READERS as READER_KINDS
-from batcher.stages.base import KINDS as STAGE_KINDS
+from batcher import Batcher, Dataset, Ragged, _pickled, tf1
+from batcher._columns.column import Column
+from batcher._io.reader import Reader
+from batcher._stages.stage import Stage
 
 STORED = TESTS / "stored"
-BIRDS = TESTS / "files" / "data"
+BIRDS = TESTS / "io" / "data"
 
 
 def copy_of_birds(folder):
@@ -216,7 +216,7 @@ CASES = ROW_NUMBER_CASES | {
     "v1-padded-grids": padded_grids,
     "v1-scaled-pixels": scaled_pixels,
 }
-TORCH_CASES = {"v1-tensors": tensors}  # which tests/ecosystem loads
+TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads
 
 
 class FolderlessPickler(pickle.Pickler):
@@ -285,22 +285,28 @@ def test_a_stored_pickle_and_a_new_dataset_take_the_states_of_each_other(name):
 
 def import_all_of(*packages):
     for package in map(importlib.import_module, packages):
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
 
 
 def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     """So a kind that is new, or has a new name, fails here."""
-    import_all_of("batcher.stages", "batcher.readers")
-    stages = {name for name, kind in STAGE_KINDS.items() if not inspect.isabstract(kind)}
-    features = {name for name in batcher.__all__ if name.endswith("Feature")}
+    import_all_of("batcher._stages", "batcher._io")
+    kinds = {kind for kind in descendants(Stage) | descendants(Reader) if is_leaf_or_used(kind)}
     named = {
         argument
         for name in CASES | TORCH_CASES
         for _, argument, _ in pickletools.genops((STORED / f"{name}.pickle").read_bytes())
     }
-    only_a_base, rebuilders = {"Subset"}, {"reopen", "with_overlap"}
-    assert {*stages - only_a_base, *READER_KINDS, *features, *rebuilders} - named == set()
+    assert set(map(_pickled.name_of, kinds)) == {*_pickled.STAGES, *_pickled.READERS}
+    assert {*_pickled.STAGES, *_pickled.READERS, *_pickled.OTHERS} - named == set()
+
+
+def is_leaf_or_used(kind):
+    """Whether datasets hold it, which they do not of a mere base."""
+    return (not inspect.isabstract(kind) and hasattr(kind, "name")) or (
+        kind.__name__.startswith("Read") and not inspect.isabstract(kind)
+    )
 
 
 def descendants(kind):
@@ -308,7 +314,7 @@ def descendants(kind):
 
 
 def test_every_kind_of_column_is_read_from_a_stored_pickle(monkeypatch):
-    import_all_of("batcher.columns")
+    import_all_of("batcher._columns")
     unread = {kind for kind in descendants(Column) if not inspect.isabstract(kind)}
     for kind in list(unread):
 

@@ -20,7 +20,7 @@ from resuming import loaded, saved_after
 
 from batcher import Batcher, Dataset, Permutation, read_fixed_length, read_lines
 from batcher._core import Listed, Span
-from batcher.loop import Loop
+from batcher._runtime.loop import Loop
 
 FEW, MANY = 120, 1200
 ROW_BYTES = 1024
@@ -146,11 +146,11 @@ def cost_of(count, folder, source, *stages):
 @pytest.fixture
 def _small_steady_blocks(monkeypatch):
     """Every buffer of the engine is full well before FEW rows, and no clock sizes one."""
-    monkeypatch.setattr("batcher.readers.files.CHUNK_BYTES", SMALL_CHUNK_BYTES)
-    monkeypatch.setattr("batcher.tables.columnar.UNBATCH_BYTES", SMALL_CHUNK_BYTES)
-    monkeypatch.setattr("batcher.tables.objects.RUN_SECONDS", 1000)
-    monkeypatch.setattr("batcher.stages.cache.RUN_ELEMENTS", 16)
-    monkeypatch.setattr("batcher.tables.objects.RUN_ELEMENTS", 16)
+    monkeypatch.setattr("batcher._io.files.CHUNK_BYTES", SMALL_CHUNK_BYTES)
+    monkeypatch.setattr("batcher._tables.columnar.UNBATCH_BYTES", SMALL_CHUNK_BYTES)
+    monkeypatch.setattr("batcher._tables.objects.RUN_SECONDS", 1000)
+    monkeypatch.setattr("batcher._stages.sources.cache.RUN_ELEMENTS", 16)
+    monkeypatch.setattr("batcher._tables.objects.RUN_ELEMENTS", 16)
 
 
 @pytest.mark.memory

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batcher._columns.scaling import Scaling
 from batcher._core import Collator, Gather, Order, Tree
-from batcher.scaling import Scaling
-from batcher.structure import LEAF, graft
+from batcher._values.structure import LEAF, graft
 
 
 class Spec(NamedTuple):

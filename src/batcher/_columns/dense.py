@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.memmap import ByPath
+from batcher._columns.scaling import Scaling
 from batcher._core import (
     CastCollator,
     DenseCollator,
@@ -17,10 +20,7 @@ from batcher._core import (
     RangeCollator,
     aligned_empty,
 )
-from batcher.arrays import blank_of
-from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.memmap import ByPath
-from batcher.scaling import Scaling
+from batcher._values.arrays import blank_of
 
 
 class ArrayColumn(Column):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from batcher.arrays import as_array, checked_range, is_sparse
-from batcher.columns.base import Column
-from batcher.columns.dense import RangeColumn, array_column
-from batcher.columns.lists import ListColumn, holds_lists
-from batcher.columns.ragged import RaggedColumn
-from batcher.columns.sparse import SparseColumn
+from batcher._columns.column import Column
+from batcher._columns.dense import RangeColumn, array_column
+from batcher._columns.lists import ListColumn, holds_lists
+from batcher._columns.ragged import RaggedColumn
+from batcher._columns.sparse import SparseColumn
+from batcher._values.arrays import as_array, checked_range, is_sparse
 from batcher.ragged import Ragged, checked_offsets
 
 

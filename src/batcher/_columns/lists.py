@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.arrays import NUMBERS, as_array, object_array
-from batcher.columns.base import Column
-from batcher.columns.dense import ObjectColumn, array_column
-from batcher.columns.ragged import RaggedColumn
-from batcher.columns.uneven import UnevenColumn
-from batcher.foreign import is_instance, is_null
+from batcher._columns.column import Column
+from batcher._columns.dense import ObjectColumn, array_column
+from batcher._columns.ragged import RaggedColumn
+from batcher._columns.uneven import UnevenColumn
+from batcher._values.arrays import NUMBERS, as_array, object_array
+from batcher._values.foreign import is_instance, is_null
 from batcher.ragged import Ragged
 
 

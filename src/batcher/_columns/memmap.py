@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.columns.overlap import with_overlap, without_overlap
+from batcher._columns.overlap import with_overlap, without_overlap
+from batcher._values.seeds import digest
 from batcher.errors import DataError
-from batcher.seeds import digest
 
 
 def memmap_under(array: NDArray[Any]) -> np.memmap[Any, Any] | None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.memmap import ByPath, Call
+from batcher._columns.scaling import Scaling
 from batcher._core import BoundsCollator, ValuesCollator
-from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.memmap import ByPath, Call
 from batcher.ragged import Ragged, offsets_of
-from batcher.scaling import Scaling
 
 
 class RaggedColumn(Column):

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import aligned_empty
-from batcher.arguments import describe
-from batcher.arrays import is_sparse
-from batcher.bfloat16 import is_bfloat16
+from batcher._values.arguments import describe
+from batcher._values.arrays import is_sparse
+from batcher._values.bfloat16 import is_bfloat16
 from batcher.ragged import Ragged
 
 # The kernel's inner loop runs over at least this many items, or over a whole row.

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import copy_nested
-from batcher.arrays import is_sparse
-from batcher.foreign import TABLES, is_container, is_instance
+from batcher._values.arrays import is_sparse
+from batcher._values.foreign import TABLES, is_container, is_instance
+from batcher._values.structure import DEEPEST, check_depth, is_nested
 from batcher.ragged import Ragged
-from batcher.structure import DEEPEST, check_depth, is_nested
 
 _TEXT_OR_NULL = frozenset({str, bytes, float, type(None)})
 # The items of an object array may be any graph, so they are copied only this many levels deep.

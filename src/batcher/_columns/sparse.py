@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.dense import TransformedColumn, array_column
-from batcher.columns.memmap import Call
-from batcher.columns.ragged import RaggedColumn
+from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.dense import TransformedColumn, array_column
+from batcher._columns.memmap import Call
+from batcher._columns.ragged import RaggedColumn
+from batcher._columns.scaling import Scaling
 from batcher.ragged import checked_offsets
-from batcher.scaling import Scaling
 
 LARGEST_INT32 = 2**31 - 1
 

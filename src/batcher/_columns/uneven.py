@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from batcher.arrays import object_array
-from batcher.columns.base import Spec
-from batcher.columns.dense import ObjectColumn
+from batcher._columns.column import Spec
+from batcher._columns.dense import ObjectColumn
+from batcher._values.arrays import object_array
 
 
 class UnevenColumn(ObjectColumn):

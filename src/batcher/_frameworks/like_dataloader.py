@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from batcher.callers import calling_module
-from batcher.epochs import Sampler, Tracker
+from batcher._frameworks.callers import calling_module
+from batcher._loops.tracker import Sampler, Tracker
 
 
 class LikeDataLoader:
@@ -18,7 +18,7 @@ class LikeDataLoader:
     def sampler(self) -> Sampler:
         """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
         if calling_module().endswith("fabric.utilities.data"):
-            from batcher import lightning
+            from batcher._frameworks import lightning
 
             return Sampler(partial(lightning.set_epoch, self._tracker))
         return Sampler(self.set_epoch)

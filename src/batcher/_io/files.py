@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import AddressSpace
-from batcher.arguments import describe
+from batcher._values.arguments import describe
 from batcher.errors import DataError
 
 CHUNK_BYTES = 1 << 20

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Column
+from batcher._columns.dense import DenseColumn, PickedColumn
+from batcher._columns.scaling import Scaling
 from batcher._core import LARGEST_RECORD, Segments
-from batcher.arguments import integer, optional_integer
-from batcher.columns.base import Column
-from batcher.columns.dense import DenseColumn, PickedColumn
+from batcher._io.files import File, check_compression, map_files
+from batcher._io.reader import Reader
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.arguments import integer, optional_integer
+from batcher._values.structure import flatten
 from batcher.errors import DataError
-from batcher.readers.base import Reader
-from batcher.readers.files import File, check_compression, map_files
-from batcher.scaling import Scaling
-from batcher.structure import flatten
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
 
 
 class FixedLengthReader(Reader):

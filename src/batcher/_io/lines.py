@@ -8,12 +8,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from batcher.arguments import integer
-from batcher.arrays import object_array
-from batcher.readers.base import Reader
-from batcher.readers.files import File, check_compression
-from batcher.readers.text import LONGEST_LINE, check_encoding, decode, too_long
-from batcher.tables.columnar import Columns
+from batcher._io.files import File, check_compression
+from batcher._io.reader import Reader
+from batcher._io.text import LONGEST_LINE, check_encoding, decode, too_long
+from batcher._tables.columnar import Columns
+from batcher._values.arguments import integer
+from batcher._values.arrays import object_array
 
 
 class LinesReader(Reader):

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from batcher.readers.files import GZIP_MAGIC, File, read_chunks
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns, concatenate
-
-READERS: dict[str, Callable[..., Reader]] = {}
+from batcher._io.files import GZIP_MAGIC, File, read_chunks
+from batcher._tables.columnar import Columns, concatenate
+from batcher._tables.table import Block
 
 
 class Reader(ABC):
@@ -19,9 +17,6 @@ class Reader(ABC):
     name: str
     arguments: tuple[Any, ...]
     compression: str | None = None
-
-    def __init_subclass__(cls) -> None:
-        READERS[cls.name] = cls
 
     @abstractmethod
     def prepare(self, files: Iterable[File]) -> Columns:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from batcher.arguments import describe
+from batcher._values.arguments import describe
+from batcher._values.exactness import beyond
+from batcher._values.structure import flatten
 from batcher.errors import DataError
-from batcher.exactness import beyond
 from batcher.ragged import Ragged
-from batcher.structure import flatten
 
 Key = str | int
 

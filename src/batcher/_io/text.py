@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from batcher.arguments import describe
+from batcher._io.files import File
+from batcher._values.arguments import describe
 from batcher.errors import DataError
-from batcher.readers.files import File
 
 LONGEST_LINE = 64 << 20
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from itertools import count as count_from
 from typing import Any
 
-from batcher.epochs import Position, Tracker
-from batcher.iterator import iterate
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage
+from batcher._loops.iterator import iterate
+from batcher._loops.tracker import Position, Tracker
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.stage import Stage
 
 
 class FedLoop(Loop):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from batcher._columns.snapshot import snapshot
 from batcher._core import Cursor
+from batcher._runtime.loop import Loop, Marks
+from batcher._stages.stage import Stage
+from batcher._tables.table import Block
 from batcher.errors import OutOfRangeError
-from batcher.loop import Loop, Marks
-from batcher.snapshot import snapshot
-from batcher.stages.base import Stage
-from batcher.tables.base import Block
 
 
 class DatasetIterator(Cursor):

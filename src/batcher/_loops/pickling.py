@@ -6,12 +6,11 @@ release has to load it, so the classes that those may hold stay importable where
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
-from batcher import stages
-from batcher.epochs import Tracker
-from batcher.stages.base import KINDS, Stage
+from batcher._loops.tracker import Tracker
+from batcher._pickled import find
+from batcher._stages.stage import Stage
 
 FORMAT = 1
 
@@ -29,14 +28,10 @@ def restore(version: int, cls: type, recipe: Recipe, tracker: Tracker) -> Any:
             f"this dataset was pickled in format {version}, but this release reads format "
             f"{FORMAT}; upgrade batcher"
         )
-    from pkgutil import iter_modules
-
-    for module in iter_modules(stages.__path__):  # which puts its stages in KINDS
-        import_module(f"{stages.__name__}.{module.name}")
     (kind, arguments), *rest = recipe
-    stage = KINDS[kind](*arguments)
+    stage = find(kind)(*arguments)
     for kind, arguments in rest:
-        stage = KINDS[kind](stage, *arguments)
+        stage = find(kind)(stage, *arguments)
     dataset: Any = object.__new__(cls)
     dataset._stage, dataset._tracker = stage, tracker
     return dataset

@@ -21,13 +21,13 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
-from batcher.arguments import describe
-from batcher.epochs import Place, Position, Tracker
-from batcher.loop import Mark
-from batcher.peers import state_of_this_rank
-from batcher.seeds import derive_key
-from batcher.stages.base import Stage
-from batcher.stages.fingerprint import fingerprint, unnested
+from batcher._loops.tracker import Place, Position, Tracker
+from batcher._runtime.loop import Mark
+from batcher._runtime.peers import state_of_this_rank
+from batcher._stages.fingerprint import fingerprint, unnested
+from batcher._stages.stage import Stage
+from batcher._values.arguments import describe
+from batcher._values.seeds import derive_key
 
 VERSION = 1
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")

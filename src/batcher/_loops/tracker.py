@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from batcher.loop import Loop, Mark
+from batcher._runtime.loop import Loop, Mark
 
 if TYPE_CHECKING:
-    from batcher.feed import Feed
-    from batcher.stages.base import Stage
+    from batcher._loops.feed import Feed
+    from batcher._stages.stage import Stage
 
 _claiming = allocate_lock()
 

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from batcher._core import Progress
-from batcher.seeds import Seed
+from batcher._values.seeds import Seed
 
 
 class Mark(NamedTuple):

@@ -16,7 +16,7 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
-from batcher.loop import Loop
+from batcher._runtime.loop import Loop
 
 T = TypeVar("T")
 R = TypeVar("R")

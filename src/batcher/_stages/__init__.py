@@ -1,1 +1,1 @@
-"""Stages: each is immutable, and turns its parent's lazy blocks into its own."""
+"""Stages: each turns the lazy blocks of its parents into blocks of its own."""

@@ -9,8 +9,8 @@ from itertools import count, repeat
 from typing import Any
 
 from batcher._core import call
-from batcher.stages.base import Stage
-from batcher.tables.base import Block
+from batcher._stages.stage import Stage
+from batcher._tables.table import Block
 
 # An element, its block, and its position in that block.
 Located = tuple[Any, Block, int]

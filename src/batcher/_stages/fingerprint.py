@@ -6,8 +6,8 @@ import re
 from ast import literal_eval
 from contextlib import suppress
 
-from batcher.stages.base import Counting, Stage, spell
-from batcher.stages.subset import Subset
+from batcher._stages.order.subset import Subset
+from batcher._stages.stage import Counting, Stage, spell
 
 _CACHE = re.compile(r"""cache\(of=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"), rows=(\d+)\)""")
 

@@ -7,17 +7,17 @@ has no state of its own to save: it either passes its parent's marks on, or coun
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from batcher._columns.column import Spec
 from batcher._core import Tree
-from batcher.arguments import LARGEST
-from batcher.columns.base import Spec
-from batcher.loop import Loop, Mark, Marks
-from batcher.peers import batcher_warning, chain_warning
-from batcher.seeds import Seed, derive_key
-from batcher.structure import render
-from batcher.tables.base import Block
+from batcher._runtime.loop import Loop, Mark, Marks
+from batcher._runtime.peers import batcher_warning, chain_warning
+from batcher._tables.table import Block
+from batcher._values.arguments import LARGEST
+from batcher._values.seeds import Seed, derive_key
+from batcher._values.structure import render
 
 
 class Form(NamedTuple):
@@ -28,9 +28,6 @@ class Form(NamedTuple):
 
     def __str__(self) -> str:
         return render(self.tree, self.specs)
-
-
-KINDS: dict[str, Callable[..., Stage]] = {}
 
 
 class Stage(ABC):
@@ -59,9 +56,6 @@ class Stage(ABC):
     masks = 0  # times that padding made each element (data, mask)
     form: Form | None = None
     seeds: tuple[Seed, ...] = ()
-
-    def __init_subclass__(cls) -> None:
-        KINDS[cls.__name__] = cls
 
     def __init__(self, parent: Stage | None) -> None:
         self.parent = parent

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from batcher.tables.base import Block
-from batcher.tables.objects import join
+from batcher._tables.objects import join
+from batcher._tables.table import Block
 
 # So many blocks of one table are joined, because a block can weigh more than its rows.
 MOST_LOOSE_BLOCKS = 256

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batcher._columns.column import Plan
 from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, chain_orders
-from batcher.columns.base import Plan
+from batcher._tables.columnar import Columns
+from batcher._tables.objects import ElementTable
+from batcher._tables.padding import Padding
+from batcher._tables.schema import Schema
+from batcher._tables.table import Block
+from batcher._values.structure import flatten
 from batcher.ragged import Ragged
-from batcher.structure import flatten
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tables.objects import ElementTable
-from batcher.tables.padding import Padding
-from batcher.tables.schema import Schema
 
 
 class Collation(NamedTuple):

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.kinds import as_column
 from batcher._core import Gather, Order, Span, Tree, chain_orders
-from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.convert import as_column
-from batcher.structure import NESTED, flatten, names, paths
-from batcher.tables.base import Block, Table
-from batcher.tables.schema import Schema
+from batcher._tables.schema import Schema
+from batcher._tables.table import Block, Table
+from batcher._values.structure import NESTED, flatten, names, paths
 
 # Single rows are cut from batches of about this size.
 ROW_BATCH_BYTES = 1 << 16

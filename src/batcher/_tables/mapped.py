@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from batcher._core import Order
-from batcher.tables.base import Block
-from batcher.tables.objects import ElementTable, join
+from batcher._tables.objects import ElementTable, join
+from batcher._tables.table import Block
 
 
 class Mapped(ElementTable):

@@ -8,12 +8,12 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from batcher._core import Order, Span, chain_orders
-from batcher.arguments import LARGEST
-from batcher.arrays import object_array
-from batcher.tables.base import Block, Table
-from batcher.tables.columnar import Columns
-from batcher.tables.schema import Schema
-from batcher.tables.stacking import stack
+from batcher._tables.columnar import Columns
+from batcher._tables.schema import Schema
+from batcher._tables.stacking import stack
+from batcher._tables.table import Block, Table
+from batcher._values.arguments import LARGEST
+from batcher._values.arrays import object_array
 
 T = TypeVar("T")
 

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
+from batcher._columns.lists import ListColumn, is_blank
+from batcher._columns.ragged import RaggedColumn
 from batcher._core import Order, PaddedCollator, Tree, aligned_empty
-from batcher.arrays import blank_of, fill_value
-from batcher.columns.base import Column, Plan, Spec
-from batcher.columns.dense import DenseColumn, ObjectColumn, array_column, real_rows, row_numbers
-from batcher.columns.lists import ListColumn, is_blank
-from batcher.columns.ragged import RaggedColumn
+from batcher._tables.columnar import Columns
+from batcher._tables.schema import UNTYPED, Schema
+from batcher._values.arrays import blank_of, fill_value
+from batcher._values.structure import LEAF, match, names, parse_shape
 from batcher.ragged import Ragged
-from batcher.structure import LEAF, match, names, parse_shape
-from batcher.tables.columnar import Columns
-from batcher.tables.schema import UNTYPED, Schema
 
 Shape = tuple[int | None, ...]
 

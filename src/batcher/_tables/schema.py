@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Spec
 from batcher._core import Tree
-from batcher.columns.base import Spec
-from batcher.structure import names, paths, render
+from batcher._values.structure import names, paths, render
 
 # The dtype of rows that have all been `[]`. It is float64, as numpy has it, but can be told apart.
 UNTYPED = np.dtype(np.float64, metadata={"untyped": True})

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.column import Column, Spec
+from batcher._columns.dense import array_column
+from batcher._columns.ragged import RaggedColumn
+from batcher._columns.sparse import SparseColumn, check_sparse
+from batcher._columns.uneven import UnevenColumn
 from batcher._core import Order, stack_arrays
-from batcher.arrays import NUMBERS, is_sparse, object_array, to_numpy
-from batcher.columns.base import Column, Spec
-from batcher.columns.dense import array_column
-from batcher.columns.ragged import RaggedColumn
-from batcher.columns.sparse import SparseColumn, check_sparse
-from batcher.columns.uneven import UnevenColumn
+from batcher._tables.columnar import Columns
+from batcher._tables.schema import UNTYPED, Schema, nesting_error, shape_error
+from batcher._values.arrays import NUMBERS, is_sparse, object_array, to_numpy
+from batcher._values.structure import NESTED, flatten, names
 from batcher.ragged import Ragged, offsets_of
-from batcher.structure import NESTED, flatten, names
-from batcher.tables.columnar import Columns
-from batcher.tables.schema import UNTYPED, Schema, nesting_error, shape_error
 
 _type_of = attrgetter("shape", "dtype")
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from batcher._columns.snapshot import snapshot
 from batcher._core import Order, Span
-from batcher.loop import Marks
-from batcher.snapshot import snapshot
+from batcher._runtime.loop import Marks
 
 if TYPE_CHECKING:
-    from batcher.tables.columnar import Columns
-    from batcher.tables.schema import Schema
+    from batcher._tables.columnar import Columns
+    from batcher._tables.schema import Schema
 
 UNMARKED = Marks(0, 0)
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.arguments import LARGEST, describe
-from batcher.bfloat16 import bfloat16, is_bfloat16
-from batcher.exactness import changed_by
-from batcher.foreign import from_column, from_table, is_column, is_instance, is_null
-from batcher.structure import check_depth
+from batcher._values.arguments import LARGEST, describe
+from batcher._values.bfloat16 import bfloat16, is_bfloat16
+from batcher._values.exactness import changed_by
+from batcher._values.foreign import from_column, from_table, is_column, is_instance, is_null
+from batcher._values.structure import check_depth
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
 

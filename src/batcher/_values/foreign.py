@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.exactness import rounded_in_float64
+from batcher._values.exactness import rounded_in_float64
 
 COLUMNS = {
     "pandas": ("Series", "Index"),

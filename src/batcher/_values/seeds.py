@@ -6,7 +6,7 @@ import os
 from _blake2 import blake2b  # what hashlib offers, without its slow loading of OpenSSL
 from typing import Any
 
-from batcher.arguments import integer
+from batcher._values.arguments import integer
 
 LARGEST_SEED = 2**128 - 1
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from batcher._core import Tree
-from batcher.arguments import integer
+from batcher._values.arguments import integer
 
 Path = tuple[Hashable, ...]
 

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.arrays import as_array
+from batcher._values.arrays import as_array
 
 
 class _Allocation:

@@ -11,13 +11,13 @@ from typing import Any
 
 from accelerate.utils import gather_object, recursively_apply
 
+from batcher._frameworks.huggingface.gathering import gather_rows, total
+from batcher._frameworks.huggingface.loader import ActiveLoop, Phase
+from batcher._frameworks.huggingface.sharing import as_tensors, share_of
+from batcher._loops.iterator import iterate
+from batcher._stages.stage import Stage, known_length
+from batcher._values.structure import flatten
 from batcher.dataset import Dataset
-from batcher.huggingface.gathering import gather_rows, total
-from batcher.huggingface.loader import ActiveLoop, Phase
-from batcher.huggingface.sharing import as_tensors, share_of
-from batcher.iterator import iterate
-from batcher.stages.base import Stage, known_length
-from batcher.structure import flatten
 
 
 class EvaluationLoader:

@@ -18,18 +18,18 @@ from typing import Any
 from accelerate.state import GradientState
 from accelerate.utils import gather, gather_object
 
-from batcher.arguments import describe, integer
+from batcher._frameworks.huggingface.gathering import gather_rows, total
+from batcher._frameworks.huggingface.sharing import share_of
+from batcher._frameworks.huggingface.skipping import SkippableLoader
+from batcher._loops.feed import Feed, open_feed, preview_feed
+from batcher._loops.state import load_state, save_state
+from batcher._loops.tracker import Position, Tracker
+from batcher._stages.fingerprint import fingerprint
+from batcher._stages.order.subset import Take
+from batcher._stages.stage import Stage, known_length
+from batcher._values.arguments import describe, integer
+from batcher._values.seeds import LARGEST_SEED
 from batcher.dataset import Dataset
-from batcher.epochs import Position, Tracker
-from batcher.feed import Feed, open_feed, preview_feed
-from batcher.huggingface.gathering import gather_rows, total
-from batcher.huggingface.sharing import share_of
-from batcher.huggingface.skipping import SkippableLoader
-from batcher.seeds import LARGEST_SEED
-from batcher.stages.base import Stage, known_length
-from batcher.stages.fingerprint import fingerprint
-from batcher.stages.subset import Take
-from batcher.state import load_state, save_state
 
 
 def prepare(accelerator: Any, loader: Dataset) -> PreparedLoader:

@@ -8,14 +8,14 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Counting, Stage, Uncounted
-from batcher.stages.batch import Batch
-from batcher.stages.distribute import Distribute
-from batcher.stages.subset import Shard, Subset
-from batcher.stages.torch import AsTorch
-from batcher.tables.base import Block
-from batcher.tables.batches import Batches
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.batching.batch import Batch
+from batcher._stages.batching.distribute import Distribute
+from batcher._stages.order.subset import Shard, Subset
+from batcher._stages.stage import Counting, Stage, Uncounted
+from batcher._stages.transform.torch import AsTorch
+from batcher._tables.batches import Batches
+from batcher._tables.table import Block
 
 
 class DistributeUnevenly(Distribute):

@@ -22,13 +22,13 @@ from typing import Any
 import transformers
 from transformers.trainer_utils import get_last_checkpoint
 
+from batcher._frameworks.huggingface.evaluation import EvaluationLoader, check_named
+from batcher._frameworks.huggingface.loader import PreparedLoader
+from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
+from batcher._frameworks.huggingface.skipping import SkippableLoader
+from batcher._loops.feed import count_elements
+from batcher._stages.stage import Stage, Uncounted
 from batcher.dataset import Dataset
-from batcher.feed import count_elements
-from batcher.huggingface.evaluation import EvaluationLoader, check_named
-from batcher.huggingface.loader import PreparedLoader
-from batcher.huggingface.sharing import batch_size_of, share_of
-from batcher.huggingface.skipping import SkippableLoader
-from batcher.stages.base import Stage, Uncounted
 
 STATE_FILE = "batcher_state_{rank}.json"
 SAME_LENGTH = "call cache() before shuffling, or repeat() and set max_steps"

@@ -9,10 +9,10 @@ import numpy as np
 from keras import backend, tree
 from keras.src.trainers.data_adapters import data_adapter_utils
 
-from batcher.arrays import is_sparse
+from batcher._stages.batching.batch import Batch
+from batcher._stages.stage import Stage
+from batcher._values.arrays import is_sparse
 from batcher.ragged import Ragged
-from batcher.stages.base import Stage
-from batcher.stages.batch import Batch
 
 
 def for_keras(element: Any, stage: Stage, class_weight: Any = None) -> Any:

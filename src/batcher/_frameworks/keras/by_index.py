@@ -8,9 +8,9 @@ from enum import Enum, auto
 from itertools import chain, islice
 from typing import Any
 
+from batcher._loops.iterator import iterate
+from batcher._runtime.loop import Loop
 from batcher.dataset import Dataset
-from batcher.iterator import iterate
-from batcher.loop import Loop
 
 # How many batches Keras looks at to learn their shapes.
 SHAPE_BATCHES = 2

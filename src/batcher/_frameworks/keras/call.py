@@ -27,12 +27,18 @@ import keras
 from keras.src.trainers.data_adapters.py_dataset_adapter import PyDatasetAdapter
 from keras.src.trainers.epoch_iterator import EpochIterator
 
-from batcher.callers import calling_frames
-from batcher.epochs import Tracker
-from batcher.feed import Feed, open_feed, preview_feed
-from batcher.iterator import iterate
-from batcher.keras.batches import for_backend, for_keras, has_targets, split_mask, tensorflow_group
-from batcher.stages.base import Stage
+from batcher._frameworks.callers import calling_frames
+from batcher._frameworks.keras.batches import (
+    for_backend,
+    for_keras,
+    has_targets,
+    split_mask,
+    tensorflow_group,
+)
+from batcher._loops.feed import Feed, open_feed, preview_feed
+from batcher._loops.iterator import iterate
+from batcher._loops.tracker import Tracker
+from batcher._stages.stage import Stage
 
 # Before 3.11, Keras numbers a group of steps by its first alone.
 NUMBERS_LAST_STEP = tuple(map(int, keras.version().split(".")[:2])) >= (3, 11)

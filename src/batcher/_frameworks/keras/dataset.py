@@ -8,11 +8,11 @@ from typing import Any
 from keras import distribution
 from keras.utils import PyDataset
 
+from batcher._frameworks.keras.batches import for_keras
+from batcher._frameworks.keras.by_index import ByIndex
+from batcher._frameworks.keras.call import take_over_call
+from batcher._loops.feed import count_elements
 from batcher.dataset import Dataset
-from batcher.feed import count_elements
-from batcher.keras.batches import for_keras
-from batcher.keras.by_index import ByIndex
-from batcher.keras.call import take_over_call
 
 
 class KerasDataset(PyDataset):  # type: ignore[misc]

@@ -11,14 +11,14 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from batcher.callers import LIGHTNING, calling_frames
-from batcher.epochs import Tracker
-from batcher.feed import open_feed
-from batcher.iterator import iterate
-from batcher.lightning.fit import Fit, fit_of
-from batcher.lightning.loader import tracker_of
-from batcher.peers import with_states_of_ranks
-from batcher.stages.base import Stage
+from batcher._frameworks.callers import LIGHTNING, calling_frames
+from batcher._frameworks.lightning.fit import Fit, fit_of
+from batcher._frameworks.lightning.loader import tracker_of
+from batcher._loops.feed import open_feed
+from batcher._loops.iterator import iterate
+from batcher._loops.tracker import Tracker
+from batcher._runtime.peers import with_states_of_ranks
+from batcher._stages.stage import Stage
 
 
 def batches(stage: Stage, tracker: Tracker) -> Iterator[Any] | None:

@@ -18,10 +18,9 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
 
-from batcher.callers import LIGHTNING, calling_frames
-from batcher.epochs import Tracker
-from batcher.lightning.loader import Loader, tracker_of
-from batcher.lightning.restoring import (
+from batcher._frameworks.callers import LIGHTNING, calling_frames
+from batcher._frameworks.lightning.loader import Loader, tracker_of
+from batcher._frameworks.lightning.restoring import (
     Saved,
     has_epoch_to_close,
     mend_counts,
@@ -29,7 +28,8 @@ from batcher.lightning.restoring import (
     take_states,
     warn_if_last_epoch_is_lost,
 )
-from batcher.state import load_state, save_state
+from batcher._loops.state import load_state, save_state
+from batcher._loops.tracker import Tracker
 
 
 class Phase(Enum):

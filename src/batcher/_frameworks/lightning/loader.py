@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from batcher._loops.feed import Feed, open_feed
+from batcher._loops.tracker import Place, Position, Tracker
+from batcher._stages.stage import Stage
 from batcher.dataset import Dataset
-from batcher.epochs import Place, Position, Tracker
-from batcher.feed import Feed, open_feed
-from batcher.stages.base import Stage
 
 
 def tracker_of(loader: Any) -> Tracker | None:

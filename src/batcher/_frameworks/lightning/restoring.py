@@ -12,9 +12,9 @@ from __future__ import annotations
 import warnings
 from typing import Any, NamedTuple
 
-from batcher.epochs import Place, Tracker
-from batcher.lightning.loader import Loader, tracker_of
-from batcher.state import load_state
+from batcher._frameworks.lightning.loader import Loader, tracker_of
+from batcher._loops.state import load_state
+from batcher._loops.tracker import Place, Tracker
 
 
 class Saved(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.arguments import describe
-from batcher.exactness import LARGEST_EXACT, beyond
-from batcher.readers.arrow import pa, pc
+from batcher._io.arrow import pa, pc
+from batcher._values.arguments import describe
+from batcher._values.exactness import LARGEST_EXACT, beyond
 
 MISSING_NUMBERS = ("", "NA", "N/A", "NaN", "null")
 NANOSECONDS_IN_A_DAY = 86_400 * 10**9

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import RowFault
+from batcher._io.arrow import pa, pc
+from batcher._io.csv.cells import Spelling, are_integers
+from batcher._io.csv.rows import NO_DELIMITER, WHITESPACE, Rows, frame
+from batcher._io.files import File
 from batcher.errors import DataError
-from batcher.readers.arrow import pa, pc
-from batcher.readers.csv_cells import Spelling, are_integers
-from batcher.readers.csv_rows import NO_DELIMITER, WHITESPACE, Rows, frame
-from batcher.readers.files import File
 
 # In the order that settles a tie: text holds the later ones more often by chance.
 DELIMITERS = ("\t", ";", "|", ",")

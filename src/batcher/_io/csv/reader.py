@@ -11,12 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from batcher.arguments import background_threads, describe, flag, integer
-from batcher.errors import DataError
-from batcher.loop import Loop
-from batcher.readers.arrow import pa, pc
-from batcher.readers.base import Reader
-from batcher.readers.csv_cells import (
+from batcher._io.arrow import pa, pc
+from batcher._io.csv.cells import (
     FLOAT,
     INTEGER,
     INTEGER_WITH_GAPS,
@@ -26,14 +22,18 @@ from batcher.readers.csv_cells import (
     Spelling,
     from_default,
 )
-from batcher.readers.csv_layout import SAMPLE_ROWS, Grid, Opening, has_header
-from batcher.readers.csv_rows import NO_DELIMITER, Origin, Rows, stream_rows
-from batcher.readers.files import CHUNK_BYTES, File, check_compression
-from batcher.readers.selection import Key, Selection, check_same_columns
-from batcher.readers.text import LONGEST_LINE, check_encoding, decode, too_long
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.threads import parallel_map
+from batcher._io.csv.layout import SAMPLE_ROWS, Grid, Opening, has_header
+from batcher._io.csv.rows import NO_DELIMITER, Origin, Rows, stream_rows
+from batcher._io.files import CHUNK_BYTES, File, check_compression
+from batcher._io.reader import Reader
+from batcher._io.selection import Key, Selection, check_same_columns
+from batcher._io.text import LONGEST_LINE, check_encoding, decode, too_long
+from batcher._runtime.loop import Loop
+from batcher._runtime.threads import parallel_map
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.arguments import background_threads, describe, flag, integer
+from batcher.errors import DataError
 
 INFERRED_ROWS = 10_000
 GUESSED_ROWS = 200  # from which pyarrow is told what to parse as numbers

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import RowFault, frame_rows
+from batcher._io.arrow import pa, pa_csv
+from batcher._io.files import File
+from batcher._io.text import LONGEST_LINE, too_long
 from batcher.errors import DataError
-from batcher.readers.arrow import pa, pa_csv
-from batcher.readers.files import File
-from batcher.readers.text import LONGEST_LINE, too_long
 
 WHITESPACE = " "
 NO_DELIMITER = "\x1f"  # for a table of one column

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from batcher._io.arrow import pa
+from batcher._io.files import CHUNK_BYTES, File
+from batcher._io.parquet.pages import survey_pages
+from batcher._io.parquet.sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, column_chunks
+from batcher._io.parquet.times import misread_time
+from batcher._values.foreign import arrow_leaves
 from batcher.errors import DataError
-from batcher.foreign import arrow_leaves
-from batcher.readers.arrow import pa
-from batcher.readers.files import CHUNK_BYTES, File
-from batcher.readers.parquet_pages import survey_pages
-from batcher.readers.parquet_sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, column_chunks
-from batcher.readers.parquet_times import misread_time
 
 BLOCK_ROWS = 1 << 16
 

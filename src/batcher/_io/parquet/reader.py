@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from batcher.arguments import describe
-from batcher.arrays import object_array
+from batcher._io.arrow import pa, pc
+from batcher._io.files import File
+from batcher._io.parquet.file import open_parquet
+from batcher._io.parquet.times import INT96_UNITS
+from batcher._io.reader import Reader
+from batcher._io.selection import Selection, check_same_columns
+from batcher._tables.columnar import Columns, concatenate
+from batcher._tables.table import Block
+from batcher._values.arguments import describe
+from batcher._values.arrays import object_array
 from batcher.errors import DataError
 from batcher.ragged import Ragged, offsets_of
-from batcher.readers.arrow import pa, pc
-from batcher.readers.base import Reader
-from batcher.readers.files import File
-from batcher.readers.parquet_file import open_parquet
-from batcher.readers.parquet_times import INT96_UNITS
-from batcher.readers.selection import Selection, check_same_columns
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns, concatenate
 
 # A stream looks for nulls in the statistics of this many files, and in its first rows.
 SURVEYED_FILES = 64

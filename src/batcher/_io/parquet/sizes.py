@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.foreign import arrow_leaves
-from batcher.readers.arrow import pa, pc
-from batcher.readers.parquet_pages import Pages, survey_pages
+from batcher._io.arrow import pa, pc
+from batcher._io.parquet.pages import Pages, survey_pages
+from batcher._values.foreign import arrow_leaves
 
 # A block has this many bytes when decoded. In a wide table it has so many for each column, or the
 # cost of making its columns would grow with the square of their number.

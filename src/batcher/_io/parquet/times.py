@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.arguments import LARGEST
+from batcher._values.arguments import LARGEST
 
 INT96_UNITS = "s", "ms", "us", "ns"
 

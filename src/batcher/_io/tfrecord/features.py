@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import LARGEST_RECORD, Kind
-from batcher.arguments import describe, integer
-from batcher.arrays import fill_value, object_array
+from batcher._values.arguments import describe, integer
+from batcher._values.arrays import fill_value, object_array
 from batcher.ragged import Ragged
 
 DTYPES: dict[int, Any] = {

@@ -22,15 +22,15 @@ from batcher._core import (
     find_record,
     scan_records,
 )
-from batcher.arguments import describe
+from batcher._io.files import CHUNK_BYTES, File, check_compression, map_files
+from batcher._io.reader import Reader
+from batcher._io.tfrecord.features import DTYPES, Feature
+from batcher._io.tfrecord.records import Records
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.arguments import describe
+from batcher._values.structure import LEAF
 from batcher.errors import DataError
-from batcher.readers.base import Reader
-from batcher.readers.features import DTYPES, Feature
-from batcher.readers.files import CHUNK_BYTES, File, check_compression, map_files
-from batcher.readers.records import Records
-from batcher.structure import LEAF
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
 
 Data = bytes | NDArray[np.uint8]
 Starts = NDArray[np.int64]

@@ -7,11 +7,11 @@ from copy import copy
 from typing import Any
 
 from batcher._core import Collator, Gather, Order, Span
-from batcher.arguments import background_threads
-from batcher.structure import LEAF
-from batcher.tables.base import Table
-from batcher.tables.columnar import Columns
-from batcher.tables.schema import Schema
+from batcher._tables.columnar import Columns
+from batcher._tables.schema import Schema
+from batcher._tables.table import Table
+from batcher._values.arguments import background_threads
+from batcher._values.structure import LEAF
 
 # Records are decoded about this many bytes at a time, to share the cost of making columns.
 RUN_BYTES = 1 << 20

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from batcher._columns.column import Spec
 from batcher._core import Tree
-from batcher.arguments import background_threads, flag, integer, optional_integer
-from batcher.columns.base import Spec
-from batcher.loop import Loop, Mark, Marks
-from batcher.stages.base import Form, Stage
-from batcher.structure import LEAF
-from batcher.tables.backlog import Backlog
-from batcher.tables.base import Block
-from batcher.tables.batches import Batches, Collation
-from batcher.tables.objects import join
-from batcher.tables.schema import Schema
+from batcher._runtime.loop import Loop, Mark, Marks
+from batcher._stages.stage import Form, Stage
+from batcher._tables.backlog import Backlog
+from batcher._tables.batches import Batches, Collation
+from batcher._tables.objects import join
+from batcher._tables.schema import Schema
+from batcher._tables.table import Block
+from batcher._values.arguments import background_threads, flag, integer, optional_integer
+from batcher._values.structure import LEAF
 
 
 class Batch(Stage):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from batcher.arguments import integer
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Form, Stage
-from batcher.stages.batch import Batch
-from batcher.tables.base import Block
-from batcher.tables.batches import Batches
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.batching.batch import Batch
+from batcher._stages.stage import Form, Stage
+from batcher._tables.batches import Batches
+from batcher._tables.table import Block
+from batcher._values.arguments import integer
 
 
 class Distribute(Stage):

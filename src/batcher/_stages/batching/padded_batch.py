@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from batcher.arguments import flag
-from batcher.stages.base import Form, Stage
-from batcher.stages.batch import Batch
-from batcher.structure import graft
-from batcher.tables.batches import Collation
-from batcher.tables.padding import Padding, padded_form
-from batcher.tables.schema import Schema
+from batcher._stages.batching.batch import Batch
+from batcher._stages.stage import Form, Stage
+from batcher._tables.batches import Collation
+from batcher._tables.padding import Padding, padded_form
+from batcher._tables.schema import Schema
+from batcher._values.arguments import flag
+from batcher._values.structure import graft
 
 
 class PaddedBatch(Batch):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from batcher.columns.base import Spec
-from batcher.loop import Loop
-from batcher.stages.base import Form, Stage, Uncounted
-from batcher.structure import names
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
+from batcher._columns.column import Spec
+from batcher._runtime.loop import Loop
+from batcher._stages.stage import Form, Stage, Uncounted
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.structure import names
 
 
 class Unbatch(Uncounted):

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Listed
-from batcher.arguments import function
-from batcher.loop import Loop
-from batcher.stages.base import Stage, Uncounted
-from batcher.stages.calling import caller, located
-from batcher.tables.base import Block
-from batcher.tables.objects import ElementTable, Objects, in_runs
+from batcher._runtime.loop import Loop
+from batcher._stages.calling import caller, located
+from batcher._stages.stage import Stage, Uncounted
+from batcher._tables.objects import ElementTable, Objects, in_runs
+from batcher._tables.table import Block
+from batcher._values.arguments import function
 
 
 class Filter(Uncounted):

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import count as count_from
 from typing import Any
 
-from batcher.arguments import optional_integer
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage, no_position
-from batcher.tables.base import Block
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.stage import Stage, no_position
+from batcher._tables.table import Block
+from batcher._values.arguments import optional_integer
 
 # The passes that an endless repeat claims, so that the next loop has epochs of its own.
 ENDLESS_PASSES = 2**32

@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher.seeds import derive_key
+from batcher._values.seeds import derive_key
 
 
 def round_shares(classes: NDArray[np.int64], parts: list[int], key: int) -> NDArray[np.int64]:

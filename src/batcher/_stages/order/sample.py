@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import AliasTable, Draws
-from batcher.arguments import describe, optional_integer
-from batcher.arrays import one_per_row
-from batcher.loop import Loop
-from batcher.seeds import Seed, digest
-from batcher.stages.base import Counting, Keys, Stage, require_indexed
-from batcher.tables.base import Block
+from batcher._runtime.loop import Loop
+from batcher._stages.stage import Counting, Keys, Stage, require_indexed
+from batcher._tables.table import Block
+from batcher._values.arguments import describe, optional_integer
+from batcher._values.arrays import one_per_row
+from batcher._values.seeds import Seed, digest
 
 
 class Sample(Counting):

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Listed, ShuffleBuffer, permutation
-from batcher.arguments import flag, integer
-from batcher.loop import Loop
-from batcher.seeds import Seed
-from batcher.stages.base import Counting, Keys, Stage, require_indexed
-from batcher.tables.backlog import Backlog
-from batcher.tables.base import Block
-from batcher.tables.objects import join
+from batcher._runtime.loop import Loop
+from batcher._stages.stage import Counting, Keys, Stage, require_indexed
+from batcher._tables.backlog import Backlog
+from batcher._tables.objects import join
+from batcher._tables.table import Block
+from batcher._values.arguments import flag, integer
+from batcher._values.seeds import Seed
 
 # The buffer takes in at least half its size at a time, so that carrying its rows over is cheap.
 # While it can move numbers alone it takes STEP_ROWS, and when it must copy, STEP_BYTES.

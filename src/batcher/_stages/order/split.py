@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Listed, Order, Span, permutation
-from batcher.arguments import describe, flag
-from batcher.arrays import one_per_row
-from batcher.loop import Loop
-from batcher.rounding import round_shares
-from batcher.seeds import Seed, derive_key, digest
-from batcher.stages.base import Counting, Keys, Stage, lineage, require_indexed
-from batcher.tables.base import Block
+from batcher._runtime.loop import Loop
+from batcher._stages.order.rounding import round_shares
+from batcher._stages.stage import Counting, Keys, Stage, lineage, require_indexed
+from batcher._tables.table import Block
+from batcher._values.arguments import describe, flag
+from batcher._values.arrays import one_per_row
+from batcher._values.seeds import Seed, derive_key, digest
 
 Integers = NDArray[np.int64]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from batcher.arguments import integer
-from batcher.loop import Loop, Mark, Marks
-from batcher.stages.base import Stage, counted_after, no_position
-from batcher.tables.base import Block
+from batcher._runtime.loop import Loop, Mark, Marks
+from batcher._stages.stage import Stage, counted_after, no_position
+from batcher._tables.table import Block
+from batcher._values.arguments import integer
 
 
 class Subset(Stage):

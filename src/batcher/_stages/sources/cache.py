@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from batcher._columns.column import Column
+from batcher._columns.snapshot import snapshot
 from batcher._core import Gather, Order, Span
-from batcher.arguments import background_threads
-from batcher.arrays import NUMBERS, is_sparse
-from batcher.columns.base import Column
-from batcher.loop import Loop
+from batcher._runtime.loop import Loop
+from batcher._stages.batching.unbatch import rows_of
+from batcher._stages.fingerprint import fingerprint, unnested
+from batcher._stages.stage import Counting, Form, Stage, lineage
+from batcher._tables.backlog import Backlog
+from batcher._tables.columnar import Columns
+from batcher._tables.mapped import Mapped
+from batcher._tables.objects import RUN_ELEMENTS, ElementTable, Objects, join
+from batcher._tables.schema import Schema
+from batcher._tables.stacking import stack
+from batcher._tables.table import Block
+from batcher._values.arguments import background_threads
+from batcher._values.arrays import NUMBERS, is_sparse
+from batcher._values.structure import flatten, names
 from batcher.ragged import Ragged
-from batcher.snapshot import snapshot
-from batcher.stages.base import Counting, Form, Stage, lineage
-from batcher.stages.fingerprint import fingerprint, unnested
-from batcher.stages.unbatch import rows_of
-from batcher.structure import flatten, names
-from batcher.tables.backlog import Backlog
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tables.mapped import Mapped
-from batcher.tables.objects import RUN_ELEMENTS, ElementTable, Objects, join
-from batcher.tables.schema import Schema
-from batcher.tables.stacking import stack
 
 # A ragged or sparse batch is filled in one go, which Ctrl-C has to wait for.
 UNINTERRUPTED_ROWS = 1 << 16

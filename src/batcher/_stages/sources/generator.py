@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from batcher._columns.snapshot import snapshot
 from batcher._core import Span
-from batcher.arguments import describe
-from batcher.loop import Loop
-from batcher.snapshot import snapshot
-from batcher.stages.base import Uncounted
-from batcher.stages.calling import note_origin, origin
-from batcher.tables.base import Block
-from batcher.tables.objects import Objects, in_lists
+from batcher._runtime.loop import Loop
+from batcher._stages.calling import note_origin, origin
+from batcher._stages.stage import Uncounted
+from batcher._tables.objects import Objects, in_lists
+from batcher._tables.table import Block
+from batcher._values.arguments import describe
 
 
 class FromGenerator(Uncounted):

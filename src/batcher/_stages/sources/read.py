@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from batcher._core import Listed
-from batcher.arguments import background_threads, integer, optional_integer
-from batcher.loop import Loop
-from batcher.readers.base import READERS, Reader
-from batcher.readers.files import File
-from batcher.seeds import digest
-from batcher.stages.base import Counting, Form, Stage, Uncounted
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tables.objects import join
-from batcher.threads import Crew
+from batcher._io.files import File
+from batcher._io.reader import Reader
+from batcher._pickled import find
+from batcher._runtime.loop import Loop
+from batcher._runtime.threads import Crew
+from batcher._stages.stage import Counting, Form, Stage, Uncounted
+from batcher._tables.columnar import Columns
+from batcher._tables.objects import join
+from batcher._tables.table import Block
+from batcher._values.arguments import background_threads, integer, optional_integer
+from batcher._values.seeds import digest
 
 Recipe = tuple[str, tuple[Any, ...]]
 Stamps = list[tuple[str, int, int]]
@@ -28,8 +28,8 @@ Stamps = list[tuple[str, int, int]]
 def make_reader(recipe: Recipe) -> Reader:
     """Readers are imported when used, as some need pyarrow."""
     name, arguments = recipe
-    import_module(f"batcher.readers.{name.removeprefix('read_')}")
-    return READERS[name](*arguments)
+    reader: Reader = find(name)(*arguments)
+    return reader
 
 
 def _unchanged(files: list[File]) -> list[File]:

@@ -8,13 +8,19 @@ from contextlib import suppress
 from itertools import chain, tee
 from typing import Any
 
-from batcher.loop import Loop
-from batcher.readers.files import File, as_path
-from batcher.stages.base import Stage
-from batcher.stages.generator import FromGenerator
-from batcher.stages.read import Recipe, Streaming, make_reader, name_settings, size_settings
-from batcher.structure import LEAF
-from batcher.tables.base import Block
+from batcher._io.files import File, as_path
+from batcher._runtime.loop import Loop
+from batcher._stages.sources.generator import FromGenerator
+from batcher._stages.sources.read import (
+    Recipe,
+    Streaming,
+    make_reader,
+    name_settings,
+    size_settings,
+)
+from batcher._stages.stage import Stage
+from batcher._tables.table import Block
+from batcher._values.structure import LEAF
 
 # Enough passes over a list of files that even random draws from it have tried each.
 HOPELESS_PASSES = 50

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from batcher.columns.convert import as_column
-from batcher.columns.memmap import maps_in
-from batcher.foreign import is_instance
-from batcher.loop import Loop
-from batcher.stages.base import Counting, Form
-from batcher.structure import flatten
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tensors import lasting_view
+from batcher._columns.kinds import as_column
+from batcher._columns.memmap import maps_in
+from batcher._runtime.loop import Loop
+from batcher._stages.stage import Counting, Form
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.foreign import is_instance
+from batcher._values.structure import flatten
+from batcher._values.tensors import lasting_view
 
 
 class Slices(Counting):

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from batcher._columns.scaling import Scaling
 from batcher._core import Tree
-from batcher.arguments import describe
-from batcher.arrays import is_sparse, to_numpy
-from batcher.bfloat16 import bfloat16
-from batcher.foreign import is_instance
+from batcher._stages.stage import Form, Stage
+from batcher._stages.transform.elementwise import Recasting
+from batcher._stages.transform.torch import Tensors
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
+from batcher._values.arguments import describe
+from batcher._values.arrays import is_sparse, to_numpy
+from batcher._values.bfloat16 import bfloat16
+from batcher._values.foreign import is_instance
+from batcher._values.structure import flatten, names, paths
 from batcher.ragged import Ragged
-from batcher.scaling import Scaling
-from batcher.stages.base import Form, Stage
-from batcher.stages.elementwise import Recasting
-from batcher.stages.torch import Tensors
-from batcher.structure import flatten, names, paths
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
 
 
 class Cast(Recasting):

@@ -10,13 +10,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from batcher._core import Order
-from batcher.loop import Loop, Mark, Marks
-from batcher.stages.base import Stage
-from batcher.tables.base import Block, Table
-from batcher.tables.batches import Batches
-from batcher.tables.columnar import Columns
-from batcher.tables.mapped import Mapped
-from batcher.tables.objects import Objects
+from batcher._runtime.loop import Loop, Mark, Marks
+from batcher._stages.stage import Stage
+from batcher._tables.batches import Batches
+from batcher._tables.columnar import Columns
+from batcher._tables.mapped import Mapped
+from batcher._tables.objects import Objects
+from batcher._tables.table import Block, Table
 
 
 class Recasting(Stage):

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from batcher.arguments import AUTOTUNE, function, optional_integer, usable_cpus
-from batcher.loop import Loop, Mark
-from batcher.seeds import Seed, derive_key
-from batcher.snapshot import snapshot
-from batcher.stages.base import Keys, Stage
-from batcher.stages.calling import caller, located
-from batcher.stages.elementwise import remake
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tables.mapped import Mapped
-from batcher.tables.objects import in_lists
-from batcher.threads import parallel_map
+from batcher._columns.snapshot import snapshot
+from batcher._runtime.loop import Loop, Mark
+from batcher._runtime.threads import parallel_map
+from batcher._stages.calling import caller, located
+from batcher._stages.stage import Keys, Stage
+from batcher._stages.transform.elementwise import remake
+from batcher._tables.columnar import Columns
+from batcher._tables.mapped import Mapped
+from batcher._tables.objects import in_lists
+from batcher._tables.table import Block
+from batcher._values.arguments import AUTOTUNE, function, optional_integer, usable_cpus
+from batcher._values.seeds import Seed, derive_key
 
 
 class Map(Stage):

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from batcher.arguments import AUTOTUNE, integer
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage
-from batcher.stages.elementwise import remake
-from batcher.tables.base import Block
-from batcher.tables.objects import ElementTable
-from batcher.threads import run_ahead
+from batcher._runtime.loop import Loop, Mark
+from batcher._runtime.threads import run_ahead
+from batcher._stages.stage import Stage
+from batcher._stages.transform.elementwise import remake
+from batcher._tables.objects import ElementTable
+from batcher._tables.table import Block
+from batcher._values.arguments import AUTOTUNE, integer
 
 AUTOTUNED_SIZE = 2
 LARGEST_SIZE = 1 << 16

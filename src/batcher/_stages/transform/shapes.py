@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Tree
-from batcher.loop import Loop, Mark
-from batcher.stages.base import Stage
-from batcher.structure import flatten, match, names, parse_shape
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
-from batcher.tables.mapped import Mapped
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.stage import Stage
+from batcher._tables.columnar import Columns
+from batcher._tables.mapped import Mapped
+from batcher._tables.table import Block
+from batcher._values.structure import flatten, match, names, parse_shape
 
 
 class CheckShapes(Stage):

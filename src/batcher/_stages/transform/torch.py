@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import map_plain_arrays
-from batcher.arrays import NUMBERS, is_sparse
-from batcher.bfloat16 import is_bfloat16
-from batcher.foreign import is_instance
-from batcher.loop import Loop, Mark
+from batcher._runtime.loop import Loop, Mark
+from batcher._stages.stage import Stage
+from batcher._tables.mapped import Mapped
+from batcher._tables.table import Block
+from batcher._values.arrays import NUMBERS, is_sparse
+from batcher._values.bfloat16 import is_bfloat16
+from batcher._values.foreign import is_instance
+from batcher._values.structure import DEEPEST, check_depth, flatten, is_nested
 from batcher.ragged import Ragged
-from batcher.stages.base import Stage
-from batcher.structure import DEEPEST, check_depth, flatten, is_nested
-from batcher.tables.base import Block
-from batcher.tables.mapped import Mapped
 
 # numpy's type codes for the numbers that torch has too.
 _SHARED_TYPES = "?bBhHiIlLqQefdFD"

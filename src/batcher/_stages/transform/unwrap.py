@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from batcher._core import Tree
-from batcher.stages.base import Form, Stage
-from batcher.stages.elementwise import Recasting
-from batcher.tables.base import Block
-from batcher.tables.columnar import Columns
+from batcher._stages.stage import Form, Stage
+from batcher._stages.transform.elementwise import Recasting
+from batcher._tables.columnar import Columns
+from batcher._tables.table import Block
 
 
 class Unwrap(Recasting):

@@ -1,0 +1,1 @@
+"""The loaders behind `batcher.huggingface`."""

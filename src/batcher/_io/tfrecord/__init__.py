@@ -1,0 +1,1 @@
+"""TFRecord files, as bytes or as the features of Examples."""

@@ -1,0 +1,1 @@
+"""Loops over a dataset: starting them, counting their epochs, and saving where they stand."""

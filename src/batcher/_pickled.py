@@ -1,0 +1,122 @@
+"""The one table of the names that a pickle may hold, and where each thing lives today.
+
+A pickle names a thing by its key here, and never by its module. So code can be moved or renamed by
+changing a value. Every later release loads earlier pickles, so a key is never changed or removed.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import Any
+
+STAGES = {
+    "AsTorch": "_stages.transform.torch.AsTorch",
+    "Batch": "_stages.batching.batch.Batch",
+    "BufferedShuffle": "_stages.order.shuffle.BufferedShuffle",
+    "Cache": "_stages.sources.cache.Cache",
+    "Cast": "_stages.transform.cast.Cast",
+    "CheckShapes": "_stages.transform.shapes.CheckShapes",
+    "Distribute": "_stages.batching.distribute.Distribute",
+    "Filter": "_stages.order.filter.Filter",
+    "FromGenerator": "_stages.sources.generator.FromGenerator",
+    "FullShuffle": "_stages.order.shuffle.FullShuffle",
+    "Map": "_stages.transform.map.Map",
+    "PaddedBatch": "_stages.batching.padded_batch.PaddedBatch",
+    "Part": "_stages.order.split.Part",
+    "Prefetch": "_stages.transform.prefetch.Prefetch",
+    "RandomMap": "_stages.transform.map.RandomMap",
+    "Range": "_stages.sources.slices.Range",
+    "ReadIndexed": "_stages.sources.read.ReadIndexed",
+    "ReadPaths": "_stages.sources.read_paths.ReadPaths",
+    "ReadStream": "_stages.sources.read.ReadStream",
+    "Repeat": "_stages.order.repeat.Repeat",
+    "Sample": "_stages.order.sample.Sample",
+    "Shard": "_stages.order.subset.Shard",
+    "Skip": "_stages.order.subset.Skip",
+    "Slices": "_stages.sources.slices.Slices",
+    "Take": "_stages.order.subset.Take",
+    "Unbatch": "_stages.batching.unbatch.Unbatch",
+    "Unwrap": "_stages.transform.unwrap.Unwrap",
+}
+
+READERS = {
+    "read_csv": "_io.csv.reader.CsvReader",
+    "read_fixed_length": "_io.fixed_length.FixedLengthReader",
+    "read_lines": "_io.lines.LinesReader",
+    "read_parquet": "_io.parquet.reader.ParquetReader",
+    "read_tfrecord": "_io.tfrecord.reader.TFRecordReader",
+}
+
+OTHERS = {
+    "Counter": "_loops.tracker.Counter",
+    "FixedLenFeature": "_io.tfrecord.features.FixedLenFeature",
+    "Mark": "_runtime.loop.Mark",
+    "Position": "_loops.tracker.Position",
+    "RawFeature": "_io.tfrecord.features.RawFeature",
+    "Seed": "_values.seeds.Seed",
+    "Tracker": "_loops.tracker.Tracker",
+    "VarLenFeature": "_io.tfrecord.features.VarLenFeature",
+    "reopen": "_columns.memmap.reopen",
+    "restore": "_loops.pickling.restore",
+    "with_overlap": "_columns.overlap.with_overlap",
+}
+
+_PLACES = STAGES | READERS | OTHERS
+_NAMES = {f"batcher.{place}": name for name, place in _PLACES.items()}
+
+# Pickles of format 1 look for the names above in these modules, so each is an alias of this one.
+FORMAT_1_MODULES = (
+    "batcher.columns",
+    "batcher.columns.memmap",
+    "batcher.columns.overlap",
+    "batcher.epochs",
+    "batcher.loop",
+    "batcher.pickling",
+    "batcher.readers",
+    "batcher.readers.features",
+    "batcher.seeds",
+)
+sys.modules.update(dict.fromkeys(FORMAT_1_MODULES, sys.modules[__name__]))
+
+
+def find(name: str) -> Any:
+    """The class or function that a pickle calls `name`. Its module is imported only now."""
+    if name not in _PLACES:
+        raise ValueError(f"this release has no {name}, which the pickle needs; upgrade batcher")
+    module, _, attribute = _PLACES[name].rpartition(".")
+    return getattr(import_module(f"batcher.{module}"), attribute)
+
+
+def name_of(thing: Any) -> str:
+    """What a pickle calls a class or a function."""
+    place = f"{thing.__module__}.{thing.__qualname__}"
+    if place not in _NAMES:
+        raise TypeError(f"{place} cannot be pickled until batcher/_pickled.py lists it")
+    return _NAMES[place]
+
+
+class ByName:
+    """Stands for a class or a function in the result of `__reduce__`, and is pickled by name.
+
+    A user's subclass is not in the table, so `ByName.of` leaves it to be pickled as usual.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @staticmethod
+    def of(thing: Any) -> Any:
+        return ByName(name_of(thing)) if thing.__module__.startswith("batcher.") else thing
+
+    def __call__(self, *arguments: Any) -> Any:
+        return find(self.name)(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return find, (self.name,)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in OTHERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return find(name)

@@ -1,0 +1,1 @@
+"""What a running loop is made of: its marks, its threads and its peer processes."""

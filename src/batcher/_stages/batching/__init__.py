@@ -1,0 +1,1 @@
+"""The stages that group rows into batches, or take batches apart."""

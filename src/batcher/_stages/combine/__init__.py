@@ -1,0 +1,1 @@
+"""The stages that make one dataset of several."""

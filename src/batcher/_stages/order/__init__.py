@@ -1,0 +1,1 @@
+"""The stages that choose which elements come, and in which order."""

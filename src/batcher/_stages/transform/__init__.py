@@ -1,0 +1,1 @@
+"""The stages that turn each element into exactly one other."""

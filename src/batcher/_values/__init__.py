@@ -1,0 +1,1 @@
+"""What users pass: checks of arguments, conversion to arrays, nesting and seeds."""
