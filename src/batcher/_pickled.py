@@ -49,7 +49,7 @@ READERS = {
 }
 
 OTHERS = {
-    "Counter": "_loops.tracker.Counter",
+    "Counter": "_loops.tracker.EpochCounter",
     "FixedLenFeature": "_io.tfrecord.features.FixedLenFeature",
     "Mark": "_runtime.loop.Mark",
     "Position": "_loops.tracker.Position",

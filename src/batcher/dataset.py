@@ -15,7 +15,7 @@ from batcher._frameworks.callers import called_by_lightning, calling_module, is_
 from batcher._frameworks.like_dataloader import LikeDataLoader
 from batcher._loops import pickling
 from batcher._loops.iterator import DatasetIterator, iterate
-from batcher._loops.tracker import Counter, Tracker
+from batcher._loops.tracker import EpochCounter, Tracker
 from batcher._runtime.loop import Loop, Stats
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
@@ -49,7 +49,9 @@ class Dataset(LikeDataLoader):
     def _of(stage: Stage, parent: Dataset | None = None) -> Dataset:
         dataset = object.__new__(Dataset)
         tracker = None if parent is None else parent._tracker
-        counter = tracker.counter if tracker and stage.parent and stage.parent.varies else Counter()
+        counter = (
+            tracker.counter if tracker and stage.parent and stage.parent.varies else EpochCounter()
+        )
         dataset._stage, dataset._tracker = stage, Tracker(counter, tracker)
         return dataset
 

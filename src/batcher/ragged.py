@@ -16,6 +16,8 @@ from batcher._values.arrays import as_array, blank_of, fill_value, positions_in
 from batcher._values.exactness import changed_by
 from batcher._values.foreign import is_instance
 
+__all__ = ["Ragged"]
+
 
 class Ragged:
     """Rows that differ in their first axis: row `i` is `values[offsets[i]:offsets[i + 1]]`.
@@ -39,12 +41,6 @@ class Ragged:
         )
         self._values = as_array(values, "values")
         self._offsets = checked_offsets(as_array(offsets, "offsets"), len(self._values), "offsets")
-
-    @staticmethod
-    def _unchecked(values: NDArray[Any], offsets: NDArray[np.int64]) -> Ragged:
-        ragged = object.__new__(Ragged)
-        ragged._values, ragged._offsets = values, offsets
-        return ragged
 
     @staticmethod
     def from_rows(rows: Iterable[Any], dtype: DTypeLike | None = None) -> Ragged:
@@ -73,7 +69,7 @@ class Ragged:
         if dtype is None and len(dtypes := {array.dtype for array in filled.values()}) > 1:
             _check_common_dtype(filled, np.result_type(*dtypes))
         values = np.concatenate(list(filled.values()) or [first], dtype=dtype, casting="unsafe")
-        return Ragged._unchecked(values, offsets_of([len(array) for array in arrays]))
+        return unchecked_ragged(values, offsets_of([len(array) for array in arrays]))
 
     @property
     def values(self) -> NDArray[Any]:
@@ -127,7 +123,7 @@ class Ragged:
         lengths = self._offsets[rows + 1] - starts
         offsets = offsets_of(lengths)
         picked = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-        return Ragged._unchecked(self._values[picked], offsets)
+        return unchecked_ragged(self._values[picked], offsets)
 
     def __array__(self, *_: object, **__: object) -> NDArray[Any]:
         raise TypeError("a Ragged is not an array; use its to_dense(), or padded_batch")
@@ -139,6 +135,13 @@ class Ragged:
         return (
             f"<Ragged of {len(self)} rows, values {self._values.dtype}{list(self._values.shape)}>"
         )
+
+
+def unchecked_ragged(values: NDArray[Any], offsets: NDArray[np.int64]) -> Ragged:
+    """A `Ragged` of arrays that are known to fit each other, made without looking at them."""
+    ragged = object.__new__(Ragged)
+    ragged._values, ragged._offsets = values, offsets
+    return ragged
 
 
 def offsets_of(lengths: ArrayLike) -> NDArray[np.int64]:

@@ -65,7 +65,7 @@ def _replaceable(path: str) -> str:
 
 
 def _encode(dataset: Dataset) -> Iterator[bytes]:
-    loop, schema, encoder = Loop(), Schema("none"), Encoder()
+    loop, schema, encoder = Loop(), Schema(), Encoder()
     dataset._tracker.preview(loop)
     for block in dataset._stage.open(loop, ROWS_FROM_PYTHON):
         for table, rows in block.table.runs(block.rows, 1, schema):

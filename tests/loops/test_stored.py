@@ -26,6 +26,7 @@ import batcher
 from batcher import Batcher, Dataset, Ragged, _pickled, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
+from batcher._stages.order.subset import Subset
 from batcher._stages.stage import Stage
 
 STORED = TESTS / "stored"
@@ -292,7 +293,10 @@ def import_all_of(*packages):
 def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     """So a kind that is new, or has a new name, fails here."""
     import_all_of("batcher._stages", "batcher._io")
-    kinds = {kind for kind in descendants(Stage) | descendants(Reader) if is_leaf_or_used(kind)}
+    kinds = {
+        kind for kind in descendants(Stage) | descendants(Reader) if not inspect.isabstract(kind)
+    }
+    kinds -= {Subset}  # It is only a base.
     named = {
         argument
         for name in CASES | TORCH_CASES
@@ -300,13 +304,6 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     }
     assert set(map(_pickled.name_of, kinds)) == {*_pickled.STAGES, *_pickled.READERS}
     assert {*_pickled.STAGES, *_pickled.READERS, *_pickled.OTHERS} - named == set()
-
-
-def is_leaf_or_used(kind):
-    """Whether datasets hold it, which they do not of a mere base."""
-    return (not inspect.isabstract(kind) and hasattr(kind, "name")) or (
-        kind.__name__.startswith("Read") and not inspect.isabstract(kind)
-    )
 
 
 def descendants(kind):

@@ -148,9 +148,9 @@ def _small_steady_blocks(monkeypatch):
     """Every buffer of the engine is full well before FEW rows, and no clock sizes one."""
     monkeypatch.setattr("batcher._io.files.CHUNK_BYTES", SMALL_CHUNK_BYTES)
     monkeypatch.setattr("batcher._tables.columnar.UNBATCH_BYTES", SMALL_CHUNK_BYTES)
-    monkeypatch.setattr("batcher._tables.objects.RUN_SECONDS", 1000)
+    monkeypatch.setattr("batcher._runtime.runs.RUN_SECONDS", 1000)
     monkeypatch.setattr("batcher._stages.sources.cache.RUN_ELEMENTS", 16)
-    monkeypatch.setattr("batcher._tables.objects.RUN_ELEMENTS", 16)
+    monkeypatch.setattr("batcher._runtime.runs.RUN_ELEMENTS", 16)
 
 
 @pytest.mark.memory

@@ -11,7 +11,7 @@ from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.memmap import ByPath, Call
 from batcher._columns.scaling import Scaling
 from batcher._core import BoundsCollator, ValuesCollator
-from batcher.ragged import Ragged, offsets_of
+from batcher.ragged import Ragged, offsets_of, unchecked_ragged
 
 
 class RaggedColumn(Column):
@@ -24,7 +24,7 @@ class RaggedColumn(Column):
         self.finishes_slowly = values.finishes_slowly
 
     def plan(self) -> Plan:
-        return Plan.call(Ragged._unchecked, self.values_plan(), self.bounds_plan())
+        return Plan.call(unchecked_ragged, self.values_plan(), self.bounds_plan())
 
     def values_plan(self) -> Plan:
         tree, collators = self.values.plan()
@@ -35,7 +35,7 @@ class RaggedColumn(Column):
 
     def concatenate(self, batches: list[Any]) -> Ragged:
         values = self.values.concatenate([batch.values for batch in batches])
-        return Ragged._unchecked(values, offsets_of(np.concatenate([b.lengths for b in batches])))
+        return unchecked_ragged(values, offsets_of(np.concatenate([b.lengths for b in batches])))
 
     def cast(self, scaling: Scaling) -> Column:
         return RaggedColumn(self.values.cast(scaling), self.offsets)

@@ -13,7 +13,7 @@ from batcher._core import aligned_empty
 from batcher._values.arguments import describe
 from batcher._values.arrays import is_sparse
 from batcher._values.bfloat16 import is_bfloat16
-from batcher.ragged import Ragged
+from batcher.ragged import Ragged, unchecked_ragged
 
 # The kernel's inner loop runs over at least this many items, or over a whole row.
 SHORTEST_PERIOD = 1024
@@ -76,7 +76,7 @@ class Scaling:
     def __call__(self, value: Any) -> Any:
         """A new array, `Ragged` or sparse matrix."""
         if isinstance(value, Ragged):
-            return Ragged._unchecked(self(value.values), value.offsets)
+            return unchecked_ragged(self(value.values), value.offsets)
         if is_sparse(value):
             csr = value.tocsr()
             data = csr.data.astype(self.dtype)

@@ -17,7 +17,7 @@ from batcher._core import copy_nested
 from batcher._values.arrays import is_sparse
 from batcher._values.foreign import TABLES, is_container, is_instance
 from batcher._values.structure import DEEPEST, check_depth, is_nested
-from batcher.ragged import Ragged
+from batcher.ragged import Ragged, unchecked_ragged
 
 _TEXT_OR_NULL = frozenset({str, bytes, float, type(None)})
 # The items of an object array may be any graph, so they are copied only this many levels deep.
@@ -37,7 +37,7 @@ def _copy_other(value: Any, depth: int) -> Any:
     if isinstance(value, np.ndarray):
         return _copy_objects(value, depth) if value.dtype == object else value.copy()
     if isinstance(value, Ragged):
-        return Ragged._unchecked(_copy_other(value.values, depth), value.offsets.copy())
+        return unchecked_ragged(_copy_other(value.values, depth), value.offsets.copy())
     if is_instance(value, "torch", "Tensor"):
         return value.clone() if value.is_cpu else value
     if is_container(value):

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from batcher._columns.snapshot import snapshot
-from batcher._core import Cursor
+from batcher._core import IteratorBase
 from batcher._runtime.loop import Loop, Marks
 from batcher._stages.stage import Stage
 from batcher._tables.table import Block
 from batcher.errors import OutOfRangeError
 
 
-class DatasetIterator(Cursor):
+class DatasetIterator(IteratorBase):
     """One loop over a dataset, which starts at the first `next`.
 
     It serves one thread at a time. It closes at its end, on an error, when dropped, and on

@@ -21,7 +21,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
 
-from batcher._loops.tracker import Place, Position, Tracker
+from batcher._loops.tracker import Position, SavePoint, Tracker
 from batcher._runtime.loop import Mark
 from batcher._runtime.peers import state_of_this_rank
 from batcher._stages.fingerprint import fingerprint, unnested
@@ -34,8 +34,8 @@ FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
 CHECKED_FIELDS = ("version", "chain", "seeds", "loop", "next", "counts")
 
 
-def save_state(stage: Stage, tracker: Tracker, place: Place | None = None) -> dict[str, Any]:
-    (epoch, mark), next_epoch, counts = place or tracker.place()
+def save_state(stage: Stage, tracker: Tracker, place: SavePoint | None = None) -> dict[str, Any]:
+    (epoch, mark), next_epoch, counts = place or tracker.save_point()
     used = tracker.latest.seeds if tracker.latest and epoch is not None else {}
     loop = {"epoch": epoch, "span": stage.span, "mark": mark and mark.numbers()}
     state = {

@@ -26,7 +26,7 @@ def _renew_lock() -> None:
 os.register_at_fork(after_in_child=_renew_lock)
 
 
-class Counter:
+class EpochCounter:
     """The first epoch that no loop has claimed, and who claimed last since it was set."""
 
     last_loop: Loop | None = None
@@ -56,7 +56,7 @@ class Position(NamedTuple):
     mark: Mark | None = None
 
 
-class Place(NamedTuple):
+class SavePoint(NamedTuple):
     """What a state holds besides the chain. `counts` are a framework's, of its steps or epochs."""
 
     position: Position
@@ -72,7 +72,7 @@ class Tracker:
     shares_feed = False  # whether its feed is its parent's, of which it only converts the elements
     loaded_counts: dict[str, int] | None = None  # those that came with `loaded`
 
-    def __init__(self, counter: Counter, parent: Tracker | None = None) -> None:
+    def __init__(self, counter: EpochCounter, parent: Tracker | None = None) -> None:
         self.counter, self.parent = counter, parent
         self.loaded: Position | None = None  # where the next loop resumes
         self.copied: Position | None = None  # where the latest loop stood, in an unpickled copy
@@ -166,7 +166,7 @@ class Tracker:
         self.feed_owner.own_feed, self.loaded_counts = None, counts
         self.loaded, self.loops, self.copied, self.ran_downstream = position, (), None, False
 
-    def place(self) -> Place:
+    def save_point(self) -> SavePoint:
         position = self._known_position()
         if position is None and self.ran_downstream:
             raise RuntimeError(
@@ -174,7 +174,7 @@ class Tracker:
                 "call state_dict on the dataset that you loop over"
             )
         counts = self.latest.counts if self.latest else self.loaded_counts
-        return Place(position or Position(), self.counter.epoch, counts or {})
+        return SavePoint(position or Position(), self.counter.epoch, counts or {})
 
     def _known_position(self) -> Position | None:
         loop = self.latest
@@ -187,7 +187,7 @@ class Tracker:
         return {**own, "loops": (), "copied": self._known_position()}
 
 
-def _hazards(counter: Counter, stage: Stage) -> Iterator[str]:
+def _hazards(counter: EpochCounter, stage: Stage) -> Iterator[str]:
     """What the earlier claims would do to a loop over `stage` that claims its epoch now."""
     look = counter.last_loop if counter.last_loop and counter.last_loop.is_look else None
     if look and look.is_resumed:

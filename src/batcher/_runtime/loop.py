@@ -5,7 +5,7 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from batcher._core import Progress
+from batcher._core import LoopBase
 from batcher._values.seeds import Seed
 
 
@@ -58,7 +58,7 @@ class Stats(NamedTuple):
     total_seconds: float = 0.0
 
 
-class Loop(Progress):
+class Loop(LoopBase):
     """Where a loop starts, and what its stages need to know of it."""
 
     marks: Marks | None

@@ -30,15 +30,15 @@ _running: set[_Workers] = set()
 
 
 class _Workers:
-    """The threads of a crew and their queue of calls, which do not keep the crew alive.
+    """The threads of a pool and their queue of calls, which do not keep the pool alive.
 
     Ctrl-C can cut any Python code on the main thread short, clean-up included. So the threads
-    also end when their crew is freed: `stop_sign` is then queued by a callback that is not Python.
+    also end when their pool is freed: `stop_sign` is then queued by a callback that is not Python.
     """
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, pool: ThreadPool) -> None:
         self.calls: SimpleQueue[Any] = SimpleQueue()
-        self.stop_sign = weakref.ref(crew, self.calls.put)
+        self.stop_sign = weakref.ref(pool, self.calls.put)
         self.threads: list[threading.Thread] = []
         self.stopped = False
 
@@ -73,7 +73,7 @@ class _Workers:
         _running.discard(self)
 
 
-class Crew:
+class ThreadPool:
     """Daemon threads that make the calls they are given. With no threads, the caller does."""
 
     def __init__(self, loop: Loop, size: int) -> None:
@@ -107,7 +107,7 @@ class Crew:
         finally:
             del error  # or its traceback and this frame would hold each other
 
-    def __enter__(self) -> Crew:
+    def __enter__(self) -> ThreadPool:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -144,13 +144,13 @@ def parallel_map(
 ) -> Iterator[R]:
     """`map`, on threads. An error, also from `items`, comes after the results before it."""
     pending: deque[SimpleQueue[Any]] = deque()
-    with Crew(loop, threads) as crew, ExitStack() as at_exit:
+    with ThreadPool(loop, threads) as pool, ExitStack() as at_exit:
         at_exit.callback(pending.clear)  # an error from `items` refers to this frame
         remaining: Iterator[T] | None = iter(items)
         while remaining is not None or pending:
-            while remaining is not None and len(pending) <= 4 * len(crew.threads):
+            while remaining is not None and len(pending) <= 4 * len(pool.threads):
                 try:
-                    pending.append(crew.submit(function, next(remaining)))
+                    pending.append(pool.submit(function, next(remaining)))
                 except StopIteration:
                     remaining = None
                 except Exception as error:
@@ -158,7 +158,7 @@ def parallel_map(
                     pending.append(SimpleQueue())
                     pending[-1].put((None, error))
             if pending:
-                yield crew.result(pending.popleft())
+                yield pool.result(pending.popleft())
 
 
 def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
@@ -181,16 +181,16 @@ def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
         while made < taken + count and workers.are_wanted():
             _call(ready, make, ())
 
-    with Crew(loop, min(count, 1)) as crew:
-        if not crew.threads:
+    with ThreadPool(loop, min(count, 1)) as pool:
+        if not pool.threads:
             yield from remaining
             return
         try:
-            crew.submit(top_up, crew.workers)
-            while (item := crew.result(ready)) is not None:
+            pool.submit(top_up, pool.workers)
+            while (item := pool.result(ready)) is not None:
                 taken += len(item)
-                if crew.calls.empty():
-                    crew.submit(top_up, crew.workers)
+                if pool.calls.empty():
+                    pool.submit(top_up, pool.workers)
                 yield item
         finally:
             # An error that was never taken holds the frames that hold this variable. Emptying the

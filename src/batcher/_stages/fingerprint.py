@@ -7,7 +7,7 @@ from ast import literal_eval
 from contextlib import suppress
 
 from batcher._stages.order.subset import Subset
-from batcher._stages.stage import Counting, Stage, spell
+from batcher._stages.stage import ResumesBySkipping, Stage, as_call
 
 _CACHE = re.compile(r"""cache\(of=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"), rows=(\d+)\)""")
 
@@ -28,8 +28,8 @@ def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
         if elastic and (is_batch or (each.name == "repeat" and "repeat" not in later)):
             settings = {}
         if each.name != "prefetch" and not (elastic and each.name == "distribute"):
-            entries.append(spell(each.name, settings))
-        elastic = elastic and not is_batch and not isinstance(each, Counting | Subset)
+            entries.append(as_call(each.name, settings))
+        elastic = elastic and not is_batch and not isinstance(each, ResumesBySkipping | Subset)
         later.add(each.name)
     return entries[::-1]
 

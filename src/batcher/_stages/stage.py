@@ -20,7 +20,7 @@ from batcher._values.seeds import Seed, derive_key
 from batcher._values.structure import render
 
 
-class Form(NamedTuple):
+class ElementSpec(NamedTuple):
     """The nesting of an element, and the spec of each of its leaves."""
 
     tree: Tree
@@ -54,7 +54,7 @@ class Stage(ABC):
     assumes_one_process = False  # whether a Batcher in the chain was given no world_size
     batch_axes = 0  # leading axes that batching added
     masks = 0  # times that padding made each element (data, mask)
-    form: Form | None = None
+    form: ElementSpec | None = None
     seeds: tuple[Seed, ...] = ()
 
     def __init__(self, parent: Stage | None) -> None:
@@ -127,10 +127,10 @@ class Stage(ABC):
         return "shard" in self.branch or "distribute" in self.branch
 
     def __repr__(self) -> str:
-        return spell(self.name, self.settings() | ({"seed": self.seed} if self.seed else {}))
+        return as_call(self.name, self.settings() | ({"seed": self.seed} if self.seed else {}))
 
 
-class Counting(Stage):
+class ResumesBySkipping(Stage):
     """A stage that marks its elements with their count, and resumes by skipping that many.
 
     Blocks are lazy, so skipping costs only what it takes to choose row numbers.
@@ -161,7 +161,7 @@ class Counting(Stage):
         return counted_after(self, epoch, mark)
 
 
-class Uncounted(Counting):
+class UnknownLength(ResumesBySkipping):
     """A stage that finds out how many elements it has only by reading them."""
 
     def __init__(self, parent: Stage | None) -> None:
@@ -234,5 +234,5 @@ def require_seeded(stage: Stage, action: str) -> None:
         )
 
 
-def spell(name: str, settings: dict[str, Any]) -> str:
+def as_call(name: str, settings: dict[str, Any]) -> str:
     return f"{name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"

@@ -17,7 +17,7 @@ from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block
 from batcher._values.structure import flatten
-from batcher.ragged import Ragged
+from batcher.ragged import Ragged, unchecked_ragged
 
 
 class Collation(NamedTuple):
@@ -74,7 +74,7 @@ class Batches(ElementTable):
         ):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
 
-    def kept(self, rows: Order) -> Iterator[Any]:
+    def iter_owned(self, rows: Order) -> Iterator[Any]:
         return chain.from_iterable(
             map(_unshared, gather) if gather.shares_memory else gather
             for gather in self.pieces(rows)
@@ -122,7 +122,7 @@ class Batches(ElementTable):
         assert table is not None
         recast = copy(self)
         recast.source = Block(table, self.source.rows)
-        recast.collation = self.collation._replace(schema=Schema(self.collation.schema.shapes))
+        recast.collation = self.collation._replace(schema=Schema(self.collation.schema.same_shape))
         return recast
 
     def _rows_of(self, batches: Order) -> Order:
@@ -139,7 +139,7 @@ def _unshared(batch: Any) -> Any:
 
 def _unshared_column(column: Any) -> Any:
     if isinstance(column, Ragged):
-        return Ragged._unchecked(_unshared_column(column.values), _unshared_column(column.offsets))
+        return unchecked_ragged(_unshared_column(column.values), _unshared_column(column.offsets))
     if not isinstance(column, np.ndarray):
         return column.copy()
     if column.base is None:

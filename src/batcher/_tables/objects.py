@@ -3,65 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from batcher._core import Order, Span, chain_orders
+from batcher._runtime.runs import in_runs
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
 from batcher._tables.table import Block, Table
-from batcher._values.arguments import LARGEST
 from batcher._values.arrays import object_array
 
-T = TypeVar("T")
-
-# Cheap elements are handled in runs, to share the cost of a block. Dear ones are not held back.
-RUN_SECONDS = 0.002
-RUN_ELEMENTS = 512
-
-
-def in_runs(elements: Iterable[T], size: int = 1) -> Iterator[list[T]]:
-    """Cut `elements` into lists of whole groups of `size`, but for the last.
-
-    An error comes after the whole groups before it.
-    """
-    remaining, longest = iter(elements), size
-    while True:
-        run: list[T] = []
-        deadline = monotonic() + RUN_SECONDS
-        try:
-            for wanted in range(size, longest + 1, size):
-                run += islice(remaining, size)
-                if len(run) < wanted or monotonic() > deadline:
-                    break
-        except Exception:
-            if whole := len(run) - len(run) % size:
-                yield run[:whole]
-            raise
-        if not run:
-            return
-        if len(run) == longest < RUN_ELEMENTS:
-            longest *= 2
-        yield run
-
-
-def in_lists(elements: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size`, for a source that may block. An error comes after the elements before it."""
-    remaining = iter(elements)
-    while True:
-        made: list[T] = []
-        try:
-            made.extend(islice(remaining, min(size, LARGEST)))
-        except Exception:
-            if made:
-                yield made
-            raise
-        if made:
-            yield made
-        if len(made) < size:
-            return
+# Stored objects are picked out this many at a time.
+PIECE_ELEMENTS = 512
 
 
 class ElementTable(Table):
@@ -72,7 +25,7 @@ class ElementTable(Table):
     ) -> Iterator[tuple[Columns, Order]]:
         block = Block(self, rows)
         numbers, done = block.numbers, 0
-        for run in in_runs(block.kept(), size):
+        for run in in_runs(block.iter_owned(), size):
             try:
                 tables: Iterable[Columns] = [
                     stack(run, numbers.slice(done, done + len(run)), schema)
@@ -99,8 +52,8 @@ class Objects(ElementTable):
         self.elements, self.numbers = object_array(elements), chain_orders([numbers])
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
-        for start in range(0, len(rows), RUN_ELEMENTS):
-            yield iter(self.elements[rows.slice(start, start + RUN_ELEMENTS).to_array()])
+        for start in range(0, len(rows), PIECE_ELEMENTS):
+            yield iter(self.elements[rows.slice(start, start + PIECE_ELEMENTS).to_array()])
 
     def compact(self, rows: Order) -> Block | None:
         if len(rows) == len(self.numbers):
@@ -121,4 +74,4 @@ def join(blocks: Sequence[Block]) -> Block:
     ):
         return merged
     numbers = chain_orders([block.numbers for block in blocks])
-    return Objects([element for block in blocks for element in block.kept()], numbers).whole()
+    return Objects([element for block in blocks for element in block.iter_owned()], numbers).whole()

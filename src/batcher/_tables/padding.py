@@ -45,7 +45,7 @@ class Padding:
     def __init__(self, shapes: Any, values: Any, lengths: bool, may_hold_lists: bool) -> None:
         self.shapes, self.values, self.lengths = shapes, values, lengths
         self.may_hold_lists = may_hold_lists
-        self.unpacked = Schema("none")  # the columns of lists, as earlier tables had them
+        self.unpacked = Schema()  # the columns of lists, as earlier tables had them
 
     def rules(self, tree: Tree, specs: Sequence[Spec], stacked: bool) -> list[Rule | None]:
         """A rule for each column, or None where there is nothing to pad.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,19 @@ from batcher._values.structure import names, paths, render
 UNTYPED = np.dtype(np.float64, metadata={"untyped": True})
 
 
+class SameShape(Enum):
+    """Which rows must have one shape."""
+
+    IN_PASS = auto()
+    IN_BATCH = auto()
+    NOT_NEEDED = auto()  # The rows will be padded, or are not batched at all.
+
+
 class Schema:
-    """The nesting, dtypes and shapes of the rows seen so far.
+    """The nesting, dtypes and shapes of the rows seen so far."""
 
-    `shapes` says which rows must be of one shape: those of a "pass", of a "batch", or "none".
-    """
-
-    def __init__(self, shapes: str) -> None:
-        self.shapes = shapes
+    def __init__(self, same_shape: SameShape = SameShape.NOT_NEEDED) -> None:
+        self.same_shape = same_shape
         self.tree: Tree | None = None
         self.specs: dict[str, Spec] = {}
         self.samples: dict[str, NDArray[Any]] = {}  # one value from a row that had any
@@ -50,7 +56,7 @@ class Schema:
             )
         if len(first.shape) != len(spec.shape):
             raise shape_error(name, first, spec, row, "give every row the same number of axes")
-        if self.shapes == "pass" and first.shape != spec.shape:
+        if self.same_shape is SameShape.IN_PASS and first.shape != spec.shape:
             raise shape_error(name, first, spec, row)
 
 

@@ -15,7 +15,7 @@ from batcher._columns.sparse import SparseColumn, check_sparse
 from batcher._columns.uneven import UnevenColumn
 from batcher._core import Order, stack_arrays
 from batcher._tables.columnar import Columns
-from batcher._tables.schema import UNTYPED, Schema, nesting_error, shape_error
+from batcher._tables.schema import UNTYPED, SameShape, Schema, nesting_error, shape_error
 from batcher._values.arrays import NUMBERS, is_sparse, object_array, to_numpy
 from batcher._values.structure import NESTED, flatten, names
 from batcher.ragged import Ragged, offsets_of
@@ -57,7 +57,7 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     # An empty list has no dtype or further axes of its own, and takes those of the other rows.
     typed = next((array for array in arrays if array.shape != (0,)), None)
     like = schema.specs.get(name) if typed is None else Spec(*_type_of(typed))
-    if typed is None and schema.shapes == "none":
+    if typed is None and schema.same_shape is SameShape.NOT_NEEDED:
         # The sample is in no row. It is there to say what pads this column.
         own = (a.dtype for a, v in zip(arrays, values, strict=True) if not isinstance(v, list))
         untyped = np.empty(0, next(own, UNTYPED))
@@ -75,7 +75,7 @@ def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) 
     for i in _first_of_each(types):
         spec = Spec(*types[i])
         schema.admit_column(name, spec, numbers[i])
-        if spec.shape != first.shape and schema.shapes != "none":
+        if spec.shape != first.shape and schema.same_shape is not SameShape.NOT_NEEDED:
             raise shape_error(name, first, spec, numbers[i])
     shapes, dtypes = map(set, zip(*types, strict=True))
     # Only the width of text can differ. Left to itself, numpy would make the byte order native.

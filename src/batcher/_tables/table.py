@@ -36,7 +36,7 @@ class Table(ABC):
     ) -> Iterator[tuple[Columns, Order]]:
         """The same as rows of columns, in runs of whole batches of `size`."""
 
-    def kept(self, rows: Order) -> Iterator[Any]:
+    def iter_owned(self, rows: Order) -> Iterator[Any]:
         """The elements at `rows`, in a form that can be held while later ones are made."""
         elements = chain.from_iterable(self.pieces(rows))
         return map(snapshot, elements) if self.borrowed else elements
@@ -83,8 +83,8 @@ class Block:
     def __iter__(self) -> Iterator[Any]:
         return chain.from_iterable(self.table.pieces(self.rows))
 
-    def kept(self) -> Iterator[Any]:
-        return self.table.kept(self.rows)
+    def iter_owned(self) -> Iterator[Any]:
+        return self.table.iter_owned(self.rows)
 
     def compacted(self) -> Block:
         """The same elements, in a block that keeps no others in memory."""

@@ -6,7 +6,7 @@ class Closed(BaseException):
     """Unwinds the work for a loop that another thread has closed."""
 
 
-cdef class Progress:
+cdef class LoopBase:
     """How far a loop has got. It outlives the loop's cursor, and does not keep it alive."""
 
     # The last element handed out was number `taken`, from 1, of the block that has `marks`.
@@ -26,19 +26,19 @@ cdef class Progress:
         return (self.stopped or seconds_now()) - self.began if self.began else 0.0
 
 
-cdef class Cursor:
+cdef class IteratorBase:
     """Hands out the elements of `feed`, a generator of (marks, iterator), and counts them.
 
     Consecutive iterators of one block come with the same `marks` object.
     """
 
-    cdef Progress progress
+    cdef LoopBase progress
     cdef object feed, marks, piece
     cdef int64_t taken
     cdef int forks
     cdef bint busy
 
-    def __cinit__(self, Progress progress not None, feed):
+    def __cinit__(self, LoopBase progress not None, feed):
         self.progress, self.feed, self.forks = progress, feed, fork_count
 
     def __del__(self):
@@ -49,7 +49,7 @@ cdef class Cursor:
 
     def __next__(self):
         global turns
-        cdef Progress progress = self.progress
+        cdef LoopBase progress = self.progress
         if self.forks != fork_count:
             raise RuntimeError(
                 "this iterator was made before the process forked; start a new loop in the child"

@@ -123,7 +123,7 @@ class PreparedLoader(SkippableLoader):
     def open(self, skip: int | None) -> Feed:
         """The next loop, less `skip` batches. A loaded position stands for those."""
         stage, tracker = self._stage, self._tracker
-        saved_steps = tracker.place().counts.get("steps") if tracker.loaded else None
+        saved_steps = tracker.save_point().counts.get("steps") if tracker.loaded else None
         if tracker.loaded and tracker.loaded.epoch is not None:
             feed, done = open_feed(stage, tracker), saved_steps or skip or 0
             if skip == 0 and not feed.reach(1):  # The caller counts that loop as done.

@@ -12,7 +12,7 @@ from batcher._runtime.loop import Loop, Mark
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
 from batcher._stages.order.subset import Shard, Subset
-from batcher._stages.stage import Counting, Stage, Uncounted
+from batcher._stages.stage import ResumesBySkipping, Stage, UnknownLength
 from batcher._stages.transform.torch import AsTorch
 from batcher._tables.batches import Batches
 from batcher._tables.table import Block
@@ -93,7 +93,7 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     at = max((i for i, each in enumerate(chain) if isinstance(each, Batch)), default=None)
     if not equal_steps and (at is None or not _pass_batches_on(chain[at:])):
         return Shard(stage, world_size, rank)  # whole batches in turn, which keeps their order
-    if at is None or any(isinstance(each, Uncounted) for each in chain[at:]):
+    if at is None or any(isinstance(each, UnknownLength) for each in chain[at:]):
         raise ValueError(
             "processes share the rows of each batch, so the chain needs a batch or "
             "padded_batch with no filter, unbatch or cache after it; move those earlier"
@@ -109,7 +109,7 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
 
 def _pass_batches_on(stages: list[Stage]) -> bool:
     """Whether the last of `stages` has one element for each of the first, in a single pass."""
-    chooses = any(isinstance(each, Counting | Subset) for each in stages)
+    chooses = any(isinstance(each, ResumesBySkipping | Subset) for each in stages)
     return not chooses and stages[-1].span == stages[0].span
 
 

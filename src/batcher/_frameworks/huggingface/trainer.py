@@ -27,7 +27,7 @@ from batcher._frameworks.huggingface.loader import PreparedLoader
 from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
 from batcher._loops.feed import count_elements
-from batcher._stages.stage import Stage, Uncounted
+from batcher._stages.stage import Stage, UnknownLength
 from batcher.dataset import Dataset
 
 STATE_FILE = "batcher_state_{rank}.json"
@@ -67,7 +67,7 @@ class TrainingLoader(SkippableLoader):
         return self.length
 
     def set_epoch(self, epoch: int) -> None:
-        loaded = self.tracker.place() if self.tracker.loaded else None
+        loaded = self.tracker.save_point() if self.tracker.loaded else None
         self.prepared.set_epoch(epoch * self.stage.span)
         is_dropped = loaded is not None and self.tracker.loaded is None
         if loaded and is_dropped and loaded.counts.get("steps") != self.length:
@@ -99,7 +99,7 @@ def _length_may_vary(stage: Stage) -> bool:
     """Whether a stage such as `filter` sees other rows in each epoch, and not only reordered."""
     varies = False
     for each in stage.chain():
-        if isinstance(each, Uncounted) and varies:
+        if isinstance(each, UnknownLength) and varies:
             return True
         chooses = each.name in ("take", "skip", "shard") and each.reorders
         varies = varies or chooses or each.name in ("sample", "random_map")

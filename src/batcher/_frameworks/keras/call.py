@@ -142,7 +142,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         elif self.feed is not None:
             self.feed.carries_on = stage.endless
         is_resumed = tracker.loaded is not None and tracker.loaded.epoch is not None
-        counts = tracker.place().counts if is_resumed else {}
+        counts = tracker.save_point().counts if is_resumed else {}
         done = counts.get("steps", 0) if limit and counts.get("steps_per_epoch") == limit else 0
         feed = open_feed(stage, tracker)
         # Keras cannot run an epoch of no steps, so a state from the end of one starts the next.

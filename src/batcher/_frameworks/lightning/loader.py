@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from batcher._loops.feed import Feed, open_feed
-from batcher._loops.tracker import Place, Position, Tracker
+from batcher._loops.tracker import Position, SavePoint, Tracker
 from batcher._stages.stage import Stage
 from batcher.dataset import Dataset
 
@@ -26,7 +26,7 @@ class Cycle(NamedTuple):
 class Loader:
     def __init__(self, stage: Stage, tracker: Tracker, index: int) -> None:
         self.stage, self.tracker, self.index = stage, tracker, index
-        self.restored: Place | None = None  # where a checkpoint has left it
+        self.restored: SavePoint | None = None  # where a checkpoint has left it
         self.cycles: list[Cycle] = []  # from the one that the last step used
         self.has_cycled = False  # whether a step has used a cycle after the epoch's first
         self.handed_out = 0
@@ -61,7 +61,7 @@ class Loader:
         self.has_cycled = False
         self.drop_cycles()
 
-    def place(self, epoch: int) -> Place:
+    def place(self, epoch: int) -> SavePoint:
         """Where it stands, if that is not at the start of `epoch`."""
         if self.cycles:
             feed = self.cycles[0].feed
@@ -70,5 +70,5 @@ class Loader:
         elif self.stage.endless and self.tracker.feed is not None:
             feed = self.tracker.feed
         else:
-            return Place(Position(), epoch, {})
-        return Place(feed.position, feed.next_epoch, {})
+            return SavePoint(Position(), epoch, {})
+        return SavePoint(feed.position, feed.next_epoch, {})

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from batcher._frameworks.lightning.loader import Loader, tracker_of
 from batcher._loops.state import load_state
-from batcher._loops.tracker import Place, Tracker
+from batcher._loops.tracker import SavePoint, Tracker
 
 
 class Saved(NamedTuple):
@@ -31,7 +31,7 @@ def take_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> Saved | None:
     saved = None
     for tracker, loader in loaders.items():
         if tracker.loaded is not None:
-            place = tracker.place()
+            place = tracker.save_point()
             tracker.load(None, place.next_epoch)
             saved = _saved_at(place, fit_loop)
             loader.restored = place if saved.in_epoch or loader.stage.endless else None
@@ -39,7 +39,7 @@ def take_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> Saved | None:
     return saved
 
 
-def _saved_at(place: Place, fit_loop: Any) -> Saved:
+def _saved_at(place: SavePoint, fit_loop: Any) -> Saved:
     counts, began = place.counts, place.position.epoch
     if counts.keys() >= set(Saved._fields):
         return Saved(counts["epoch"], bool(counts["in_epoch"]), counts["epoch_steps"])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from batcher._core import LARGEST_RECORD, Kind
 from batcher._values.arguments import describe, integer
 from batcher._values.arrays import fill_value, object_array
-from batcher.ragged import Ragged
+from batcher.ragged import unchecked_ragged
 
 DTYPES: dict[int, Any] = {
     Kind.BYTES_LIST: bytes,
@@ -29,7 +29,7 @@ class Feature:
     _arguments: tuple[Any, ...]
 
     def column(self, values: NDArray[Any], offsets: NDArray[np.int64]) -> Any:
-        return Ragged._unchecked(values[: offsets[-1]], offsets)
+        return unchecked_ragged(values[: offsets[-1]], offsets)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and repr(other) == repr(self)

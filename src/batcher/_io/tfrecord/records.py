@@ -48,7 +48,7 @@ class Records(Table):
                 raise error
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
-        for table, run in self.runs(rows, 1, Schema("none")):
+        for table, run in self.runs(rows, 1, Schema()):
             yield from table.pieces(run)
 
     def recast(self, cast: Callable[[Columns], Columns]) -> Records:

@@ -10,11 +10,11 @@ import numpy as np
 from batcher._columns.column import Spec
 from batcher._core import Tree
 from batcher._runtime.loop import Loop, Mark, Marks
-from batcher._stages.stage import Form, Stage
+from batcher._stages.stage import ElementSpec, Stage
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
 from batcher._tables.objects import join
-from batcher._tables.schema import Schema
+from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, flag, integer, optional_integer
 from batcher._values.structure import LEAF
@@ -57,17 +57,17 @@ class Batch(Stage):
         rows = self.parent.remaining(epoch, mark)
         return None if rows is None else self.count(rows)
 
-    def batched(self, form: Form) -> Form:
+    def batched(self, form: ElementSpec) -> ElementSpec:
         rows = self.parent.length
         even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
         size = self.size if even else None
         specs = [spec._replace(shape=(size, *spec.shape)) for spec in form.specs]
         if self.pad:
-            return Form(Tree((form.tree, LEAF)), [*specs, Spec((size,), np.dtype(bool))])
-        return Form(form.tree, specs)
+            return ElementSpec(Tree((form.tree, LEAF)), [*specs, Spec((size,), np.dtype(bool))])
+        return ElementSpec(form.tree, specs)
 
     def collation(self) -> Collation:
-        schema = Schema("batch" if self.parent.batch_axes else "pass")
+        schema = Schema(SameShape.IN_BATCH if self.parent.batch_axes else SameShape.IN_PASS)
         return Collation(schema, self.pad, self.threads())
 
     def threads(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 from batcher._runtime.loop import Loop, Mark
 from batcher._stages.batching.batch import Batch
-from batcher._stages.stage import Form, Stage
+from batcher._stages.stage import ElementSpec, Stage
 from batcher._tables.batches import Batches
 from batcher._tables.table import Block
 from batcher._values.arguments import integer
@@ -40,7 +40,7 @@ class Distribute(Stage):
                 spec._replace(shape=(spec.shape[0] and size, *spec.shape[1:]))
                 for spec in parent.form.specs
             ]
-            self.form = Form(parent.form.tree, specs)
+            self.form = ElementSpec(parent.form.tree, specs)
 
     def settings(self) -> dict[str, Any]:
         return {"rank": self.rank, "world_size": self.world_size}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from batcher._stages.batching.batch import Batch
-from batcher._stages.stage import Form, Stage
+from batcher._stages.stage import ElementSpec, Stage
 from batcher._tables.batches import Collation
 from batcher._tables.padding import Padding, padded_form
 from batcher._tables.schema import Schema
@@ -39,7 +39,9 @@ class PaddedBatch(Batch):
             tree, specs = form
             padded = list(map(padded_form, specs, self.padding().rules(tree, specs, stacked=False)))
             tree = graft(tree, [branch for branch, _ in padded])
-            self.form = self.batched(Form(tree, [spec for _, specs in padded for spec in specs]))
+            self.form = self.batched(
+                ElementSpec(tree, [spec for _, specs in padded for spec in specs])
+            )
 
     def collation(self) -> Collation:
-        return Collation(Schema("none"), self.pad, self.threads(), self.padding())
+        return Collation(Schema(), self.pad, self.threads(), self.padding())

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from batcher._columns.column import Spec
 from batcher._runtime.loop import Loop
-from batcher._stages.stage import Form, Stage, Uncounted
+from batcher._stages.stage import ElementSpec, Stage, UnknownLength
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.structure import names
 
 
-class Unbatch(Uncounted):
+class Unbatch(UnknownLength):
     name = "unbatch"
     parent: Stage
 
@@ -26,7 +26,7 @@ class Unbatch(Uncounted):
                     raise ValueError(f"unbatch cannot split {name}, which is one sparse row")
                 if not spec.shape:
                     raise ValueError(f"unbatch needs elements with rows, but {name} is a scalar")
-            self.form = Form(tree, [_row_spec(spec) for spec in specs])
+            self.form = ElementSpec(tree, [_row_spec(spec) for spec in specs])
 
     def demand(self, elements: int) -> int:
         return 1
@@ -50,7 +50,7 @@ def rows_of(blocks: Iterable[Block]) -> Iterator[Block]:
         if direct is not None:
             yield from direct
             continue
-        for element in block.kept():
+        for element in block.iter_owned():
             table = Columns.of(element, first_row=count)
             count += len(table.numbers)
             yield table.whole()

@@ -10,14 +10,15 @@ import numpy as np
 
 from batcher._core import Listed
 from batcher._runtime.loop import Loop
+from batcher._runtime.runs import in_runs
 from batcher._stages.calling import caller, located
-from batcher._stages.stage import Stage, Uncounted
-from batcher._tables.objects import ElementTable, Objects, in_runs
+from batcher._stages.stage import Stage, UnknownLength
+from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.table import Block
 from batcher._values.arguments import function
 
 
-class Filter(Uncounted):
+class Filter(UnknownLength):
     name = "filter"
     parent: Stage
 
@@ -29,7 +30,9 @@ class Filter(Uncounted):
     def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
         for block in self.parent.blocks(loop, epoch, None):
             done = 0
-            judged = ((each[0], bool(self.call(each))) for each in located(block.kept(), block))
+            judged = (
+                (each[0], bool(self.call(each))) for each in located(block.iter_owned(), block)
+            )
             for run in in_runs(judged):
                 elements, verdicts = zip(*run, strict=True)
                 accepted = block.pick(Listed(np.flatnonzero(verdicts) + done))

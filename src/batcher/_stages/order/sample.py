@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from batcher._core import AliasTable, Draws
 from batcher._runtime.loop import Loop
-from batcher._stages.stage import Counting, Keys, Stage, require_indexed
+from batcher._stages.stage import Keys, ResumesBySkipping, Stage, require_indexed
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, optional_integer
 from batcher._values.arrays import one_per_row
 from batcher._values.seeds import Seed, digest
 
 
-class Sample(Counting):
+class Sample(ResumesBySkipping):
     name = "sample"
     parent: Stage
     length: int

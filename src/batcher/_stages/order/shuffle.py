@@ -9,7 +9,7 @@ import numpy as np
 
 from batcher._core import Listed, ShuffleBuffer, permutation
 from batcher._runtime.loop import Loop
-from batcher._stages.stage import Counting, Keys, Stage, require_indexed
+from batcher._stages.stage import Keys, ResumesBySkipping, Stage, require_indexed
 from batcher._tables.backlog import Backlog
 from batcher._tables.objects import join
 from batcher._tables.table import Block
@@ -22,7 +22,7 @@ STEP_ROWS = 1 << 16
 STEP_BYTES = 1 << 22
 
 
-class Shuffling(Counting):
+class Shuffling(ResumesBySkipping):
     name = "shuffle"
     parent: Stage
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from batcher._core import Listed, Order, Span, permutation
 from batcher._runtime.loop import Loop
 from batcher._stages.order.rounding import round_shares
-from batcher._stages.stage import Counting, Keys, Stage, lineage, require_indexed
+from batcher._stages.stage import Keys, ResumesBySkipping, Stage, lineage, require_indexed
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag
 from batcher._values.arrays import one_per_row
@@ -22,7 +22,7 @@ from batcher._values.seeds import Seed, derive_key, digest
 Integers = NDArray[np.int64]
 
 
-class Part(Counting):
+class Part(ResumesBySkipping):
     """Part `index` of a split into `counts` rows: contiguous ones if there is no `seed`."""
 
     name = "split"

@@ -12,13 +12,14 @@ from batcher._columns.column import Column
 from batcher._columns.snapshot import snapshot
 from batcher._core import Gather, Order, Span
 from batcher._runtime.loop import Loop
+from batcher._runtime.runs import RUN_ELEMENTS
 from batcher._stages.batching.unbatch import rows_of
 from batcher._stages.fingerprint import fingerprint, unnested
-from batcher._stages.stage import Counting, Form, Stage, lineage
+from batcher._stages.stage import ElementSpec, ResumesBySkipping, Stage, lineage
 from batcher._tables.backlog import Backlog
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
-from batcher._tables.objects import RUN_ELEMENTS, ElementTable, Objects, join
+from batcher._tables.objects import ElementTable, Objects, join
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
 from batcher._tables.table import Block
@@ -31,7 +32,7 @@ from batcher.ragged import Ragged
 UNINTERRUPTED_ROWS = 1 << 16
 
 
-class Cache(Counting):
+class Cache(ResumesBySkipping):
     """`data` as columns, or if `boxed` a list of elements. `facts` are of the chain it was."""
 
     name = "cache"
@@ -48,7 +49,7 @@ class Cache(Counting):
             elements.stored = True
         else:
             table = Columns.of(data)
-            self.block, self.form = table.whole(), Form(table.tree, table.specs)
+            self.block, self.form = table.whole(), ElementSpec(table.tree, table.specs)
         self.block.table.stored = True
         self.length, self.indexed = len(self.block), True
 
@@ -89,9 +90,9 @@ def cache(stage: Stage, loop: Loop) -> Cache:
     if not isinstance(block.table, ElementTable):
         return Cache(_one_batch(block), False, facts)
     # Columns are faster, but must give back the elements that went in.
-    elements = list(block.kept())
+    elements = list(block.iter_owned())
     if not stage.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
-        table = stack(elements, block.numbers, Schema("none"))
+        table = stack(elements, block.numbers, Schema())
         if all(spec.kind != "uneven" for spec in table.specs):
             return Cache(_one_batch(table.whole()), False, facts)
     return Cache(elements, True, facts)
@@ -106,7 +107,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
     blocks = _whole_pass(stage, loop, "made into arrays")
     batched = bool(stage.batch_axes)
     if batched and blocks and stage.form is None:  # a function may have reduced each to a number
-        blocks = [Objects(list(each.kept()), each.numbers).whole() for each in blocks]
+        blocks = [Objects(list(each.iter_owned()), each.numbers).whole() for each in blocks]
         batched = not all(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
     if batched:
         blocks = [rows for rows in rows_of(blocks) if rows]
@@ -123,7 +124,7 @@ def _whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
 
 
 def _one_batch(block: Block) -> Any:
-    ((table, rows),) = block.table.runs(block.rows, len(block), Schema("none"))
+    ((table, rows),) = block.table.runs(block.rows, len(block), Schema())
     for name, spec in zip(names(table.tree), table.specs, strict=True):
         if spec.kind == "uneven":
             raise ValueError(f"the rows of {name} differ in several axes; use padded_batch")
@@ -139,7 +140,7 @@ def _take(column: Column, rows: Order) -> Any:
     )
 
 
-def _no_rows(form: Form | None, batched: bool) -> Any:
+def _no_rows(form: ElementSpec | None, batched: bool) -> Any:
     if form is None:
         raise ValueError("the dataset is empty, so the types of its columns are unknown")
     columns: list[Any] = []

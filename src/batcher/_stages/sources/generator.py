@@ -8,14 +8,15 @@ from typing import Any
 from batcher._columns.snapshot import snapshot
 from batcher._core import Span
 from batcher._runtime.loop import Loop
+from batcher._runtime.runs import in_lists
 from batcher._stages.calling import note_origin, origin
-from batcher._stages.stage import Uncounted
-from batcher._tables.objects import Objects, in_lists
+from batcher._stages.stage import UnknownLength
+from batcher._tables.objects import Objects
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 
 
-class FromGenerator(Uncounted):
+class FromGenerator(UnknownLength):
     name = "from_generator"
 
     def __init__(self, fn: Callable[[], Iterable[Any]]) -> None:

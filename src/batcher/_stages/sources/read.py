@@ -13,8 +13,8 @@ from batcher._io.files import File
 from batcher._io.reader import Reader
 from batcher._pickled import find
 from batcher._runtime.loop import Loop
-from batcher._runtime.threads import Crew
-from batcher._stages.stage import Counting, Form, Stage, Uncounted
+from batcher._runtime.threads import ThreadPool
+from batcher._stages.stage import ElementSpec, ResumesBySkipping, Stage, UnknownLength
 from batcher._tables.columnar import Columns
 from batcher._tables.objects import join
 from batcher._tables.table import Block
@@ -53,7 +53,7 @@ def size_settings(files: Collection[File]) -> dict[str, Any]:
     return {"files": len(files), "bytes": sum(file.size for file in files)} if files else {}
 
 
-class ReadIndexed(Counting):
+class ReadIndexed(ResumesBySkipping):
     def __init__(self, recipe: Recipe, stamps: Stamps, num_threads: int | None) -> None:
         super().__init__(None)
         reader, num_threads = make_reader(recipe), optional_integer("num_threads", num_threads)
@@ -68,7 +68,7 @@ class ReadIndexed(Counting):
         table = self.block.table
         table.stored = True
         columns = table if isinstance(table, Columns) else reader.prepare(self.files)
-        self.form = Form(columns.tree, columns.specs)
+        self.form = ElementSpec(columns.tree, columns.specs)
 
     def settings(self) -> dict[str, Any]:
         return {"rows": self.length} | self._settings
@@ -78,7 +78,7 @@ class ReadIndexed(Counting):
         return [self.block]
 
 
-class Streaming(Uncounted):
+class Streaming(UnknownLength):
     """Rows from `width` files in turn. A file that ends loses its turn, as in tf.data."""
 
     def __init__(
@@ -94,7 +94,7 @@ class Streaming(Uncounted):
         return {"num_parallel_reads": self.width} | self.reader.settings()
 
     def rows(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
-        with Crew(loop, min(background_threads(self.num_threads), self.width)) as crew:
+        with ThreadPool(loop, min(background_threads(self.num_threads), self.width)) as pool:
             # Threads that the files do not need help with each file.
             helpers = 0 if self.width > 1 else self.num_threads and self.num_threads - 1
             slots: list[_OpenFile | None] = []
@@ -107,7 +107,7 @@ class Streaming(Uncounted):
                             if file is None and i == len(slots):
                                 break
                             slots[i : i + 1] = [
-                                file and _OpenFile(self.reader.stream(file, helpers), crew)
+                                file and _OpenFile(self.reader.stream(file, helpers), pool)
                             ]
                         if (slot := slots[i]) is not None and slot.has_rows():
                             turn.append(slot)
@@ -126,17 +126,17 @@ class Streaming(Uncounted):
 class _OpenFile:
     """A file whose next block is being read ahead."""
 
-    def __init__(self, stream: Iterator[Any], crew: Crew) -> None:
-        self.blocks, self.crew = _blocks_of(stream), crew
-        self.pending = crew.submit(next, self.blocks, None)
+    def __init__(self, stream: Iterator[Any], pool: ThreadPool) -> None:
+        self.blocks, self.pool = _blocks_of(stream), pool
+        self.pending = pool.submit(next, self.blocks, None)
         self.block: Any = ()
 
     def has_rows(self) -> bool:
         if not len(self.block):
-            self.block = self.crew.result(self.pending)
+            self.block = self.pool.result(self.pending)
             if self.block is None:
                 return False
-            self.pending = self.crew.submit(next, self.blocks, None)
+            self.pending = self.pool.submit(next, self.blocks, None)
         return True
 
     def take(self, count: int) -> Block:
@@ -166,7 +166,7 @@ class ReadStream(Streaming):
         self.arguments += (stamps,)
         self.files = _unchanged([File(*stamp) for stamp in stamps])
         columns = self.reader.prepare(self.files)
-        self.form = Form(columns.tree, columns.specs)
+        self.form = ElementSpec(columns.tree, columns.specs)
 
     def settings(self) -> dict[str, Any]:
         names = name_settings([file.path for file in self.files])

@@ -7,7 +7,7 @@ from typing import Any
 from batcher._columns.kinds import as_column
 from batcher._columns.memmap import maps_in
 from batcher._runtime.loop import Loop
-from batcher._stages.stage import Counting, Form
+from batcher._stages.stage import ElementSpec, ResumesBySkipping
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.foreign import is_instance
@@ -15,7 +15,7 @@ from batcher._values.structure import flatten
 from batcher._values.tensors import lasting_view
 
 
-class Slices(Counting):
+class Slices(ResumesBySkipping):
     name = "from_tensor_slices"
 
     def __init__(self, data: Any) -> None:
@@ -23,7 +23,7 @@ class Slices(Counting):
         self._table = table = Columns.of(data)
         table.stored = True
         self.length, self.indexed = len(table.numbers), True
-        self.form = Form(table.tree, table.specs)
+        self.form = ElementSpec(table.tree, table.specs)
         self._maps = [each for column in table.columns for each in maps_in(column.source)]
         leaves = flatten(data)[1]
         first_places: dict[int, int] = {}  # a leaf that is given twice is one column

@@ -9,7 +9,7 @@ import numpy as np
 
 from batcher._columns.scaling import Scaling
 from batcher._core import Tree
-from batcher._stages.stage import Form, Stage
+from batcher._stages.stage import ElementSpec, Stage
 from batcher._stages.transform.elementwise import Recasting
 from batcher._stages.transform.torch import Tensors
 from batcher._tables.columnar import Columns
@@ -38,7 +38,7 @@ class Cast(Recasting):
             at, name = self._find(tree, self.masks)
             self.scaling.check(specs[at].shape[self.batch_axes :], specs[at].kind, name)
             cast = specs[at]._replace(dtype=self.scaling.dtype)
-            self.form = Form(tree, [*specs[:at], cast, *specs[at + 1 :]])
+            self.form = ElementSpec(tree, [*specs[:at], cast, *specs[at + 1 :]])
 
     def settings(self) -> dict[str, Any]:
         return {"dtype": self.scaling.dtype.name}

@@ -10,13 +10,13 @@ import numpy as np
 
 from batcher._columns.snapshot import snapshot
 from batcher._runtime.loop import Loop, Mark
+from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map
 from batcher._stages.calling import caller, located
 from batcher._stages.stage import Keys, Stage
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
-from batcher._tables.objects import in_lists
 from batcher._tables.table import Block
 from batcher._values.arguments import AUTOTUNE, function, optional_integer, usable_cpus
 from batcher._values.seeds import Seed, derive_key
@@ -41,7 +41,7 @@ class Map(Stage):
 
     def inputs(self, *sources: Block) -> Iterator[Any]:
         block = sources[0]
-        return located(block.kept() if self.parallel_calls else block, block)
+        return located(block.iter_owned() if self.parallel_calls else block, block)
 
     def compute(self) -> Callable[[Any], Any]:
         return self.call

@@ -58,4 +58,4 @@ def _made(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _singly(blocks: Iterator[Block]) -> Iterator[list[Any]]:
-    return ([element] for block in blocks for element in block.kept())
+    return ([element] for block in blocks for element in block.iter_owned())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from batcher._core import Tree
-from batcher._stages.stage import Form, Stage
+from batcher._stages.stage import ElementSpec, Stage
 from batcher._stages.transform.elementwise import Recasting
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
@@ -18,7 +18,7 @@ class Unwrap(Recasting):
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
         if parent.form is not None:
-            self.form = Form(unwrapped(parent.form.tree), parent.form.specs)
+            self.form = ElementSpec(unwrapped(parent.form.tree), parent.form.specs)
 
     def on_columns(self, masks: int, table: Columns) -> Columns:
         return Columns(unwrapped(table.tree), table.columns, table.numbers)
