@@ -26,7 +26,7 @@ def target(data):
     except (IndexError, ValueError, RecursionError):
         return
     if isinstance(state, dict) and state.keys() >= set(states.FIELDS):
-        state["check"] = states._checksum(state)  # so that the later checks are reached
+        state["check"] = states.checksum(state)  # so that the later checks are reached
     dataset = build(number)
     before = dataset.state_dict()
     try:

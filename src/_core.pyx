@@ -7,6 +7,7 @@ include "kernels/system/memory.pxi"
 # Which rows come next: orders map positions to row numbers, and never touch data.
 include "kernels/order/random.pxi"
 include "kernels/order/order.pxi"
+include "kernels/order/partition.pxi"
 include "kernels/order/permutation.pxi"
 include "kernels/order/shuffle_buffer.pxi"
 include "kernels/order/sample.pxi"
@@ -15,6 +16,7 @@ include "kernels/order/sample.pxi"
 include "kernels/collate/collator.pxi"
 include "kernels/collate/dense.pxi"
 include "kernels/collate/cast.pxi"
+include "kernels/collate/picked.pxi"
 include "kernels/collate/ragged.pxi"
 
 # Files: mapping them, TFRecord and Example both ways, and the rows of delimited text.
@@ -26,7 +28,7 @@ include "kernels/formats/example.pxi"
 include "kernels/formats/encode.pxi"
 include "kernels/formats/rows.pxi"
 
-# Who does the work: threads fill batches ahead of the cursor that hands them out.
+# Who does the work: threads fill batches ahead of the iterator that hands them out.
 include "kernels/runtime/calls.pxi"
 include "kernels/runtime/tree.pxi"
 include "kernels/runtime/paging.pxi"

@@ -1,14 +1,25 @@
 """Fast, exact and resumable batches for training loops."""
 
-import importlib as _importlib
-import typing as _typing
-
+from batcher import huggingface as huggingface
+from batcher import tf1
+from batcher._io.tfrecord.features import FixedLenFeature, RawFeature, VarLenFeature
+from batcher._loops.iterator import DatasetIterator
+from batcher._runtime.loop import Stats
 from batcher._values.arguments import AUTOTUNE
 from batcher.dataset import Dataset
 from batcher.errors import DataError, OutOfRangeError
 from batcher.indexing import Permutation, gather
 from batcher.loader import Batcher
 from batcher.ragged import Ragged
+from batcher.reading import (
+    infer_features,
+    read_csv,
+    read_fixed_length,
+    read_lines,
+    read_parquet,
+    read_tfrecord,
+)
+from batcher.writing import write_tfrecord
 
 __version__ = "0.1.0"
 
@@ -17,11 +28,13 @@ __all__ = [
     "Batcher",
     "DataError",
     "Dataset",
+    "DatasetIterator",
     "FixedLenFeature",
     "OutOfRangeError",
     "Permutation",
     "Ragged",
     "RawFeature",
+    "Stats",
     "VarLenFeature",
     "gather",
     "infer_features",
@@ -33,30 +46,3 @@ __all__ = [
     "tf1",
     "write_tfrecord",
 ]
-
-if _typing.TYPE_CHECKING:
-    from batcher import tf1
-    from batcher._io.tfrecord.features import FixedLenFeature, RawFeature, VarLenFeature
-    from batcher.reading import (
-        infer_features,
-        read_csv,
-        read_fixed_length,
-        read_lines,
-        read_parquet,
-        read_tfrecord,
-    )
-    from batcher.writing import write_tfrecord
-else:
-
-    def __getattr__(name: str) -> object:
-        """Files and `tf1` are imported at their first use, so that start-up stays quick."""
-        if name in ("huggingface", "tf1"):
-            return _importlib.import_module(f"batcher.{name}")
-        if name not in __all__:
-            raise AttributeError(f"module 'batcher' has no attribute {name!r}")
-        module = {"write_tfrecord": "writing"}.get(name, "reading")
-        module = "_io.tfrecord.features" if name.endswith("Feature") else module
-        return getattr(_importlib.import_module(f"batcher.{module}"), name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})

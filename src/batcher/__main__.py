@@ -12,6 +12,9 @@ import numpy as np
 
 from batcher._io.files import GZIP_MAGIC, File, read_chunks
 from batcher._io.tfrecord.reader import starts_with_record
+from batcher._loops.base_dataset import (
+    stage_of,
+)
 from batcher._runtime.loop import Loop
 from batcher.dataset import Dataset
 from batcher.errors import DataError
@@ -50,15 +53,16 @@ def _brief(value: Any) -> str:
 
 def describe_file(path: str) -> list[str]:
     kind, dataset = _open(File.at(path))
-    stage = dataset._stage
+    stage = stage_of(dataset)
     count = sum(map(len, stage.open(Loop())))
-    assert stage.form is not None
-    names = stage.form.tree.keys or ["record"]
+    row = stage.facts.spec
+    assert row is not None
+    names = row.tree.keys or ["record"]
     lines = [f"{path}: {kind}, {count} rows", "  columns:"]
-    lines += [f"    {name}: {spec}" for name, spec in zip(names, stage.form.specs, strict=True)]
+    lines += [f"    {name}: {spec}" for name, spec in zip(names, row.specs, strict=True)]
     lines.append("  first rows:")
-    for row in dataset.take(SHOWN_ROWS):
-        values = row.values() if isinstance(row, dict) else [row]
+    for element in dataset.take(SHOWN_ROWS):
+        values = element.values() if isinstance(element, dict) else [element]
         lines.append(
             "    " + ", ".join(f"{n}={_brief(v)}" for n, v in zip(names, values, strict=True))
         )

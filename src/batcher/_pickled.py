@@ -51,7 +51,7 @@ READERS = {
 OTHERS = {
     "Counter": "_loops.tracker.EpochCounter",
     "FixedLenFeature": "_io.tfrecord.features.FixedLenFeature",
-    "Mark": "_runtime.loop.Mark",
+    "Mark": "_runtime.marks.Mark",
     "Position": "_loops.tracker.Position",
     "RawFeature": "_io.tfrecord.features.RawFeature",
     "Seed": "_values.seeds.Seed",

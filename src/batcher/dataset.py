@@ -1,32 +1,45 @@
-"""`Dataset`: the public face of a chain of stages.
-
-What a `Batcher` does not need is imported by the method that does, so that start-up stays quick.
-"""
+"""`Dataset`: the public face of a chain of stages."""
 
 from __future__ import annotations
 
 import builtins
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from typing import Any, cast
 
+from batcher._frameworks import lightning
 from batcher._frameworks.callers import called_by_lightning, calling_module, is_sampled_by_torch
 from batcher._frameworks.like_dataloader import LikeDataLoader
+from batcher._io.files import find_paths
 from batcher._loops import pickling
+from batcher._loops.base_dataset import derive, tracker_of
 from batcher._loops.iterator import DatasetIterator, iterate
-from batcher._loops.tracker import EpochCounter, Tracker
+from batcher._loops.state import load_state, save_state
 from batcher._runtime.loop import Loop, Stats
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
+from batcher._stages.batching.padded_batch import PaddedBatch
 from batcher._stages.batching.unbatch import Unbatch
+from batcher._stages.checks import known_length
+from batcher._stages.collecting import to_arrays
+from batcher._stages.order.filter import Filter
 from batcher._stages.order.repeat import Repeat
+from batcher._stages.order.sample import Sample
 from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
+from batcher._stages.order.split import split
 from batcher._stages.order.subset import Shard, Skip, Take
+from batcher._stages.sources.cache import cache
+from batcher._stages.sources.generator import FromGenerator
 from batcher._stages.sources.slices import Range, Slices
-from batcher._stages.stage import Stage, known_length
+from batcher._stages.stage import Stage
+from batcher._stages.transform.cast import Cast
+from batcher._stages.transform.map import Map, RandomMap
+from batcher._stages.transform.prefetch import Prefetch
+from batcher._stages.transform.torch import AsTorch
 from batcher._values.arguments import integer
 from batcher._values.seeds import LARGEST_SEED, Seed
+
+__all__ = ["Dataset"]
 
 
 class Dataset(LikeDataLoader):
@@ -39,21 +52,11 @@ class Dataset(LikeDataLoader):
     [[0, 1], [2, 3], [4]]
     """
 
-    _stage: Stage
-    _tracker: Tracker
-
     def __init__(self, *_: object, **__: object) -> None:
         raise TypeError("make a Dataset with Dataset.from_tensor_slices(data) or another source")
 
-    @staticmethod
-    def _of(stage: Stage, parent: Dataset | None = None) -> Dataset:
-        dataset = object.__new__(Dataset)
-        tracker = None if parent is None else parent._tracker
-        counter = (
-            tracker.counter if tracker and stage.parent and stage.parent.varies else EpochCounter()
-        )
-        dataset._stage, dataset._tracker = stage, Tracker(counter, tracker)
-        return dataset
+    def _then(self, stage: Stage) -> Dataset:
+        return derive(Dataset, stage, self)
 
     # Sources
 
@@ -63,27 +66,23 @@ class Dataset(LikeDataLoader):
 
         numpy arrays are neither copied nor modified, and must not change during a loop.
         """
-        return Dataset._of(Slices(data))
+        return derive(Dataset, Slices(data))
 
     @staticmethod
     def range(*args: int) -> Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
         bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]
-        return Dataset._of(Range(builtins.range(*bounds)))
+        return derive(Dataset, Range(builtins.range(*bounds)))
 
     @staticmethod
     def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
         """The rows that `fn()` yields. It is called once for each pass."""
-        from batcher._stages.sources.generator import FromGenerator
-
-        return Dataset._of(FromGenerator(fn))
+        return derive(Dataset, FromGenerator(fn))
 
     @staticmethod
     def list_files(pattern: Any) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
-        from batcher._io.files import find_paths
-
-        return Dataset._of(Slices(sorted(find_paths(pattern))))
+        return derive(Dataset, Slices(sorted(find_paths(pattern))))
 
     # Stages
 
@@ -99,13 +98,13 @@ class Dataset(LikeDataLoader):
         `seed=None` draws a seed once, now.
         """
         if buffer_size is None:
-            return self._of(FullShuffle(self._stage, Seed(seed), reshuffle_each_iteration), self)
+            return self._then(FullShuffle(self._stage, Seed(seed), reshuffle_each_iteration))
         stage = BufferedShuffle(self._stage, buffer_size, Seed(seed), reshuffle_each_iteration)
-        return self._of(stage, self)
+        return self._then(stage)
 
     def repeat(self, count: int | None = None) -> Dataset:
         """Make `count` passes, each a new epoch. `None` or -1 never ends, unless empty."""
-        return self._of(Repeat(self._stage, count), self)
+        return self._then(Repeat(self._stage, count))
 
     def batch(
         self,
@@ -122,7 +121,7 @@ class Dataset(LikeDataLoader):
         0 does all the work in the caller, and `None` picks from the usable CPUs.
         """
         stage = Batch(self._stage, batch_size, drop_remainder, pad_remainder, num_threads)
-        return self._of(stage, self)
+        return self._then(stage)
 
     def padded_batch(
         self,
@@ -146,11 +145,9 @@ class Dataset(LikeDataLoader):
         >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
         [[1, -1], [2, 3]]
         """
-        from batcher._stages.batching.padded_batch import PaddedBatch
-
         batching = batch_size, drop_remainder, pad_remainder, num_threads
         stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
-        return self._of(stage, self)
+        return self._then(stage)
 
     def map(self, fn: Callable[..., Any], num_parallel_calls: int | None = None) -> Dataset:
         """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
@@ -158,9 +155,7 @@ class Dataset(LikeDataLoader):
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
         """
-        from batcher._stages.transform.map import Map
-
-        return self._of(Map(self._stage, fn, num_parallel_calls), self)
+        return self._then(Map(self._stage, fn, num_parallel_calls))
 
     def random_map(
         self,
@@ -173,15 +168,11 @@ class Dataset(LikeDataLoader):
 
         It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
         """
-        from batcher._stages.transform.map import RandomMap
-
-        return self._of(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)), self)
+        return self._then(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)))
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
         """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
-        from batcher._stages.order.filter import Filter
-
-        return self._of(Filter(self._stage, fn), self)
+        return self._then(Filter(self._stage, fn))
 
     def cast(self, dtype: Any, *, column: Any = None, scale: Any = 1, offset: Any = 0) -> Dataset:
         """`x.astype(dtype) * scale + offset` on one column, with numpy's exact result.
@@ -189,36 +180,28 @@ class Dataset(LikeDataLoader):
         `column` is a key, a position or a tuple of them, and is needed if there are several.
         `scale` and `offset` need float32, float64 or bfloat16, and broadcast against a row.
         """
-        from batcher._stages.transform.cast import Cast
-
-        return self._of(Cast(self._stage, dtype, column, scale, offset), self)
+        return self._then(Cast(self._stage, dtype, column, scale, offset))
 
     def prefetch(self, buffer_size: int) -> Dataset:
         """Run what is upstream on a thread, `buffer_size` elements ahead of the loop.
 
         Batches that the core gathers from arrays are made ahead by its own threads instead.
         """
-        from batcher._stages.transform.prefetch import Prefetch
-
-        return self._of(Prefetch(self._stage, buffer_size), self)
+        return self._then(Prefetch(self._stage, buffer_size))
 
     def cache(self) -> Dataset:
         """Read one pass into memory, now. The result's rows can be reached by number."""
-        from batcher._stages.sources.cache import cache
-
         loop = Loop()
         loop.epoch = self._tracker.counter.epoch
-        return self._of(cache(self._stage, loop), self)
+        return self._then(cache(self._stage, loop))
 
     def as_torch(self, device: Any = None) -> Dataset:
         """Numeric columns as tensors, with no copy on the CPU.
 
         A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
         """
-        from batcher._stages.transform.torch import AsTorch
-
-        tensors = self._of(AsTorch(self._stage, device), self)
-        tensors._tracker.shares_feed = self._stage.endless
+        tensors = self._then(AsTorch(self._stage, device))
+        tracker_of(tensors).shares_feed = self._stage.facts.endless
         return tensors
 
     def as_keras(self) -> Any:
@@ -226,35 +209,35 @@ class Dataset(LikeDataLoader):
 
         A mask becomes `sample_weight`. A dataset of unknown length is read once, now, to count it.
         """
-        from batcher._frameworks.keras import KerasDataset
+        from batcher._frameworks.keras import KerasDataset  # This imports Keras.
 
         return KerasDataset(self)
 
     def unbatch(self) -> Dataset:
         """Split each element along its first axis."""
-        return self._of(Unbatch(self._stage), self)
+        return self._then(Unbatch(self._stage))
 
     def take(self, count: int) -> Dataset:
         """Keep the first `count` elements, or all with -1."""
-        return self._of(Take(self._stage, count), self)
+        return self._then(Take(self._stage, count))
 
     def skip(self, count: int) -> Dataset:
         """Leave out the first `count` elements, or all with -1."""
         stage = Skip(self._stage, count)
-        if stage.reshuffled:
+        if stage.facts.reshuffled:
             warnings.warn(
                 "skip after shuffle leaves out other rows in every epoch, so a split made with "
                 "take and skip leaks; use split, or a seed and reshuffle_each_iteration=False",
                 stacklevel=2,
             )
-        return self._of(stage, self)
+        return self._then(stage)
 
     def shard(self, num_shards: int, index: int) -> Dataset:
         """Keep every `num_shards`-th element, from `index` on.
 
         Shards may differ in length. To give ranks equal numbers of steps, use `distribute`.
         """
-        return self._of(Shard(self._stage, num_shards, index), self)
+        return self._then(Shard(self._stage, num_shards, index))
 
     def split(
         self,
@@ -273,10 +256,8 @@ class Dataset(LikeDataLoader):
         >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
         [8, 2]
         """
-        from batcher._stages.order.split import split
-
         parts = split(self._stage, sizes, shuffle, seed, stratify)
-        return tuple(self._of(part, self) for part in parts)
+        return tuple(self._then(part) for part in parts)
 
     def sample(
         self, num_samples: int | None = None, *, weights: Any = None, seed: int | None = None
@@ -285,9 +266,7 @@ class Dataset(LikeDataLoader):
 
         `weights` has a number for each row, to which its chance is proportional.
         """
-        from batcher._stages.order.sample import Sample
-
-        return self._of(Sample(self._stage, num_samples, weights, Seed(seed)), self)
+        return self._then(Sample(self._stage, num_samples, weights, Seed(seed)))
 
     def distribute(self, rank: int, world_size: int) -> Dataset:
         """This rank's part of every batch, cut as `np.array_split` cuts.
@@ -295,17 +274,15 @@ class Dataset(LikeDataLoader):
         It comes straight after `batch` or `padded_batch`. Every rank takes the same number of
         steps and no row is doubled, so a last batch too small to share must be dropped or padded.
         """
-        return self._of(Distribute(self._stage, rank, world_size), self)
+        return self._then(Distribute(self._stage, rank, world_size))
 
     # Loops
 
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
-        if calling_module().endswith("utilities.combined_loader"):
-            from batcher._frameworks import lightning
-
-            if (batches := lightning.batches(stage, tracker)) is not None:
-                return cast(DatasetIterator, batches)
+        is_lightning = calling_module().endswith("utilities.combined_loader")
+        if is_lightning and (batches := lightning.batches(stage, tracker)) is not None:
+            return cast(DatasetIterator, batches)
         return iterate(stage, lambda loop: tracker.claim(loop, stage))
 
     def _overrides_iter(self) -> bool:
@@ -328,8 +305,6 @@ class Dataset(LikeDataLoader):
 
     def to_arrays(self) -> Any:
         """All the rows of the next loop as one batch, without starting it."""
-        from batcher._stages.sources.cache import to_arrays
-
         loop = Loop()
         self._tracker.preview(loop)
         return to_arrays(self._stage, loop)
@@ -352,13 +327,8 @@ class Dataset(LikeDataLoader):
         >>> [batch.tolist() for batch in restarted]
         [[2, 3, 4], [5]]
         """
-        from batcher._loops.state import save_state
-
-        if called_by_lightning():
-            from batcher._frameworks import lightning
-
-            if (state := lightning.state_dict(self._tracker)) is not None:
-                return state
+        if called_by_lightning() and (state := lightning.state_dict(self._tracker)) is not None:
+            return state
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -366,18 +336,10 @@ class Dataset(LikeDataLoader):
 
         A state that is damaged or from another chain is a `ValueError`, and changes nothing.
         """
-        from batcher._loops.state import load_state
-
         load_state(self._stage, self._tracker, state)
 
-    def __copy__(self) -> Dataset:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _tracker=copy(self._tracker))
-        return twin
-
     def __reduce__(self) -> tuple[Any, ...]:
-        own = {k: v for k, v in vars(self).items() if k not in ("_stage", "_tracker")}
-        return *pickling.reduce(type(self), self._stage, self._tracker), own
+        return pickling.reduce(self)
 
     @property
     def stats(self) -> Stats:
@@ -395,6 +357,7 @@ class Dataset(LikeDataLoader):
         return True
 
     def __repr__(self) -> str:
-        form = self._stage.form
-        stages = ".".join(map(repr, self._stage.chain()))
-        return f"<{type(self).__name__} {stages}{f' of {form}' if form else ''}>"
+        spec = self._stage.facts.spec
+        return (
+            f"<{type(self).__name__} {self._stage.describe_chain()}{f' of {spec}' if spec else ''}>"
+        )

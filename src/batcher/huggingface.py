@@ -2,18 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from batcher._frameworks.huggingface.loader import prepare
-
 __all__ = ["Trainer", "prepare"]
 
 if TYPE_CHECKING:
+    from batcher._frameworks.huggingface.loader import prepare
     from batcher._frameworks.huggingface.trainer import Trainer
 else:
 
     def __getattr__(name: str) -> object:
-        """`prepare` works without transformers, which is slow to import."""
-        if name != "Trainer":
-            raise AttributeError(f"module 'batcher.huggingface' has no attribute {name!r}")
-        from batcher._frameworks.huggingface.trainer import Trainer
+        """Each name imports the package that it needs, and only when it is first used."""
+        if name == "prepare":
+            from batcher._frameworks.huggingface.loader import prepare
 
-        return Trainer
+            return prepare
+        if name == "Trainer":
+            from batcher._frameworks.huggingface.trainer import Trainer
+
+            return Trainer
+        raise AttributeError(f"module 'batcher.huggingface' has no attribute {name!r}")

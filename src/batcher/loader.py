@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from batcher._loops.base_dataset import (
+    assemble,
+    derive,
+    stage_of,
+    tracker_of,
+)
 from batcher._stages.batching.distribute import Distribute
 from batcher._values.arguments import flag, integer, optional_integer
 from batcher._values.seeds import check_seed
@@ -75,6 +81,7 @@ class Batcher(Dataset):
         elif buffer_size is not None:
             raise ValueError("buffer_size has no effect without shuffle=True")
         batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
-        part = Distribute(batches._stage, rank, world_size, is_default=world_size is _ONE_PROCESS)
-        chain = self._of(part, batches).repeat(epochs)
-        self._stage, self._tracker = chain._stage, chain._tracker
+        is_default = world_size is _ONE_PROCESS
+        part = derive(Dataset, Distribute(stage_of(batches), rank, world_size, is_default), batches)
+        chain = part.repeat(epochs)
+        assemble(self, stage_of(chain), tracker_of(chain))

@@ -15,6 +15,10 @@ import numpy as np
 from batcher._core import Kind, survey_example
 from batcher._io.files import File, find_paths
 from batcher._io.tfrecord.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
+from batcher._loops.base_dataset import (
+    derive,
+    stage_of,
+)
 from batcher._stages.sources.read import ReadIndexed, ReadStream, Recipe
 from batcher._stages.sources.read_paths import ReadPaths
 from batcher._values.arguments import flag, integer
@@ -25,11 +29,11 @@ from batcher.errors import DataError
 def _read(files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None) -> Dataset:
     streams = flag("stream", stream) | (integer("num_parallel_reads", width, 1) > 1)
     if isinstance(files, Dataset):
-        return Dataset._of(ReadPaths(files._stage, recipe, width, num_threads), files)
+        return derive(Dataset, ReadPaths(stage_of(files), recipe, width, num_threads), files)
     stamps = [(file.path, file.size, file.modified) for file in map(File.at, find_paths(files))]
     if streams:
-        return Dataset._of(ReadStream(recipe, width, num_threads, stamps))
-    return Dataset._of(ReadIndexed(recipe, stamps, num_threads))
+        return derive(Dataset, ReadStream(recipe, width, num_threads, stamps))
+    return derive(Dataset, ReadIndexed(recipe, stamps, num_threads))
 
 
 def read_csv(

@@ -1,4 +1,4 @@
-"""TensorFlow 1's input queues, spelled as chains of `Dataset` stages.
+"""TensorFlow 1's input queues, built as chains of `Dataset` stages.
 
 Each function has the signature of its namesake in `tf.compat.v1.train`. A queue is passed on
 whole, and a `for` loop takes the place of session, coordinator and queue runners:
@@ -19,6 +19,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from batcher._io.files import as_path, find_paths
+from batcher._loops.base_dataset import (
+    derive,
+    stage_of,
+)
 from batcher._stages.transform.shapes import CheckShapes, check_shapes
 from batcher._stages.transform.unwrap import Unwrap, unwrapped
 from batcher._values.arguments import describe, flag, integer, optional_integer
@@ -218,12 +222,12 @@ def _batch(
     rows: Dataset, size: int, num_threads: int, shapes: Any, pads: bool, allow_smaller: bool
 ) -> Dataset:
     drop = not flag("allow_smaller_final_batch", allow_smaller)
-    threads, form = integer("num_threads", num_threads, 1), rows._stage.form
-    if shapes is not None and form is not None:
-        check_shapes(form.tree, [spec.shape for spec in form.specs], shapes, pads)
+    threads, row = integer("num_threads", num_threads, 1), stage_of(rows).facts.spec
+    if shapes is not None and row is not None:
+        check_shapes(row.tree, [spec.shape for spec in row.specs], shapes, pads)
     elif shapes is not None:
-        rows = Dataset._of(CheckShapes(rows._stage, shapes, pads), rows)
-    if form is None or unwrapped(form.tree) is not form.tree:
-        rows = Dataset._of(Unwrap(rows._stage), rows)
+        rows = derive(Dataset, CheckShapes(stage_of(rows), shapes, pads), rows)
+    if row is None or unwrapped(row.tree) is not row.tree:
+        rows = derive(Dataset, Unwrap(stage_of(rows)), rows)
     batching = rows.padded_batch if pads else rows.batch
     return _queue(batching(size, drop_remainder=drop, num_threads=threads))

@@ -12,8 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.dense import DENSE
+from batcher._columns.ragged import RAGGED
 from batcher._core import Encoder, FeatureColumn, Gather
 from batcher._io.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
+from batcher._loops.base_dataset import (
+    stage_of,
+    tracker_of,
+)
 from batcher._runtime.loop import Loop
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import Schema
@@ -34,7 +40,7 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
     """
     path, compression = _replaceable(as_path(path)), check_compression(compression)
     dataset = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
-    if dataset._stage.endless or dataset._stage.batch_axes:
+    if stage_of(dataset).facts.endless or stage_of(dataset).facts.batch_axes:
         raise ValueError("write_tfrecord needs a finite dataset of rows; use take() or unbatch()")
     deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
     # Hidden, so that a glob of the folder does not find it.
@@ -66,8 +72,8 @@ def _replaceable(path: str) -> str:
 
 def _encode(dataset: Dataset) -> Iterator[bytes]:
     loop, schema, encoder = Loop(), Schema(), Encoder()
-    dataset._tracker.preview(loop)
-    for block in dataset._stage.open(loop, ROWS_FROM_PYTHON):
+    tracker_of(dataset).preview(loop)
+    for block in stage_of(dataset).open(loop, ROWS_FROM_PYTHON):
         for table, rows in block.table.runs(block.rows, 1, schema):
             _check_flat(table)
             size = min(CHUNK_BYTES // table.typical_bytes + 1, MOST_ROWS_AT_ONCE)
@@ -85,7 +91,7 @@ def _check_flat(table: Columns) -> None:
     ):
         raise TypeError(f"rows must be flat dicts with str keys, got {render(table.tree)}")
     for name, spec in zip(keys, table.specs, strict=True):
-        if spec.kind not in ("dense", "ragged") or spec.dtype.kind not in "biufOSUT":
+        if spec.kind not in (DENSE, RAGGED) or spec.dtype.kind not in "biufOSUT":
             raise TypeError(f"an Example holds integers, floats and text, but {name!r} is {spec}")
 
 

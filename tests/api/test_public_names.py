@@ -14,11 +14,13 @@ Batcher(data, batch_size, *, shuffle=False, seed=None, epochs=1, drop_last=False
     buffer_size=None, rank=0, world_size=1, num_threads=None)
 DataError
 Dataset
+DatasetIterator
 FixedLenFeature(shape, dtype, default_value=None)
 OutOfRangeError
 Permutation(n, seed, epoch=0)
 Ragged(values, offsets)
 RawFeature(shape, dtype)
+Stats(elements=0, wait_seconds=0.0, total_seconds=0.0)
 VarLenFeature(dtype)
 gather(array, indices, out=None)
 infer_features(files)
@@ -108,7 +110,7 @@ def public_objects():
 
 def spell(name, value):
     """`name` with its arguments and defaults, and without `self` or annotations."""
-    if not callable(value) or value in (Dataset, DataError, OutOfRangeError):
+    if not callable(value) or value in (Dataset, ITERATOR, DataError, OutOfRangeError):
         return name
     parameters = inspect.signature(value).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]

@@ -26,6 +26,7 @@ import batcher
 from batcher import Batcher, Dataset, Ragged, _pickled, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
+from batcher._loops.counting import Placeholders
 from batcher._stages.order.subset import Subset
 from batcher._stages.stage import Stage
 
@@ -296,7 +297,7 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     kinds = {
         kind for kind in descendants(Stage) | descendants(Reader) if not inspect.isabstract(kind)
     }
-    kinds -= {Subset}  # It is only a base.
+    kinds -= {Subset, Placeholders}  # No dataset holds one of these.
     named = {
         argument
         for name in CASES | TORCH_CASES

@@ -149,7 +149,7 @@ def _small_steady_blocks(monkeypatch):
     monkeypatch.setattr("batcher._io.files.CHUNK_BYTES", SMALL_CHUNK_BYTES)
     monkeypatch.setattr("batcher._tables.columnar.UNBATCH_BYTES", SMALL_CHUNK_BYTES)
     monkeypatch.setattr("batcher._runtime.runs.RUN_SECONDS", 1000)
-    monkeypatch.setattr("batcher._stages.sources.cache.RUN_ELEMENTS", 16)
+    monkeypatch.setattr("batcher._stages.collecting.RUN_ELEMENTS", 16)
     monkeypatch.setattr("batcher._runtime.runs.RUN_ELEMENTS", 16)
 
 

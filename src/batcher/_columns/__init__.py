@@ -1,1 +1,1 @@
-"""Columns: each kind knows its length, and how the core collates its rows into a batch."""
+"""Columns: the kinds of rows, and how the core collates the rows of each into a batch."""

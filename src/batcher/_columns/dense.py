@@ -1,14 +1,14 @@
-"""Columns whose batches are numpy arrays."""
+"""The dense kind, and the ways in which its rows may be stored."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.column import ArrayRows, Column, Plan, Spec
 from batcher._columns.memmap import ByPath
 from batcher._columns.scaling import Scaling
 from batcher._core import (
@@ -23,9 +23,30 @@ from batcher._core import (
 from batcher._values.arrays import blank_of
 
 
+class DenseKind(ArrayRows):
+    """Rows of one shape, whose batch is one array."""
+
+    name = "dense"
+    is_array = True
+
+    def stack(self, rows: list[Any], dtype: np.dtype[Any]) -> Column:
+        return array_column(np.stack(rows, dtype=dtype))
+
+    def row_shapes(self, batch: Any, spec: Spec, real: int) -> NDArray[np.int64]:
+        shapes = np.tile(np.array(spec.shape, np.int64), (len(batch), 1))
+        shapes[real:, 0] = 0
+        return shapes
+
+    def write_padded(self, batch: Any, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
+        if real := len(shapes):
+            out[(slice(real), *map(slice, batch.shape[1:]))] = batch[:real]
+
+
+DENSE = DenseKind()
+
+
 class ArrayColumn(Column):
-    def concatenate(self, batches: list[Any]) -> NDArray[Any]:
-        return np.concatenate(batches, dtype=self.spec.dtype)
+    """A dense column. numpy casts its batches, unless a subclass has a faster way."""
 
     def cast(self, scaling: Scaling) -> Column:
         return TransformedColumn(self, scaling)
@@ -36,7 +57,7 @@ class RangeColumn(ArrayColumn):
 
     def __init__(self, values: range) -> None:
         self.values = self.source = values
-        self.spec, self.length = Spec((), np.dtype(np.int64)), len(values)
+        self.spec, self.length = Spec((), np.dtype(np.int64), DENSE), len(values)
 
     def plan(self) -> Plan:
         return Plan.of(RangeCollator(self.values))
@@ -46,9 +67,9 @@ class DenseColumn(ArrayColumn):
     """An array whose rows are plain bytes."""
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array = array.view()  # stays as it is if the user reshapes theirs
+        self.array = array.view()  # A view keeps its shape if the user reshapes their array.
         self.source = ByPath(self.array)
-        self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
+        self.spec, self.length = Spec(array.shape[1:], array.dtype, DENSE), len(array)
 
     def plan(self) -> Plan:
         return Plan.of(DenseCollator(self.array))
@@ -80,24 +101,18 @@ class TransformedColumn(Column):
         self.spec, self.length = column.spec._replace(dtype=scaling.dtype), column.length
 
     def plan(self) -> Plan:
-        if self.spec.kind != "dense":
-            return Plan.call(self.scaling, self.column.plan())
-        return Plan.call(self._cast_real, self.column.plan(), Plan.of(MaskCollator(self.length)))
+        kind, plan = self.spec.kind, self.column.plan()
+        if not kind.is_array:
+            return Plan.call(partial(kind.cast, scaling=self.scaling), plan)
+        return Plan.call(self._cast_real_rows, plan, Plan.of(MaskCollator(self.length)))
 
-    def _cast_real(self, batch: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[Any]:
+    def _cast_real_rows(self, batch: NDArray[Any], mask: NDArray[np.bool_]) -> NDArray[Any]:
+        """The rows that fill a last batch up stay zero, whatever the offset."""
         if mask[-1:].all():
             return np.asarray(self.scaling(batch))
         result = aligned_empty(batch.shape, self.spec.dtype)
         result[mask], result[~mask] = self.scaling(batch[mask]), np.zeros((), self.spec.dtype)
         return result
-
-    def concatenate(self, batches: list[Any]) -> Any:
-        if self.spec.kind == "dense":
-            return np.concatenate(batches, dtype=self.spec.dtype)
-        return self.column.concatenate(batches)
-
-    def split(self, batch: Any) -> Iterable[Any]:
-        return self.column.split(batch)
 
     def cast(self, scaling: Scaling) -> Column:
         return TransformedColumn(self, scaling)
@@ -124,15 +139,18 @@ class ObjectColumn(ArrayColumn):
     def __init__(self, array: NDArray[Any]) -> None:
         self.array = array.view()
         self.source = ByPath(self.array)
-        self.spec, self.length = Spec(array.shape[1:], array.dtype), len(array)
+        self.spec, self.length = Spec(array.shape[1:], array.dtype, DENSE), len(array)
 
     def plan(self) -> Plan:
         return Plan.call(self._copy_rows, row_numbers(self.length))
 
+    def some_values(self) -> NDArray[Any]:
+        return self.array
+
     def _copy_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
         array, rows = self.array, real_rows(numbers)
         batch = aligned_empty((len(numbers), *array.shape[1:]), array.dtype)
-        if array.flags.c_contiguous:  # or take would copy all of it first
+        if array.flags.c_contiguous:  # `take` would first copy all of any other array.
             array.take(rows, 0, batch[: len(rows)], "clip")
         else:
             batch[: len(rows)] = array[rows]

@@ -1,25 +1,40 @@
-"""The column for each kind of data that users pass."""
+"""Which kind a user's value is, and the column that holds it."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
-from batcher._columns.column import Column
-from batcher._columns.dense import RangeColumn, array_column
+from batcher._columns.column import Column, Kind, OwnType
+from batcher._columns.dense import DENSE, RangeColumn, array_column
 from batcher._columns.lists import ListColumn, holds_lists
-from batcher._columns.ragged import RaggedColumn
-from batcher._columns.sparse import SparseColumn
-from batcher._values.arrays import as_array, checked_range, is_sparse
-from batcher.ragged import Ragged, checked_offsets
+from batcher._columns.ragged import RAGGED
+from batcher._columns.sparse import SPARSE
+from batcher._columns.uneven import UNEVEN
+from batcher._values.arrays import as_array, checked_range
+
+OWN_TYPES = RAGGED, SPARSE
+
+
+def kind_of(value: object) -> OwnType | None:
+    """The kind whose own type `value` has. None for an array, and for anything else."""
+    for kind in OWN_TYPES:
+        if kind.holds(value):
+            return kind
+    return None
+
+
+def kind_for(shapes: Collection[tuple[int, ...]]) -> Kind:
+    """The simplest kind that can hold arrays of these distinct shapes."""
+    if len(shapes) == 1:
+        return DENSE
+    return RAGGED if len({shape[1:] for shape in shapes}) == 1 else UNEVEN
 
 
 def as_column(value: Any, name: str) -> Column:
     if isinstance(value, range):
         return RangeColumn(checked_range(value, name))
-    if isinstance(value, Ragged):
-        offsets = checked_offsets(value.offsets, len(value.values), f"the offsets of {name}")
-        return RaggedColumn(array_column(value.values), offsets)
-    if is_sparse(value):
-        return SparseColumn.of(value, name)
+    if (kind := kind_of(value)) is not None:
+        return kind.column(value, name)
     array = as_array(value, name)
     return ListColumn(array) if holds_lists(array) else array_column(array)

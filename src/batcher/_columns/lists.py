@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._columns.column import Column
-from batcher._columns.dense import ObjectColumn, array_column
+from batcher._columns.dense import ObjectColumn
 from batcher._columns.ragged import RaggedColumn
 from batcher._columns.uneven import UnevenColumn
 from batcher._values.arrays import NUMBERS, as_array, object_array
@@ -35,13 +35,13 @@ class ListColumn(ObjectColumn):
             filled = [row for row in rows if len(row)]
             if len({row.shape[1:] for row in filled}) <= 1:
                 ragged = Ragged.from_rows(rows)
-                return RaggedColumn(array_column(ragged.values), ragged.offsets)
+                return RaggedColumn.of(ragged.values, ragged.offsets)
             return _uneven(rows, filled[0].ndim)
         except TypeError:
             return ObjectColumn(self.array)
 
     def detached(self) -> Column:
-        """Arrow and polars give their lists as views of one array."""
+        """Copy the lists that are views, as those of Arrow and polars are of one array."""
         return ListColumn(object_array(list(map(_without_base, self.array))))
 
 
@@ -50,7 +50,7 @@ def _without_base(entry: Any) -> Any:
 
 
 def holds_lists(array: NDArray[Any]) -> bool:
-    """By the first entry that is not null."""
+    """Whether the first entry that is not null is a list."""
     is_objects = array.dtype == object and array.ndim == 1
     return is_objects and _is_list(next(filterfalse(is_null, array), None))
 
@@ -71,7 +71,7 @@ def _values_in(entries: Any) -> Iterator[Any]:
 
 
 def _blank_like(value: Any) -> Any:
-    """What stands for a null among such values, as in Parquet."""
+    """The value that replaces a null in a list of such values, as it does in Parquet."""
     if isinstance(value, str | bytes):
         return "" if isinstance(value, str) else b""
     return np.datetime64("NaT") if isinstance(value, np.datetime64) else np.nan

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._columns.overlap import with_overlap, without_overlap
+from batcher._pickled import ByName
 from batcher._values.seeds import digest
 from batcher.errors import DataError
 
@@ -36,7 +37,7 @@ class ByPath:
         # While it is exported, closing the map is an error instead of a later crash.
         self.map = cast(mmap.mmap, self.whole.base)
         self.export, self.file_size = memoryview(self.map), self.map.size()
-        if self.whole.mode != "c":  # whose changes are not in its file
+        if self.whole.mode != "c":  # A copy-on-write map may differ from its file.
             self.path = self.whole.filename and os.fspath(self.whole.filename)
             self.identity = _identity(self.path)
 
@@ -56,11 +57,11 @@ class ByPath:
             return np.broadcast_to, (ByPath(once), array.shape)
         if whole is None or not self.identity or _identity(self.path) != self.identity:
             if arguments := without_overlap(array):
-                return with_overlap, arguments
-            return np.asarray, (array, array.dtype)  # numpy's own pickle loses the byte order
+                return ByName.of(with_overlap), arguments
+            return np.asarray, (array, array.dtype)  # numpy's pickle loses the byte order.
         offset = whole.offset + array.ctypes.data - whole.ctypes.data
         layout = array.shape, array.dtype, offset, array.strides
-        return reopen, (
+        return ByName.of(reopen), (
             self.path,
             self.identity[-1],
             whole.offset,
@@ -71,7 +72,7 @@ class ByPath:
 
 
 class Call:
-    """Is unpickled as `function(*arguments)`."""
+    """Stands for `function(*arguments)` in a pickle, and is unpickled as its result."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self.function, self.arguments = function, arguments
@@ -96,7 +97,7 @@ def _sample(mapped: NDArray[Any]) -> str:
 
 
 def _identity(path: str | None) -> tuple[int, int, int] | None:
-    """Tells the mapped file from one that has taken its name."""
+    """What tells the mapped file from another that has since taken its name."""
     if not path or not os.path.exists(path):
         return None
     status = os.stat(path)

@@ -47,7 +47,7 @@ def without_overlap(array: NDArray[Any]) -> tuple[NDArray[Any], Any, Shape, Shap
 def with_overlap(
     values: NDArray[Any], dtype: Any, shape: Shape, strides: tuple[int, ...], flips: Flips
 ) -> NDArray[Any]:
-    """Pickles name this function. `strides` count values, not bytes."""
-    values = values.astype(dtype, copy=False)  # numpy's own pickle loses the byte order
+    """The array that `without_overlap` took apart. `strides` count values, not bytes."""
+    values = values.astype(dtype, copy=False)  # numpy's pickle loses the byte order.
     in_bytes = [stride * values.itemsize for stride in strides]
     return as_strided(values, shape, in_bytes, writeable=False)[flips]

@@ -1,4 +1,4 @@
-"""The column of rows that differ in length."""
+"""The ragged kind: rows that differ in length."""
 
 from __future__ import annotations
 
@@ -7,21 +7,92 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.column import Column, Plan, Spec
+from batcher._columns.column import ArrayRows, Column, OnArray, OwnType, Plan, Shape, Spec
+from batcher._columns.dense import DENSE, array_column
 from batcher._columns.memmap import ByPath, Call
 from batcher._columns.scaling import Scaling
-from batcher._core import BoundsCollator, ValuesCollator
-from batcher.ragged import Ragged, offsets_of, unchecked_ragged
+from batcher._core import BoundsCollator, Offsets, ValuesCollator
+from batcher.ragged import Ragged, checked_offsets, offsets_of, unchecked_ragged
+
+
+class RaggedKind(ArrayRows, OwnType):
+    """Rows that differ in their first axis alone, whose batch is a `Ragged`."""
+
+    name = "ragged"
+    varies_in_shape = True
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, Ragged)
+
+    def column(self, value: Ragged, name: str) -> Column:
+        offsets = checked_offsets(value.offsets, len(value.values), f"the offsets of {name}")
+        return RaggedColumn.of(value.values, offsets)
+
+    def dtype_of(self, value: Ragged) -> np.dtype[Any]:
+        return value.values.dtype
+
+    def row_shape(self, value: Ragged, batch_axes: int) -> Shape:
+        return (len(value), None, *value.values.shape[1:])[batch_axes:]
+
+    def stack(self, rows: list[Any], dtype: np.dtype[Any]) -> Column:
+        return RaggedColumn.of(np.concatenate(rows, dtype=dtype), offsets_of(list(map(len, rows))))
+
+    def concatenate(self, batches: list[Ragged], dtype: np.dtype[Any]) -> Ragged:
+        values = np.concatenate([batch.values for batch in batches], dtype=dtype)
+        lengths = np.concatenate([batch.lengths for batch in batches])
+        return unchecked_ragged(values, offsets_of(lengths))
+
+    def empty(self, row_shape: Shape, dtype: np.dtype[Any]) -> Ragged:
+        return Ragged(DENSE.empty(row_shape[1:], dtype), [0])
+
+    def without_first_axis(self, spec: Spec) -> Spec:
+        shape = spec.shape[1:]
+        return spec._replace(shape=shape, kind=self if None in shape else DENSE)
+
+    def row_shapes(self, batch: Ragged, spec: Spec, real: int) -> NDArray[np.int64]:
+        shapes = np.tile(np.array(batch.values.shape, np.int64), (len(batch), 1))
+        shapes[:, 0] = batch.lengths
+        return shapes
+
+    def write_padded(self, batch: Ragged, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
+        is_value = np.arange(out.shape[1]) < batch.lengths[:, None]
+        further_axes = [slice(length) for length in batch.values.shape[1:]]
+        out[(slice(None), slice(None), *further_axes)][is_value] = batch.values
+
+    def copy(self, value: Ragged, copy_array: OnArray) -> Ragged:
+        return unchecked_ragged(copy_array(value.values), copy_array(value.offsets))
+
+    def cast(self, batch: Ragged, scaling: Scaling) -> Ragged:
+        return unchecked_ragged(scaling(batch.values), batch.offsets)
+
+    def to_torch(self, value: Ragged, to_tensor: OnArray) -> Any:
+        import torch
+
+        lengths = value.lengths if len(value) else np.zeros(1)
+        return torch.nested.nested_tensor_from_jagged(
+            to_tensor(value.values),
+            to_tensor(value.offsets),
+            min_seqlen=int(lengths.min()),
+            max_seqlen=int(lengths.max()),
+        )
+
+
+RAGGED = RaggedKind()
 
 
 class RaggedColumn(Column):
-    """Ranges of the rows of another column, whose collators must be of fixed width."""
+    """Each row is a run of the rows of `values`, whose collators must be of fixed width."""
 
-    def __init__(self, values: Column, offsets: NDArray[np.int64]) -> None:
-        self.values, self.offsets, self.length = values, offsets, len(offsets) - 1
-        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, "ragged")
-        self.source = Call(Ragged, values.source, ByPath(offsets))
+    def __init__(self, values: Column, offsets: Offsets) -> None:
+        self.values, self.offsets, self.length = values, offsets, offsets.length
+        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, RAGGED)
         self.finishes_slowly = values.finishes_slowly
+
+    @staticmethod
+    def of(values: NDArray[Any], offsets: NDArray[np.int64]) -> RaggedColumn:
+        column = RaggedColumn(array_column(values), Offsets([offsets], [len(values)]))
+        column.source = Call(Ragged, column.values.source, ByPath(offsets))
+        return column
 
     def plan(self) -> Plan:
         return Plan.call(unchecked_ragged, self.values_plan(), self.bounds_plan())
@@ -31,11 +102,10 @@ class RaggedColumn(Column):
         return Plan(tree, tuple(ValuesCollator(each, self.offsets) for each in collators))
 
     def bounds_plan(self) -> Plan:
-        return Plan.of(BoundsCollator(self.offsets, self.values.length))
+        return Plan.of(BoundsCollator(self.offsets))
 
-    def concatenate(self, batches: list[Any]) -> Ragged:
-        values = self.values.concatenate([batch.values for batch in batches])
-        return unchecked_ragged(values, offsets_of(np.concatenate([b.lengths for b in batches])))
+    def some_values(self) -> NDArray[Any]:
+        return self.values.some_values()
 
     def cast(self, scaling: Scaling) -> Column:
         return RaggedColumn(self.values.cast(scaling), self.offsets)

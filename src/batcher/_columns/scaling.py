@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from batcher._core import aligned_empty
 from batcher._values.arguments import describe
-from batcher._values.arrays import is_sparse
 from batcher._values.bfloat16 import is_bfloat16
-from batcher.ragged import Ragged, unchecked_ragged
 
 # The kernel's inner loop runs over at least this many items, or over a whole row.
 SHORTEST_PERIOD = 1024
 
 
 class Scaling:
+    """The arguments of one `cast`."""
+
     def __init__(self, dtype: Any, scale: Any = 1, offset: Any = 0) -> None:
         self.dtype = np.dtype(dtype)
         self.scales = self.dtype in (np.float32, np.float64) or is_bfloat16(self.dtype)
@@ -44,7 +44,7 @@ class Scaling:
             )
         return array.astype(self.dtype if self.scales else array.dtype)
 
-    def check(self, shape: Sequence[int | None], kind: str, name: str) -> None:
+    def check(self, shape: Sequence[int | None], name: str) -> None:
         """Raise unless this applies to rows of `shape`."""
         for argument, factor in (("scale", self.scale), ("offset", self.offset)):
             pairs = zip(factor.shape[::-1], shape[::-1], strict=False)
@@ -53,10 +53,6 @@ class Scaling:
                     f"{argument} of shape {factor.shape} does not broadcast against a row of "
                     f"{name}, which has shape {tuple(shape)}"
                 )
-        if kind == "sparse" and (self.dtype == np.float16 or is_bfloat16(self.dtype)):
-            raise ValueError(f"{name} is sparse, and scipy has no sparse {self.dtype}")
-        if kind == "sparse" and self.offset.any():
-            raise ValueError(f"{name} is sparse, and an offset would fill in all its zeros")
 
     def periodic(self, shape: tuple[int, ...]) -> list[NDArray[Any]]:
         """The scale and offset of the first items of a row, after which they repeat."""
@@ -73,16 +69,8 @@ class Scaling:
             for each in (self.scale, self.offset)
         ]
 
-    def __call__(self, value: Any) -> Any:
-        """A new array, `Ragged` or sparse matrix."""
-        if isinstance(value, Ragged):
-            return unchecked_ragged(self(value.values), value.offsets)
-        if is_sparse(value):
-            csr = value.tocsr()
-            data = csr.data.astype(self.dtype)
-            if self.scales:
-                data *= np.broadcast_to(self.scale, csr.shape[-1:])[csr.indices]
-            return type(csr)((data, csr.indices, csr.indptr), csr.shape)
+    def __call__(self, value: NDArray[Any]) -> NDArray[Any]:
+        """A new array."""
         result = aligned_empty(value.shape, self.dtype)
         try:
             np.copyto(result, value, casting="unsafe")

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batcher._columns.kinds import kind_of
 from batcher._core import copy_nested
-from batcher._values.arrays import is_sparse
 from batcher._values.foreign import TABLES, is_container, is_instance
 from batcher._values.structure import DEEPEST, check_depth, is_nested
-from batcher.ragged import Ragged, unchecked_ragged
 
 _TEXT_OR_NULL = frozenset({str, bytes, float, type(None)})
 # The items of an object array may be any graph, so they are copied only this many levels deep.
@@ -36,16 +35,14 @@ def _copy_other(value: Any, depth: int) -> Any:
         return copied
     if isinstance(value, np.ndarray):
         return _copy_objects(value, depth) if value.dtype == object else value.copy()
-    if isinstance(value, Ragged):
-        return unchecked_ragged(_copy_other(value.values, depth), value.offsets.copy())
+    if (kind := kind_of(value)) is not None:
+        return kind.copy(value, partial(_copy_other, depth=depth))
     if is_instance(value, "torch", "Tensor"):
         return value.clone() if value.is_cpu else value
     if is_container(value):
         return _copy_container(value, depth)
     if is_instance(value, "pyarrow", "Scalar"):
         return deepcopy(value)
-    if is_sparse(value):
-        return value.copy()
     return value if isinstance(value, str | bytes | type) else _copy_if_viewable(value)
 
 
@@ -120,7 +117,7 @@ def _copy_if_viewable(value: Any) -> Any:
         return _copy_map(value) if view.flags.writeable else value
     if is_instance(value, "tensorflow", "Tensor"):
         return sys.modules["tensorflow"].constant(view.copy())
-    with suppress(Exception):  # what holds a file or a lock cannot be copied
+    with suppress(Exception):  # An object that holds a file or a lock cannot be copied.
         copied = _copy_with_own_arrays(value, view.size)
         if not np.may_share_memory(view, _view(copied)):
             return copied
@@ -152,17 +149,17 @@ def _view(value: Any) -> NDArray[Any] | None:
     """The memory of `value`. None if numpy cannot see it, or would have to read it first."""
     with suppress(TypeError, ValueError, BufferError):
         return np.asarray(memoryview(value))
-    with suppress(Exception):  # an object may refuse to become an array with any error
+    with suppress(Exception):  # An object may refuse to become an array with any error.
         if hasattr(value, "__array_interface__"):
             return np.asarray(value)
         if hasattr(value, "__array__"):
             try:
                 return np.asarray(value.__array__(copy=False))
-            except TypeError:  # it was written before numpy 2
+            except TypeError:  # Its `__array__` was written before numpy 2.
                 return np.asarray(value)
     return None
 
 
-# An element with all that numpy can view copied, in case a user's function writes the next
+# Copy every part of an element that numpy can view, in case a user's function writes the next
 # element over it. Other objects are kept as they are.
 snapshot = partial(copy_nested, _copy_other, DEEPEST)

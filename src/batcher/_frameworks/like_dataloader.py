@@ -6,20 +6,25 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from batcher._frameworks import lightning
 from batcher._frameworks.callers import calling_module
-from batcher._loops.tracker import Sampler, Tracker
+from batcher._loops.base_dataset import BaseDataset
 
 
-class LikeDataLoader:
-    _tracker: Tracker
+class Sampler:
+    """The part of a PyTorch sampler that training frameworks call."""
+
+    def __init__(self, set_epoch: Callable[[int], None]) -> None:
+        self.set_epoch = set_epoch
+
+
+class LikeDataLoader(BaseDataset):
     set_epoch: Callable[[int], None]
 
     @property
     def sampler(self) -> Sampler:
         """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
         if calling_module().endswith("fabric.utilities.data"):
-            from batcher._frameworks import lightning
-
             return Sampler(partial(lightning.set_epoch, self._tracker))
         return Sampler(self.set_epoch)
 

@@ -15,7 +15,8 @@ from typing import Any
 
 from batcher._loops.iterator import iterate
 from batcher._loops.tracker import Position, Tracker
-from batcher._runtime.loop import Loop, Mark
+from batcher._runtime.loop import Loop
+from batcher._runtime.marks import Mark
 from batcher._stages.stage import Stage
 
 
@@ -24,9 +25,9 @@ class FedLoop(Loop):
 
     used = 0
     is_used_up = False
-    may_be_look = False  # whether a user's own loop takes from it, and not a framework's steps
+    may_be_look = False  # True if a user's own loop takes from it, and not a framework's steps.
     last_used: Mark | None = None
-    steps_before: int | None = None  # if states are to count steps: those before element 0
+    steps_before: int | None = None  # The steps before element 0, if states are to count steps.
     other_counts: dict[str, int] | None = None
 
     @property
@@ -49,7 +50,7 @@ class Feed:
 
     def __init__(self, stage: Stage, loop: FedLoop, next_epoch: int, skip: int = 0) -> None:
         self.stage, self.loop, self.next_epoch = stage, loop, next_epoch
-        self.carries_on = stage.endless  # whether the framework's next call continues this loop
+        self.carries_on = stage.facts.endless  # True if the framework's next call continues it.
         self._elements = iterate(stage, loop=loop, owned=True, skip=skip)
         self._unused: deque[tuple[Any, Mark | None]] = deque()
         self._error: Exception | None = None
@@ -101,7 +102,7 @@ class Feed:
         """The unused elements, each of which is used as it is handed out."""
         while self.reach(self.used + 1) > self.used:
             element, _ = self._unused[0]
-            if not self.stage.endless:
+            if not self.stage.facts.endless:
                 self.read_ahead(self.used + 2)
             self.use(self.used + 1)
             yield element
@@ -126,7 +127,7 @@ class Feed:
 
     def close_if_finite(self) -> None:
         """Release the threads and files, unless the next call will carry on."""
-        if not self.stage.endless:
+        if not self.stage.facts.endless:
             self._elements.close()
 
 
@@ -148,16 +149,3 @@ def preview_feed(stage: Stage, tracker: Tracker) -> Feed:
     loop = FedLoop()
     tracker.preview_whole(loop)
     return Feed(stage, loop, tracker.counter.epoch)
-
-
-def count_elements(stage: Stage, tracker: Tracker, at_most: int | None = None) -> int:
-    """The elements in the whole of the next loop, which is read only if its length is unknown."""
-    if stage.length is not None:
-        return stage.length
-    loop, total = Loop(), 0
-    tracker.preview_whole(loop)
-    for block in stage.open(loop):
-        total += len(block)
-        if at_most is not None and total >= at_most:
-            return at_most
-    return total

@@ -7,7 +7,8 @@ from typing import Any
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import IteratorBase
-from batcher._runtime.loop import Loop, Marks
+from batcher._runtime.loop import Loop
+from batcher._runtime.marks import Marks
 from batcher._stages.stage import Stage
 from batcher._tables.table import Block
 from batcher.errors import OutOfRangeError

@@ -1,37 +1,43 @@
 """A dataset as the recipe that makes it again, so that a pickle does not depend on internals.
 
-Format 1 is the kind of each stage with its `arguments`, and the dataset's tracker. Every later
-release has to load it, so the classes that those may hold stay importable where they are.
+Format 2 lists each stage once, after its parents: its name in `batcher._pickled`, its `arguments`
+and the indices of its parents. The trackers of the dataset and its ancestors come with it. Format 1
+has only one chain, so it gives no indices, and only the dataset's own tracker.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from batcher._loops.tracker import Tracker
-from batcher._pickled import find
+from batcher._loops.base_dataset import BaseDataset, assemble, own_attributes, stage_of, tracker_of
+from batcher._pickled import ByName, find, name_of
 from batcher._stages.stage import Stage
 
-FORMAT = 1
-
-Recipe = list[tuple[str, tuple[Any, ...]]]
+FORMAT = 2
 
 
-def reduce(cls: type, stage: Stage, tracker: Tracker) -> tuple[Any, ...]:
-    recipe = [(type(each).__name__, each.arguments) for each in stage.chain()]
-    return restore, (FORMAT, cls, recipe, tracker)
+def reduce(dataset: BaseDataset) -> tuple[Any, ...]:
+    stages, tracker = stage_of(dataset).upstream(), tracker_of(dataset)
+    index = {stage: at for at, stage in enumerate(stages)}
+    nodes = [
+        (name_of(type(stage)), stage.arguments, [index[parent] for parent in stage.parents])
+        for stage in stages
+    ]
+    # With the oldest first, pickle need not recurse through a long line of ancestors.
+    trackers = [tracker, *tracker.ancestors()][::-1]
+    return ByName.of(restore), (FORMAT, type(dataset), nodes, trackers), own_attributes(dataset)
 
 
-def restore(version: int, cls: type, recipe: Recipe, tracker: Tracker) -> Any:
-    if version != FORMAT:
+def restore(version: int, cls: type[BaseDataset], nodes: list[Any], trackers: Any) -> BaseDataset:
+    if version == 1:
+        nodes = [(*node, [at - 1] if at else []) for at, node in enumerate(nodes)]
+        trackers = [trackers]
+    elif version != FORMAT:
         raise ValueError(
-            f"this dataset was pickled in format {version}, but this release reads format "
+            f"this dataset was pickled in format {version}, but this release reads formats up to "
             f"{FORMAT}; upgrade batcher"
         )
-    (kind, arguments), *rest = recipe
-    stage = find(kind)(*arguments)
-    for kind, arguments in rest:
-        stage = find(kind)(stage, *arguments)
-    dataset: Any = object.__new__(cls)
-    dataset._stage, dataset._tracker = stage, tracker
-    return dataset
+    stages: list[Stage] = []
+    for name, arguments, parents in nodes:
+        stages.append(find(name).build([stages[at] for at in parents], arguments))
+    return assemble(object.__new__(cls), stages[-1], trackers[-1])

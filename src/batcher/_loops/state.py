@@ -1,12 +1,14 @@
 """A loop's position as plain JSON, and the checks on one that is loaded.
 
-Version 1 has these fields. Every later release has to load it.
+A state has version 1, or version 2 if its chain combines several inputs. Every later release has to
+load both. They have the same fields:
 
-chain   the stages, with the arguments that the position depends on
+chain   the fingerprint. In version 2 it begins with that of each input
 seeds   the seed of each stage that takes one from a state
 loop    null between loops; otherwise the `epoch` it began at, its `span` of epochs, and the
         `mark` of the last element handed out, null before the first. A mark is an epoch and an
-        offset, and another such pair for each take, skip and shard that it came through
+        offset, and another such pair for each take, skip, shard and combination that it came
+        through. In version 2 it may end in a list that has a mark or null for each input
 next    the epoch of the following loop
 counts  only from under a framework: its own counts of steps or epochs, by name
 check   a hash of the fields above
@@ -22,31 +24,32 @@ from itertools import zip_longest
 from typing import Any
 
 from batcher._loops.tracker import Position, SavePoint, Tracker
-from batcher._runtime.loop import Mark
+from batcher._runtime.marks import Mark
 from batcher._runtime.peers import state_of_this_rank
-from batcher._stages.fingerprint import fingerprint, unnested
+from batcher._stages.fingerprint import INPUT_PREFIX, fingerprint, unnested
 from batcher._stages.stage import Stage
 from batcher._values.arguments import describe
-from batcher._values.seeds import derive_key
+from batcher._values.seeds import Seed, derive_key
 
-VERSION = 1
+NEWEST_VERSION = 2
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
 CHECKED_FIELDS = ("version", "chain", "seeds", "loop", "next", "counts")
 
 
-def save_state(stage: Stage, tracker: Tracker, place: SavePoint | None = None) -> dict[str, Any]:
-    (epoch, mark), next_epoch, counts = place or tracker.save_point()
+def save_state(stage: Stage, tracker: Tracker, point: SavePoint | None = None) -> dict[str, Any]:
+    (epoch, mark), next_epoch, counts = point or tracker.save_point()
     used = tracker.latest.seeds if tracker.latest and epoch is not None else {}
-    loop = {"epoch": epoch, "span": stage.span, "mark": mark and mark.numbers()}
+    loop = {"epoch": epoch, "span": stage.facts.epochs, "mark": mark and mark.to_json()}
+    chain = fingerprint(stage)
     state = {
-        "version": VERSION,
-        "chain": fingerprint(stage),
-        "seeds": [used.get(seed, seed.value) for seed in stage.seeds],
+        "version": _version_for(chain),
+        "chain": chain,
+        "seeds": [used.get(seed, seed.value) for seed in stage.facts.seeds],
         "loop": None if epoch is None else loop,
         "next": next_epoch,
         **({"counts": counts} if counts else {}),
     }
-    return {**state, "check": _checksum(state)}
+    return {**state, "check": checksum(state)}
 
 
 def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
@@ -56,20 +59,24 @@ def load_state(stage: Stage, tracker: Tracker, state: Any) -> None:
     _check_same_chain(stage, state)
     position, next_epoch = Position(), state["next"]
     if (loop := state["loop"]) is not None:
-        position = Position(loop["epoch"], loop["mark"] and Mark.of(loop["mark"]))
+        position = Position(loop["epoch"], loop["mark"] and Mark.from_json(loop["mark"]))
         if position.mark is not None:
             stage.remaining(loop["epoch"], position.mark)
-        if loop["span"] != stage.span:  # the final repeat has another count
-            end = loop["epoch"] + stage.span
+        if loop["span"] != stage.facts.epochs:  # The final repeat has another count now.
+            end = loop["epoch"] + stage.facts.epochs
             undisturbed = next_epoch == loop["epoch"] + loop["span"]
             overrun = position.mark is not None and position.mark.epoch >= end
             next_epoch = end if undisturbed and not overrun else max(next_epoch, end)
-    for seed, value in zip(stage.seeds, state["seeds"], strict=True):
+    for seed, value in zip(stage.facts.seeds, state["seeds"], strict=True):
         seed.value = value
     tracker.load(position, next_epoch, dict(state.get("counts", {})))
 
 
-def _checksum(state: Mapping[str, Any]) -> str:
+def _version_for(chain: list[str]) -> int:
+    return 2 if chain and chain[0].startswith(INPUT_PREFIX) else 1
+
+
+def checksum(state: Mapping[str, Any]) -> str:
     fields = {name: state[name] for name in CHECKED_FIELDS if name in state}
     return f"{derive_key(json.dumps(fields, sort_keys=True)):016x}"
 
@@ -88,23 +95,40 @@ def _is_named_counts(counts: Any) -> bool:
     )
 
 
+def _is_mark(numbers: Any, stages: int) -> bool:
+    """Whether it is the JSON of a mark that has come through at most so many stages."""
+    if not isinstance(numbers, list):
+        return False
+    pairs, has_inputs = divmod(len(numbers), 2)
+    inputs = numbers[-1] if has_inputs else []
+    return (
+        0 < pairs <= stages
+        and _is_counts(numbers[: 2 * pairs])
+        and isinstance(inputs, list)
+        and all(each is None or _is_mark(each, stages - pairs) for each in inputs)
+    )
+
+
 def _is_loop(loop: Any, stages: int) -> bool:
     if not isinstance(loop, dict) or loop.keys() != {"epoch", "span", "mark"}:
         return loop is None
-    mark = loop["mark"]
-    marked = mark is None or (_is_counts(mark) and len(mark) in range(2, 2 * stages + 1, 2))
-    return marked and _is_counts([loop["epoch"], loop["span"]])
+    is_marked = loop["mark"] is None or _is_mark(loop["mark"], stages)
+    return is_marked and _is_counts([loop["epoch"], loop["span"]])
+
+
+def _unknown_version(version: Any) -> ValueError:
+    return ValueError(
+        f"the state has version {reprlib.repr(version)}, but this release reads version 1, and "
+        "version 2 of datasets that combine; upgrade batcher if a later release saved it"
+    )
 
 
 def _check_intact(state: Any) -> None:
     if not isinstance(state, Mapping):
         raise ValueError(f"a state must be the dict that state_dict() gave, got {describe(state)}")
-    version = state.get("version", VERSION)
-    if not _is_count(version) or version != VERSION:
-        raise ValueError(
-            f"the state has version {reprlib.repr(version)}, but this release reads version "
-            f"{VERSION}; upgrade batcher if a later release saved it"
-        )
+    version = state.get("version", 1)
+    if not _is_count(version) or not 1 <= version <= NEWEST_VERSION:
+        raise _unknown_version(version)
     if missing := [name for name in FIELDS if name not in state]:
         raise ValueError(f"the state is damaged: it has no {', '.join(map(repr, missing))}")
     chain = state["chain"]
@@ -118,7 +142,9 @@ def _check_intact(state: Any) -> None:
     for name, is_sound in sound.items():
         if not is_sound:
             raise ValueError(f"the state is damaged: its {name!r} is {describe(state[name])}")
-    if not isinstance(state["check"], str) or state["check"] != _checksum(state):
+    if version != _version_for(chain):
+        raise _unknown_version(version)
+    if not isinstance(state["check"], str) or state["check"] != checksum(state):
         raise ValueError("the state is damaged: its 'check' does not match its other fields")
 
 
@@ -129,9 +155,15 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
                 f"the state is from another chain: it has {theirs} where this dataset has {ours}; "
                 "build the dataset as it was when the state was saved"
             )
-    if len(state["seeds"]) != len(stage.seeds):
+    if len(state["seeds"]) != len(stage.facts.seeds):
         raise ValueError(f"the state is damaged: its 'seeds' is {describe(state['seeds'])}")
-    for seed, value in zip(stage.seeds, state["seeds"], strict=True):
+    values: dict[Seed, int] = {}
+    for seed, value in zip(stage.facts.seeds, state["seeds"], strict=True):
+        if values.setdefault(seed, value) != value:
+            raise ValueError(
+                "the state was saved with two inputs of different seeds, where this dataset has "
+                "one input twice; build the dataset as it was when the state was saved"
+            )
         if (seed.pinned or not seed.drawn) and seed.value != value:
             raise ValueError(
                 f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "

@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 import warnings
 from _thread import allocate_lock
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from batcher._runtime.loop import Loop, Mark
+from batcher._loops.hazards import claim_hazards, rank_hazards
+from batcher._pickled import ByName
+from batcher._runtime.loop import Loop
+from batcher._runtime.marks import Mark
 
 if TYPE_CHECKING:
     from batcher._loops.feed import Feed
@@ -27,7 +31,7 @@ os.register_at_fork(after_in_child=_renew_lock)
 
 
 class EpochCounter:
-    """The first epoch that no loop has claimed, and who claimed last since it was set."""
+    """The first epoch that no loop has claimed, and the last claim since that was set."""
 
     last_loop: Loop | None = None
     last_share: tuple[Any, ...] = ()
@@ -38,45 +42,43 @@ class EpochCounter:
     def set(self, epoch: int) -> None:
         self.epoch, self.last_loop, self.last_share = epoch, None, ()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"epoch": self.epoch}
-
-
-class Sampler:
-    """The part of a PyTorch sampler that training frameworks call."""
-
-    def __init__(self, set_epoch: Callable[[int], None]) -> None:
-        self.set_epoch = set_epoch
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ByName.of(EpochCounter), (self.epoch,)
 
 
 class Position(NamedTuple):
-    """Inside the loop that began at `epoch`, just after `mark`. With no epoch, between loops."""
+    """Just after `mark`, in the loop that began at `epoch`. With no epoch, between two loops."""
 
     epoch: int | None = None
     mark: Mark | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ByName.of(Position), tuple(self)
+
 
 class SavePoint(NamedTuple):
-    """What a state holds besides the chain. `counts` are a framework's, of its steps or epochs."""
+    """All that a state holds besides the chain and its seeds."""
 
     position: Position
     next_epoch: int
-    counts: dict[str, int]
+    counts: dict[str, int]  # A framework's own counts, such as of its steps.
 
 
 class Tracker:
-    """The loops of one dataset. It holds no data, but for the last feed to a framework."""
+    """The loops of one dataset. It holds no data, except in the last feed to a framework."""
 
-    loops: tuple[Loop, ...] = ()  # those that are open, and the latest of those that are not
+    loops: tuple[Loop, ...] = ()  # Those that are open, and the latest of those that are not.
     own_feed: Feed | None = None
-    shares_feed = False  # whether its feed is its parent's, of which it only converts the elements
-    loaded_counts: dict[str, int] | None = None  # those that came with `loaded`
+    shares_feed = (
+        False  # True if the dataset only converts its parent's elements, and uses its feed.
+    )
+    loaded_counts: dict[str, int] | None = None  # The counts that came with `loaded`.
 
-    def __init__(self, counter: EpochCounter, parent: Tracker | None = None) -> None:
-        self.counter, self.parent = counter, parent
-        self.loaded: Position | None = None  # where the next loop resumes
-        self.copied: Position | None = None  # where the latest loop stood, in an unpickled copy
-        self.ran_downstream = False
+    def __init__(self, counter: EpochCounter, parents: tuple[Tracker, ...] = ()) -> None:
+        self.counter, self.parents = counter, parents
+        self.loaded: Position | None = None  # Where the next loop resumes.
+        self.copied: Position | None = None  # Where the latest loop stood, if this is a copy.
+        self.ran_downstream = False  # True if a dataset that was made from this one has run a loop.
 
     @property
     def latest(self) -> Loop | None:
@@ -85,7 +87,7 @@ class Tracker:
 
     @property
     def feed_owner(self) -> Tracker:
-        return self.parent.feed_owner if self.shares_feed and self.parent else self
+        return self.parents[0].feed_owner if self.shares_feed else self
 
     @property
     def feed(self) -> Feed | None:
@@ -97,15 +99,19 @@ class Tracker:
         """Whether the next feed continues the last, as it does on endless data."""
         return self.feed is not None and self.feed.carries_on and not self.feed.is_at_end
 
-    def _ancestors(self) -> Iterator[Tracker]:
-        tracker = self.parent
-        while tracker is not None:
-            yield tracker
-            tracker = tracker.parent
+    def ancestors(self) -> Iterable[Tracker]:
+        """The trackers of all the datasets that this one was made from, nearest first."""
+        found: dict[Tracker, None] = {}
+        unvisited = deque(self.parents)
+        while unvisited:
+            if (tracker := unvisited.popleft()) not in found:
+                found[tracker] = None
+                unvisited += tracker.parents
+        return found
 
     def preview(self, loop: Loop) -> None:
         """Begin `loop` where the next one will, and claim nothing."""
-        for tracker in self._ancestors():
+        for tracker in self.ancestors():
             if tracker.loaded is not None:
                 raise RuntimeError(
                     "this dataset was made from one that holds a loaded state, which this loop "
@@ -115,29 +121,36 @@ class Tracker:
         loop.epoch, loop.start = self.counter.epoch if epoch is None else epoch, mark
 
     def preview_whole(self, loop: Loop) -> None:
-        """The same, from the top of a loop that is to be resumed."""
+        """As `preview`, but from the first element even if the next loop is a resumed one."""
         self.preview(loop)
         loop.start = None
 
     def claim(self, loop: Loop, stage: Stage) -> None:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
         counter = self.counter
-        claim_hazards = _hazards(counter, stage) if self._next_loop_claims() else ()
-        for hazard in (*claim_hazards, *stage.hazards()):
-            warnings.warn(hazard, stacklevel=4)  # where the user takes the first element
+        of_claims = claim_hazards(stage.facts, counter.last_loop, counter.last_share)
+        for hazard in (
+            *(of_claims if self._next_loop_claims() else ()),
+            *rank_hazards(stage.facts),
+        ):
+            warnings.warn(hazard, stacklevel=4)  # That is where the user takes the first element.
         with _claiming:
             self.preview(loop)
             if self._next_loop_claims():
-                counter.epoch += stage.span
-            counter.last_loop, counter.last_share = loop, stage.share or counter.last_share
-            loop.is_resumed = self.loaded is not None and (stage.varies or loop.start is not None)
+                counter.epoch += stage.facts.epochs
+            counter.last_loop, counter.last_share = loop, stage.facts.share or counter.last_share
+            loop.is_resumed = self.loaded is not None and (
+                stage.facts.varies or loop.start is not None
+            )
             still_open = [each for each in self.loops if not each.closed]
             finished = _advanced_last(each for each in self.loops if each not in still_open)
-            loop.nested = bool(still_open)
+            loop.is_nested = bool(still_open)
             self.loops, self.loaded = (*still_open, *filter(None, [finished]), loop), None
-        length = stage.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
+        length = (
+            stage.facts.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
+        )
         loop.has_several = length is None or length > 1
-        for tracker in self._ancestors():
+        for tracker in self.ancestors():
             tracker.ran_downstream = True
 
     def return_to(self, loop: Loop) -> None:
@@ -145,10 +158,11 @@ class Tracker:
         self.loops = (*(each for each in self.loops if not (each.closed or each is loop)), loop)
 
     def _next_loop_claims(self) -> bool:
-        """A loop that is resumed claimed its epochs before it was saved."""
+        """False for a resumed loop, which claimed its epochs before it was saved."""
         return self.loaded is None or self.loaded.epoch is None
 
     def set_epoch(self, epoch: int) -> None:
+        """Start the next loop at `epoch`. A loaded position in that epoch is kept."""
         if self.feed is not None:
             self.feed.carries_on = False
         if self.loaded is not None:
@@ -182,33 +196,29 @@ class Tracker:
             return self.loaded or self.copied
         return Position() if loop.is_used_up else Position(loop.epoch, loop.used_mark)
 
-    def __getstate__(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "own_feed"}
-        return {**own, "loops": (), "copied": self._known_position()}
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has none of the loops, but knows where the latest stood."""
+        state = {**vars(self), "loops": (), "own_feed": None, "copied": self._known_position()}
+        return ByName.of(Tracker), (self.counter,), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_from_format_1(state) if "parent" in state else state)
 
 
-def _hazards(counter: EpochCounter, stage: Stage) -> Iterator[str]:
-    """What the earlier claims would do to a loop over `stage` that claims its epoch now."""
-    look = counter.last_loop if counter.last_loop and counter.last_loop.is_look else None
-    if look and look.is_resumed:
-        yield (
-            "a loop that was dropped after one element, as by next(iter(...)), used up the "
-            "loaded state, so this loop does not resume; look with peek(), or load afterwards"
-        )
-    elif look and stage.varies and stage.divided:
-        yield (
-            "a loop that was dropped after one element, as by next(iter(...)), claimed an "
-            "epoch, so unless every rank looked, rows are doubled and lost; look with peek(), "
-            "or call set_epoch on every rank before each loop"
-        )
-    if stage.share and counter.last_share not in ((), stage.share):
-        yield (
-            "another part of this dataset was looped over in an earlier epoch, so the parts "
-            "may overlap; call set_epoch with the same epoch before the loop over each part"
-        )
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """In pickles of format 1, a tracker or a mark has one parent or None, and not a tuple."""
+
+    def upgraded(mark: Any) -> Any:
+        return mark and mark._replace(parents=(upgraded(mark.parents),) if mark.parents else ())
+
+    upgrades: dict[str, Any] = {"parents": tuple(filter(None, [state["parent"]]))}
+    for name in ("loaded", "copied"):
+        if position := state.get(name):
+            upgrades[name] = position._replace(mark=upgraded(position.mark))
+    return {name: state[name] for name in state.keys() - {"parent", "latest"}} | upgrades
 
 
 def _advanced_last(loops: Iterable[Loop]) -> Loop | None:
     """A look that was made while another loop was open does not count."""
-    counted = (loop for loop in loops if not (loop.nested and loop.is_look))
+    counted = (loop for loop in loops if not (loop.is_nested and loop.is_look))
     return max(counted, key=attrgetter("turn"), default=None)

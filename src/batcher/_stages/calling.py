@@ -19,19 +19,19 @@ ROWS_SHOWN = 8
 
 
 def located(elements: Iterable[Any], block: Block) -> Iterator[Located]:
-    """`elements`, which are those of `block`, as a `caller` takes them."""
+    """Pair each element of `block` with where it stands, which is what a `caller` takes."""
     return zip(elements, repeat(block), count())
 
 
 def caller(stage: Stage, fn: Callable[..., Any]) -> Callable[..., Any]:
-    """What calls `fn` on a located element, and on any further arguments."""
-    noun = "batch" if stage.batch_axes else "row"
+    """A function that calls `fn` on a located element, and notes the row on any error."""
+    noun = "batch" if stage.facts.batch_axes else "row"
     return partial(call, fn, partial(_note_element, origin(stage, fn), noun))
 
 
 def origin(stage: Stage, fn: Callable[..., Any]) -> str:
-    """A stage and its function. A kind of stage that came earlier too is numbered."""
-    ordinal = sum(each.name == stage.name for each in stage.chain())
+    """How a note names a stage and its function. The second of a kind gets a number."""
+    ordinal = sum(each.name == stage.name for each in stage.upstream())
     name = getattr(fn, "__name__", type(fn).__name__)
     return f"{stage.name}({name})" + (f", {stage.name} number {ordinal}" if ordinal > 1 else "")
 

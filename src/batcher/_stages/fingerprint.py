@@ -1,4 +1,7 @@
-"""What two chains must share for a position in one to mean the same in the other."""
+"""The fingerprint: what two chains must share for a mark of one to mean the same in the other.
+
+States hold this text, so it may never change for a chain that a release could build.
+"""
 
 from __future__ import annotations
 
@@ -6,42 +9,38 @@ import re
 from ast import literal_eval
 from contextlib import suppress
 
-from batcher._stages.order.subset import Subset
-from batcher._stages.stage import ResumesBySkipping, Stage, as_call
+from batcher._stages.stage import Downstream, Stage
 
+INPUT_PREFIX = "input "
+
+_NOTHING_DOWNSTREAM = Downstream()
 _CACHE = re.compile(r"""cache\(of=('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"), rows=(\d+)\)""")
 
 
-def fingerprint(stage: Stage, elastic: bool = True) -> list[str]:
-    """States hold this text, so its spelling for an existing chain may never change.
-
-    `elastic` holds, going upstream, while the marks that reach the loop count rows, whatever the
-    batches are.
-    """
-    entries: list[str] = []
-    later: set[str] = set()
-    for each in reversed(stage.chain()):
-        settings = dict(each.settings())
-        if each.name == "distribute" and not later & {"filter", "unbatch"}:
-            del settings["rank"]
-        is_batch = each.name in ("batch", "padded_batch")
-        if elastic and (is_batch or (each.name == "repeat" and "repeat" not in later)):
-            settings = {}
-        if each.name != "prefetch" and not (elastic and each.name == "distribute"):
-            entries.append(as_call(each.name, settings))
-        elastic = elastic and not is_batch and not isinstance(each, ResumesBySkipping | Subset)
-        later.add(each.name)
-    return entries[::-1]
+def fingerprint(stage: Stage, downstream: Downstream = _NOTHING_DOWNSTREAM) -> list[str]:
+    """The entry of each stage, from the sources on. Those of an input start with its number."""
+    chain, entries = stage.chain(), []
+    for each in reversed(chain):
+        entries.append(each.fingerprint_entry(downstream))
+        downstream = each.downstream_of_parents(downstream)
+    of_inputs = [
+        f"{INPUT_PREFIX}{number}: {entry}"
+        for number, parent in enumerate(chain[0].parents)
+        for entry in fingerprint(parent, downstream)
+    ]
+    return of_inputs + [entry for entry in reversed(entries) if entry is not None]
 
 
 def unnested(chain: str) -> str:
-    """`cache(of='a', rows=1).b` as `a.cache(rows=1).b`.
+    """Turn the text `cache(of='a', rows=1).b` into `a.cache(rows=1).b`.
 
-    Quoting a cache within a cache would double the text at every level. Some stored states and
-    pickles have it so, and this gives them and new ones one spelling.
+    The entry of a cache quotes the chain before it. Quoting a cache within a cache would double
+    the backslashes at every level, so the inner one is written flat. States and pickles of 0.1.0
+    have the nested text, and both give the same result here.
     """
     rest = ""
-    with suppress(SyntaxError, ValueError):  # such text is no chain's, and will match none
+    # Damaged text is left as it is, and then matches no chain.
+    with suppress(SyntaxError, ValueError):
         while found := _CACHE.match(chain):
             inner = literal_eval(found[1])
             chain, rest = inner, f".cache(rows={found[2]}){chain[found.end() :]}{rest}"

@@ -1,7 +1,8 @@
-"""What every stage offers.
+"""What every stage offers, and the bases that most stages are written on.
 
-Epochs flow down a chain as an argument, and positions flow up as the marks of blocks. So a stage
-has no state of its own to save: it either passes its parent's marks on, or counts its elements.
+A stage is asked for one pass at a time. The request goes up the chain to the source, and lazy
+blocks come back down, each with the marks of its elements. A stage keeps no position of its own,
+so it has nothing to save: it either passes its parent's marks on, or counts its own elements.
 """
 
 from __future__ import annotations
@@ -10,139 +11,162 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from batcher._columns.column import Spec
-from batcher._core import Tree
-from batcher._runtime.loop import Loop, Mark, Marks
-from batcher._runtime.peers import batcher_warning, chain_warning
+from batcher._runtime.loop import Loop
+from batcher._runtime.marks import Mark, Marks
+from batcher._stages.facts import Facts
 from batcher._tables.table import Block
-from batcher._values.arguments import LARGEST
-from batcher._values.seeds import Seed, derive_key
-from batcher._values.structure import render
+from batcher._values.seeds import Seed
 
 
-class ElementSpec(NamedTuple):
-    """The nesting of an element, and the spec of each of its leaves."""
+class Request(NamedTuple):
+    """What a stage is asked for: the pass of `loop` that begins at `epoch`, from after `start`.
 
-    tree: Tree
-    specs: list[Spec]
+    `demand` is how many elements the caller will wait for at a time. A source that may block, such
+    as a generator, reads no further ahead than that.
+    """
 
-    def __str__(self) -> str:
-        return render(self.tree, self.specs)
+    loop: Loop
+    epoch: int
+    start: Mark | None
+    demand: int
+
+    def at(self, epoch: int, start: Mark | None) -> Request:
+        return Request(self.loop, epoch, start, self.demand)
+
+    def with_demand(self, demand: int) -> Request:
+        return Request(self.loop, self.epoch, self.start, demand)
+
+
+class Downstream(NamedTuple):
+    """What the later stages do with a stage's marks, which decides what a state must match."""
+
+    passes_marks_on: bool = True  # True if its marks reach the loop as they are.
+    repeats: bool = False  # True if a repeat follows.
+    counts_by_rank: bool = False  # True if a later stage's count can differ between ranks.
 
 
 class Stage(ABC):
-    """A step of a chain."""
+    """A step of a chain, which turns the blocks of its parents into blocks of its own.
 
-    name: str
-    arguments: tuple[Any, ...] = ()  # with the parent, what makes the stage again from a pickle
+    Its arguments and facts are fixed when it is made, and any number of loops may share it.
+    """
+
+    name: str  # The method of `Dataset` that makes it.
+    arguments: tuple[Any, ...] = ()  # What `build` needs, besides the parents, to make it again.
     seed: Seed | None = None
-    earlier: Sequence[str] = ()  # the stages that made this source
-    indexed = False  # whether a pass is at most one block, whose length is known
+    combines = False  # True if its parents are inputs that count their epochs by themselves.
 
-    # Each of these facts is the parent's, until the stage sets another.
-    length: int | None = None  # elements in a pass, if finite and known
-    counted = True  # whether that follows from the chain, without reading anything
-    lazy = True  # whether blocks come without reading or computing anything
-    endless = False  # whether a pass that has any elements goes on for ever
-    span = 1  # epochs in a pass
-    varies = False  # whether passes differ by epoch
-    reorders = False  # and do so in which row comes where
-    reshuffled = False  # by a shuffle, with no repeat since
-    unseeded: str | None = None  # a stage whose choice of rows another process would not repeat
-    branch: tuple[Any, ...] = ()  # which rank, shard and part of the data this is
-    share: tuple[tuple[str, int, int], ...] = ()  # the ranks and shards that divide what varies
-    assumes_one_process = False  # whether a Batcher in the chain was given no world_size
-    batch_axes = 0  # leading axes that batching added
-    masks = 0  # times that padding made each element (data, mask)
-    form: ElementSpec | None = None
-    seeds: tuple[Seed, ...] = ()
+    def __init__(self, *parents: Stage) -> None:
+        self.parents = parents
+        facts = self.inherited_facts()
+        self.facts = facts._replace(lineage=(*facts.lineage, self.name))
 
-    def __init__(self, parent: Stage | None) -> None:
-        self.parent = parent
-        if parent is not None:
-            self.length, self.counted, self.endless = parent.length, parent.counted, parent.endless
-            self.span, self.seeds, self.unseeded = parent.span, parent.seeds, parent.unseeded
-            self.varies, self.reorders = parent.varies, parent.reorders
-            self.reshuffled, self.branch = parent.reshuffled, parent.branch
-            self.batch_axes, self.masks, self.form = parent.batch_axes, parent.masks, parent.form
-            self.lazy, self.share = parent.lazy, parent.share
-            self.assumes_one_process = parent.assumes_one_process
+    @classmethod
+    def build(cls, parents: Sequence[Stage], arguments: Sequence[Any]) -> Stage:
+        return cls(*parents, *arguments)
+
+    @property
+    def parent(self) -> Stage:
+        """The parent of a stage that has exactly one."""
+        (parent,) = self.parents
+        return parent
+
+    def inherited_facts(self) -> Facts:
+        """The parent's facts, except that a stage is a stream until it says otherwise."""
+        return self.parent.facts._replace(indexed=False) if self.parents else Facts()
+
+    # Running
 
     @abstractmethod
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        """The pass that begins at `epoch`, from just after `start`."""
+    def blocks(self, request: Request) -> Iterator[Block]:
+        """The elements that `request` asks for, in blocks that have marks and are not empty."""
 
     def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
-        """The blocks of `loop`, whose consumer takes `demand` elements at a time."""
-        loop.seeds = {seed: seed.value for seed in self.seeds}
-        for stage in reversed(self.chain()):
-            loop.demands[id(stage)], demand = demand, stage.demand(demand)
-        return self.blocks(loop, loop.epoch, loop.start)
+        """The blocks of `loop`, for which this is the last stage."""
+        loop.seeds = {seed: seed.value for seed in self.facts.seeds}
+        return self.blocks(Request(loop, loop.epoch, loop.start, demand))
 
-    def demand(self, elements: int) -> int:
-        """How many of the parent's elements may be waited for, to give that many."""
-        return elements
+    def counting_stage(self, parents: Sequence[Stage]) -> Stage | None:
+        """A stage over `parents` that has as many elements as this one, and looks at no values.
+
+        `parents` have the lengths of the real ones. None means that `count` has to run this stage.
+        """
+        return None
+
+    # Resuming
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
-        """The elements of that pass after `mark`, if known. Raises if it cannot go on there."""
-        assert self.parent is not None
+        """How many elements of a pass come after `mark`, if known. A wrong mark is an error."""
         return self.parent.remaining(epoch, mark)
 
     def settings(self) -> dict[str, Any]:
-        """The arguments that decide which elements come."""
+        """The arguments that decide which elements come. `repr` shows them."""
         return {}
 
-    def hazards(self) -> Iterator[str]:
-        """What to warn of when a loop starts in this process."""
-        if self.assumes_one_process:
-            warning = batcher_warning()
-            if warning and not self.divided and "shard" not in lineage(self):
-                yield warning
-        elif self.batch_axes and (warning := chain_warning()) and not self.names_its_ranks:
-            yield warning
+    def fingerprint_entry(self, downstream: Downstream) -> str | None:
+        """The text that a state must match for this stage, or None if the stage has no say."""
+        return as_call(self.name, self.settings())
 
-    @property
-    def names_its_ranks(self) -> bool:
-        """Whether it has a `distribute` or a `shard`, be it into one part."""
-        return not {"distribute", "shard"}.isdisjoint(lineage(self))
+    def downstream_of_parents(self, downstream: Downstream) -> Downstream:
+        """`downstream` as the parents see it, with this stage in it."""
+        return downstream
+
+    # The graph
 
     def chain(self) -> list[Stage]:
-        """Every stage from the source to this one."""
+        """The stages up to this one, from the nearest source or combination of inputs."""
         stages = [self]
-        while (parent := stages[-1].parent) is not None:
-            stages.append(parent)
+        while stages[-1].parents and not stages[-1].combines:
+            stages.append(stages[-1].parent)
         return stages[::-1]
 
-    def divide(self, index: int, count: int) -> None:
-        """Note that this stage keeps one of `count` parts, which are meant for several ranks."""
-        assert self.parent is not None
-        if count > 1:
-            require_seeded(self.parent, self.name)
-            self.branch += (self.name, index)
-            if self.varies:
-                self.share += ((self.name, index, count),)
+    def upstream(self) -> list[Stage]:
+        """Every stage that this one depends on, and itself: each once, and after its parents."""
+        chain = self.chain()
+        inputs = (stage for parent in chain[0].parents for stage in parent.upstream())
+        return list(dict.fromkeys([*inputs, *chain]))
 
-    @property
-    def divided(self) -> bool:
-        return "shard" in self.branch or "distribute" in self.branch
+    def describe_chain(self) -> str:
+        return ".".join(map(repr, self.chain()))
 
     def __repr__(self) -> str:
         return as_call(self.name, self.settings() | ({"seed": self.seed} if self.seed else {}))
 
 
-class ResumesBySkipping(Stage):
-    """A stage that marks its elements with their count, and resumes by skipping that many.
+class OneToOne(Stage):
+    """A stage that makes one element of each of its parent's, and passes their marks on."""
 
-    Blocks are lazy, so skipping costs only what it takes to choose row numbers.
+    def counting_stage(self, parents: Sequence[Stage]) -> Stage:
+        return parents[0]
+
+
+class CountsElements(Stage):
+    """A stage that marks each of its elements with how many it has made in this pass."""
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        length = self.facts.length
+        if mark.epoch != epoch or (length is not None and mark.offset > length):
+            raise no_position(self, mark)
+        return None if length is None else length - mark.offset
+
+    def downstream_of_parents(self, downstream: Downstream) -> Downstream:
+        return downstream._replace(passes_marks_on=False)
+
+
+class ResumesBySkipping(CountsElements):
+    """A stage that resumes by making its whole pass again, and leaving out what came before.
+
+    Blocks are lazy, so on an indexed dataset that costs only the choosing of row numbers.
     """
 
     @abstractmethod
-    def select(self, loop: Loop, epoch: int) -> Iterable[Block]:
-        """The whole pass that begins at `epoch`. Marks are ignored, and blocks may be empty."""
+    def whole_pass(self, request: Request) -> Iterable[Block]:
+        """A pass from its first element. The blocks need no marks, and may be empty."""
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
+        loop, epoch, start, _ = request
         skipped, count = start.offset if start else 0, 0
-        for block in self.select(loop, epoch):
+        for block in self.whole_pass(request.at(epoch, None) if start else request):
             loop.check_open()
             first = max(count, skipped)
             rows = block.rows.slice(first - count, None) if first > count else block.rows
@@ -156,83 +180,27 @@ class ResumesBySkipping(Stage):
             )
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
-        if mark.inner:
+        if mark.parents:
             raise no_position(self, mark)
-        return counted_after(self, epoch, mark)
+        return super().remaining(epoch, mark)
 
 
 class UnknownLength(ResumesBySkipping):
     """A stage that finds out how many elements it has only by reading them."""
 
-    def __init__(self, parent: Stage | None) -> None:
-        super().__init__(parent)
-        self.length, self.counted, self.lazy = None, False, False
-        if any(seed.drawn for seed in self.seeds):  # random values now decide which rows there are
-            self.unseeded = self.unseeded or "random_map"
-
-
-class Keys:
-    """The random keys of one stage, unrelated to those of any other stage, seed or epoch."""
-
-    def __init__(self, stage: Stage, seed: Seed, chooses_rows: bool = True) -> None:
-        self.seed = stage.seed = seed
-        self.name = stage.name
-        self.ordinal = lineage(stage.parent).count(stage.name)
-        stage.seeds += (seed,)
-        if seed.drawn and chooses_rows:
-            stage.unseeded = stage.name
-
-    def key(self, loop: Loop, epoch: int) -> int:
-        return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
-
-
-def counted_after(stage: Stage, epoch: int, mark: Mark) -> int | None:
-    """`remaining`, for a stage whose marks count its elements."""
-    if mark.epoch != epoch or (stage.length is not None and mark.offset > stage.length):
-        raise no_position(stage, mark)
-    return None if stage.length is None else stage.length - mark.offset
+    def __init__(self, *parents: Stage) -> None:
+        super().__init__(*parents)
+        facts = self.facts._replace(length=None, knows_length=False, lazy=False)
+        # Values that random_map drew may now decide which rows there are.
+        if not facts.unseeded and any(seed.drawn for seed in facts.seeds):
+            facts = facts._replace(unseeded="random_map")
+        self.facts = facts
 
 
 def no_position(stage: Stage, mark: Mark) -> ValueError:
-    return ValueError(f"the state is damaged: {stage!r} has no position {mark.numbers()}")
-
-
-def lineage(stage: Stage | None) -> list[str]:
-    """The name of every stage up to `stage`, also of those that a cache stands for."""
-    return [name for each in stage.chain() for name in (*each.earlier, each.name)] if stage else []
-
-
-def known_length(stage: Stage) -> int:
-    """What `len` gives."""
-    if stage.endless:
-        raise TypeError("an endless dataset has no length; take() gives it one")
-    if stage.length is None or not stage.counted:
-        cause = next(each for each in stage.chain() if not each.counted)
-        raise TypeError(f"the length is unknown after {cause.name}(); cache() counts it")
-    if stage.length > LARGEST:
-        raise OverflowError(f"the dataset has {stage.length} elements, more than len() can give")
-    return stage.length
-
-
-def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:
-    """The length of `stage`, if its rows can be reached by number."""
-    if stage.indexed:
-        assert stage.length is not None
-        return stage.length
-    cause = next(each for each in stage.chain() if not each.indexed)
-    raise ValueError(
-        f"{action} needs rows that can be reached by number, but they are streamed from "
-        f"{cause.name}() on; do it before that stage, or call cache() first{remedy}"
-    )
-
-
-def require_seeded(stage: Stage, action: str) -> None:
-    if stage.unseeded:
-        raise ValueError(
-            f"{stage.unseeded} with seed=None comes before {action}, so ranks would disagree on "
-            "the order, and rows be doubled and lost; pass the same seed on every rank"
-        )
+    return ValueError(f"the state is damaged: {stage!r} has no position {mark.to_json()}")
 
 
 def as_call(name: str, settings: dict[str, Any]) -> str:
+    """The text `name(key=value, ...)`."""
     return f"{name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"

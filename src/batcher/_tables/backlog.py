@@ -5,12 +5,12 @@ from __future__ import annotations
 from batcher._tables.objects import join
 from batcher._tables.table import Block
 
-# So many blocks of one table are joined, because a block can weigh more than its rows.
+# This many blocks of one table are joined into one, because a block can weigh more than its rows.
 MOST_LOOSE_BLOCKS = 256
 
 
 class Backlog:
-    """Takes memory in proportion to its elements, however few of each table those are.
+    """A list of blocks whose memory is in proportion to its elements.
 
     A block keeps its whole table alive. So when a stream moves on to another table, the rows that
     are held of the last one are copied out of it. Only the last block keeps its marks.
@@ -19,7 +19,7 @@ class Backlog:
     def __init__(self) -> None:
         self.count = 0
         self._compacted: list[Block] = []
-        self._loose: list[Block] = []  # all of one table
+        self._loose: list[Block] = []  # These are all of one table.
 
     def add(self, block: Block) -> None:
         loose = self._loose
@@ -30,7 +30,7 @@ class Backlog:
         self.count += len(block)
 
     def take(self) -> list[Block]:
-        """All the blocks, which leaves it empty."""
+        """Remove all the blocks, and return them."""
         blocks = self._compacted + self._loose
         self.count, self._compacted, self._loose = 0, [], []
         return blocks

@@ -7,9 +7,8 @@ from copy import copy
 from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from batcher._columns.column import Plan
+from batcher._columns.kinds import kind_of
 from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, chain_orders
 from batcher._tables.columnar import Columns
 from batcher._tables.objects import ElementTable
@@ -17,7 +16,6 @@ from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block
 from batcher._values.structure import flatten
-from batcher.ragged import Ragged, unchecked_ragged
 
 
 class Collation(NamedTuple):
@@ -44,19 +42,15 @@ class Batches(ElementTable):
     """`source` cut into equal batches, one for each of `numbers`, and padded to `size` rows."""
 
     def __init__(self, source: Block, numbers: range, size: int, collation: Collation) -> None:
-        self.source, self.numbers, self.size, self.collation = (
-            source,
-            Span(numbers),
-            size,
-            collation,
-        )
+        self.source, self.numbers = source, Span(numbers)
+        self.size, self.collation = size, collation
         self.stride = len(source) // len(numbers)
-        self.real = range(self.stride)  # the rows of each batch that this rank gets
+        self.real = range(self.stride)  # The rows of each batch that this rank gets.
         if source.table.typical_bytes is not None:
             self.typical_bytes = source.table.typical_bytes * size
 
     def narrow(self, part: range) -> Batches:
-        """Only rows `part` of each batch."""
+        """The same table with only the rows `part` of each batch."""
         if len(part) == self.size:
             return self
         narrowed = copy(self)
@@ -65,7 +59,8 @@ class Batches(ElementTable):
 
     def pieces(self, rows: Order) -> Iterator[Gather]:
         collation, source, real = self.collation, self.source, len(self.real)
-        if not real:  # all padding, which takes its types from a row of another rank
+        if not real:
+            # This rank's part is all padding, and takes its types from a row of another rank.
             table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
             yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
             return
@@ -138,10 +133,8 @@ def _unshared(batch: Any) -> Any:
 
 
 def _unshared_column(column: Any) -> Any:
-    if isinstance(column, Ragged):
-        return unchecked_ragged(_unshared_column(column.values), _unshared_column(column.offsets))
-    if not isinstance(column, np.ndarray):
-        return column.copy()
+    if (kind := kind_of(column)) is not None:
+        return kind.copy(column, _unshared_column)
     if column.base is None:
         return column
     copied = aligned_empty(column.shape, column.dtype)

@@ -19,6 +19,8 @@ UNBATCH_BYTES = 1 << 20
 
 
 class Columns(Table):
+    """Columns of equal length, nested as `tree`."""
+
     typical_bytes: int
 
     def __init__(
@@ -29,7 +31,8 @@ class Columns(Table):
         stacked: bool = False,
     ) -> None:
         self.tree, self.columns = tree, columns
-        self.stacked = stacked  # from a few rows, whose shapes say nothing of the others'
+        # True if it was stacked from a few rows, whose shapes say nothing of later rows.
+        self.stacked = stacked
         self.numbers = Span(range(columns[0].length)) if numbers is None else numbers
         self.specs = [column.spec for column in columns]
         self.plans = [column.plan() for column in columns]
@@ -42,7 +45,8 @@ class Columns(Table):
         if not leaves:
             raise ValueError(f"data must have at least one column, got {data!r}")
         labels = names(tree)
-        by_identity: dict[int, Column] = {}  # so that a pickle holds a column once, if given twice
+        # An array that is given twice becomes one column, so that a pickle holds it once.
+        by_identity: dict[int, Column] = {}
         for leaf, label in zip(leaves, labels, strict=True):
             if id(leaf) not in by_identity:
                 by_identity[id(leaf)] = as_column(leaf, label)
@@ -62,9 +66,8 @@ class Columns(Table):
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         size = max(1, ROW_BATCH_BYTES // self.typical_bytes)
         for batches in Gather(*self._flat_plan, rows, size):
-            split = [
-                column.split(batch) for column, batch in zip(self.columns, batches, strict=True)
-            ]
+            pairs = zip(self.specs, batches, strict=True)
+            split = [spec.kind.split(batch, spec) for spec, batch in pairs]
             yield map(self.tree.build, zip(*split, strict=True))
 
     def runs(
@@ -74,9 +77,7 @@ class Columns(Table):
         yield self, rows
 
     def unbatch(self, rows: Order) -> Iterator[Block] | None:
-        lengths = {
-            spec.shape[0] if spec.shape and spec.kind == "dense" else 0 for spec in self.specs
-        }
+        lengths = {spec.shape[0] if spec.shape and spec.kind.is_array else 0 for spec in self.specs}
         return self._unbatch_dense(rows) if len(lengths) == 1 and lengths != {0} else None
 
     def _unbatch_dense(self, rows: Order) -> Iterator[Block]:
@@ -112,7 +113,7 @@ def concatenate(like: Columns, batches: list[Any]) -> Columns:
         return like
     leaves, _ = like.tree.transpose(batches, NESTED)
     columns = [
-        as_column(column.concatenate(parts), "data")
-        for column, parts in zip(like.columns, leaves, strict=True)
+        as_column(spec.kind.concatenate(parts, spec.dtype), "data")
+        for spec, parts in zip(like.specs, leaves, strict=True)
     ]
     return Columns(like.tree, columns)

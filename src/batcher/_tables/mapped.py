@@ -35,6 +35,8 @@ class Mapped(ElementTable):
         for block in blocks:
             table = block.table
             assert isinstance(table, Mapped)
+            if table.apply != self.apply:
+                return None
             picked.append([source.pick(block.rows) for source in table.sources])
         sources = [join(each) for each in zip(*picked, strict=True)]
         return Mapped(self.apply, sources, self.borrowed).whole()

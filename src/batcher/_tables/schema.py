@@ -32,7 +32,8 @@ class Schema:
         self.same_shape = same_shape
         self.tree: Tree | None = None
         self.specs: dict[str, Spec] = {}
-        self.samples: dict[str, NDArray[Any]] = {}  # one value from a row that had any
+        # One value of each column is kept, so that padding can infer the type of empty rows.
+        self.samples: dict[str, NDArray[Any]] = {}
         self.latest: Sequence[Spec] = ()
 
     def admit(self, tree: Tree, specs: Sequence[Spec], row: int) -> None:

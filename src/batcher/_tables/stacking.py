@@ -8,19 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.column import Column, Spec
-from batcher._columns.dense import array_column
+from batcher._columns.column import ArrayRows, Column, Shape, Spec
+from batcher._columns.dense import DENSE, array_column
+from batcher._columns.kinds import kind_for, kind_of
 from batcher._columns.ragged import RaggedColumn
-from batcher._columns.sparse import SparseColumn, check_sparse
-from batcher._columns.uneven import UnevenColumn
 from batcher._core import Order, stack_arrays
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import UNTYPED, SameShape, Schema, nesting_error, shape_error
-from batcher._values.arrays import NUMBERS, is_sparse, object_array, to_numpy
+from batcher._values.arrays import NUMBERS, object_array, to_numpy
 from batcher._values.structure import NESTED, flatten, names
-from batcher.ragged import Ragged, offsets_of
-
-_type_of = attrgetter("shape", "dtype")
+from batcher.ragged import Ragged
 
 
 def stack(rows: list[Any], numbers: Order, schema: Schema) -> Columns:
@@ -41,59 +38,22 @@ def stack(rows: list[Any], numbers: Order, schema: Schema) -> Columns:
 
 
 def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
-    array = _stack_alike(values)
-    if array is not None:
-        schema.admit_column(name, Spec(array.shape[1:], array.dtype), numbers[0])
+    if (array := _stack_alike(values)) is not None:
+        schema.admit_column(name, Spec(array.shape[1:], array.dtype, DENSE), numbers[0])
         if array.ndim > 1 and name not in schema.samples:
             schema.samples[name] = array[0, :1].copy()
         return array_column(array)
-    if all(map(is_sparse, values)):
-        return _stack_sparse(values, name, numbers, schema)
-
-    arrays = [
-        value if type(value) is np.ndarray else _as_row(value, f"{name} in row {numbers[i]}")
-        for i, value in enumerate(values)
-    ]
-    # An empty list has no dtype or further axes of its own, and takes those of the other rows.
-    typed = next((array for array in arrays if array.shape != (0,)), None)
-    like = schema.specs.get(name) if typed is None else Spec(*_type_of(typed))
-    if typed is None and schema.same_shape is SameShape.NOT_NEEDED:
-        # The sample is in no row. It is there to say what pads this column.
-        own = (a.dtype for a, v in zip(arrays, values, strict=True) if not isinstance(v, list))
-        untyped = np.empty(0, next(own, UNTYPED))
-        return RaggedColumn(
-            array_column(schema.samples.get(name, untyped)), np.zeros(len(arrays) + 1, np.int64)
-        )
-    if typed is not None and typed.ndim and typed.size:
-        schema.samples.setdefault(name, typed[:1].copy())
-    if like is not None and like.shape:
-        empty = np.empty((0, *(n or 0 for n in like.shape[1:])), like.dtype)
-        arrays = [empty if array.shape == (0,) else array for array in arrays]
-
-    types = list(map(_type_of, arrays))
-    first = Spec(*types[0])
-    for i in _first_of_each(types):
-        spec = Spec(*types[i])
-        schema.admit_column(name, spec, numbers[i])
-        if spec.shape != first.shape and schema.same_shape is not SameShape.NOT_NEEDED:
-            raise shape_error(name, first, spec, numbers[i])
-    shapes, dtypes = map(set, zip(*types, strict=True))
-    # Only the width of text can differ. Left to itself, numpy would make the byte order native.
-    dtype = max(dtypes, key=attrgetter("itemsize"))
-    if len(shapes) == 1:
-        return array_column(np.stack(arrays, dtype=dtype))
-    if len({shape[1:] for shape in shapes}) == 1:
-        offsets = offsets_of(list(map(len, arrays)))
-        return RaggedColumn(array_column(np.concatenate(arrays, dtype=dtype)), offsets)
-    return UnevenColumn([array.astype(dtype, copy=False) for array in arrays])
-
-
-def _first_of_each(values: list[Any]) -> list[int]:
-    return sorted(dict(zip(values[::-1], range(len(values))[::-1], strict=True)).values())
+    kind = kind_of(values[0])
+    if kind is not None and not isinstance(kind, ArrayRows) and all(map(kind.holds, values)):
+        for at, row in enumerate(values):
+            spec = kind.spec_of_row(row, values[0], name, numbers[at])
+            schema.admit_column(name, spec, numbers[at])
+        return kind.stack(values, spec.dtype)
+    return _stack_unlike(values, name, numbers, schema)
 
 
 def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
-    """The usual cases, with no Python call per row."""
+    """Stack values of one type and shape, with no Python call for each. None for any others."""
     kind, *others = set(map(type, values))
     if others:
         return None
@@ -105,22 +65,60 @@ def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
     return stack_arrays(values) if kind is np.ndarray else None
 
 
-def _stack_sparse(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
-    from scipy.sparse import vstack
+def _stack_unlike(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
+    """Stack values that have to be converted to arrays first, or that differ in shape."""
+    rows = [
+        value if type(value) is np.ndarray else as_row(value, f"{name} in row {numbers[at]}")
+        for at, value in enumerate(values)
+    ]
+    # An empty list has no dtype or further axes of its own, and takes those of the other rows.
+    typed = next((row for row in rows if row.shape != (0,)), None)
+    if typed is not None:
+        if typed.ndim and typed.size:
+            schema.samples.setdefault(name, typed[:1].copy())
+        rows = _with_empty_rows_like(rows, typed.shape, typed.dtype)
+    elif schema.same_shape is SameShape.NOT_NEEDED:
+        return _only_empty_rows(rows, values, schema.samples.get(name))
+    elif (earlier := schema.specs.get(name)) is not None:
+        rows = _with_empty_rows_like(rows, earlier.shape, earlier.dtype)
 
-    rows = [value.reshape(1, -1) if value.ndim == 1 else value for value in values]
-    for i, row in enumerate(rows):
-        if row.shape != (1, rows[0].shape[1]):
-            raise ValueError(
-                f"{name} has shape {row.shape} in row {numbers[i]}, but a sparse row must be "
-                f"one row of a matrix: (1, {rows[0].shape[1]})"
-            )
-        check_sparse(row, f"{name} in row {numbers[i]}")
-        schema.admit_column(name, Spec(row.shape[1:], row.dtype, "sparse"), numbers[i])
-    return SparseColumn.of(vstack(rows, format="csr"), name)
+    shapes, dtypes = zip(*_admit_rows(rows, name, numbers, schema), strict=True)
+    # Only the width of text can differ. Left to itself, numpy would make the byte order native.
+    return kind_for(set(shapes)).stack(rows, max(dtypes, key=attrgetter("itemsize")))
 
 
-def _as_row(value: Any, name: str) -> NDArray[Any]:
+def _with_empty_rows_like(rows: list[Any], shape: Shape, dtype: np.dtype[Any]) -> list[Any]:
+    if not shape:
+        return rows
+    empty = DENSE.empty(shape[1:], dtype)
+    return [empty if row.shape == (0,) else row for row in rows]
+
+
+def _only_empty_rows(rows: list[Any], values: list[Any], sample: NDArray[Any] | None) -> Column:
+    """A ragged column of empty rows. Its values are `sample`, so that padding has a dtype."""
+    if sample is None:
+        pairs = zip(rows, values, strict=True)
+        own_dtypes = (row.dtype for row, value in pairs if not isinstance(value, list))
+        sample = np.empty(0, next(own_dtypes, UNTYPED))
+    return RaggedColumn.of(sample, np.zeros(len(rows) + 1, np.int64))
+
+
+def _admit_rows(rows: list[Any], name: str, numbers: Order, schema: Schema) -> list[Any]:
+    """Check the first row of each distinct shape and dtype, and return those pairs."""
+    types = list(map(attrgetter("shape", "dtype"), rows))
+    # Of equal keys a dict keeps the last value, so going backwards leaves the first row of each.
+    firsts = sorted(dict(zip(reversed(types), reversed(range(len(types))), strict=True)).values())
+    first = Spec(rows[0].shape, rows[0].dtype, DENSE)
+    for at in firsts:
+        spec = Spec(rows[at].shape, rows[at].dtype, DENSE)
+        schema.admit_column(name, spec, numbers[at])
+        if spec.shape != first.shape and schema.same_shape is not SameShape.NOT_NEEDED:
+            raise shape_error(name, first, spec, numbers[at])
+    return [types[at] for at in firsts]
+
+
+def as_row(value: Any, name: str) -> NDArray[Any]:
+    """`value` as an array. Text, and whatever numpy cannot read, is one Python object in it."""
     array = None
     if isinstance(value, int | float | complex):
         array = to_numpy([value], name)

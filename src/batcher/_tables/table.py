@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import Order, Span
-from batcher._runtime.loop import Marks
+from batcher._runtime.marks import Marks
 
 if TYPE_CHECKING:
     from batcher._tables.columnar import Columns
@@ -21,20 +21,20 @@ UNMARKED = Marks(0, 0)
 class Table(ABC):
     """Elements that can be reached by number. Nothing is read until it is asked for."""
 
-    numbers: Order  # for each element, the row number that errors give it
-    typical_bytes: int | None = None  # of an element, if known
-    borrowed = False  # whether a user's function may overwrite an element when it makes the next
-    stored = False  # whether a dataset holds it, so that rows of it can be held at no cost
+    numbers: Order  # The row number that errors give each element.
+    typical_bytes: int | None = None  # The size of an element, if it is known.
+    borrowed = False  # True if a user's function may write over an element when it makes the next.
+    stored = False  # True if a dataset holds it anyway, so that holding rows of it costs nothing.
 
     @abstractmethod
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
-        """The elements at `rows`, from one iterator after another."""
+        """The elements at `rows`, as a series of iterators. A `Gather` among them is fastest."""
 
     @abstractmethod
     def runs(
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[tuple[Columns, Order]]:
-        """The same as rows of columns, in runs of whole batches of `size`."""
+        """The elements at `rows` as rows of columns, in runs of whole batches of `size`."""
 
     def iter_owned(self, rows: Order) -> Iterator[Any]:
         """The elements at `rows`, in a form that can be held while later ones are made."""
@@ -42,7 +42,7 @@ class Table(ABC):
         return map(snapshot, elements) if self.borrowed else elements
 
     def compact(self, rows: Order) -> Block | None:
-        """The elements at `rows`, apart from the others. None if that would free nothing."""
+        """A copy of the elements at `rows` alone. None if that would free no memory."""
         return None
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from _blake2 import blake2b  # what hashlib offers, without its slow loading of OpenSSL
+from _blake2 import blake2b  # This is hashlib's, without the slow loading of OpenSSL.
 from typing import Any
 
+from batcher._pickled import ByName
 from batcher._values.arguments import integer
 
 LARGEST_SEED = 2**128 - 1
@@ -25,12 +26,15 @@ def digest(data: Any) -> str:
 class Seed:
     """The seed of one stage. A state's seed replaces a drawn one, unless that is pinned."""
 
-    pinned = False  # the earliest pickles hold no such attribute
+    pinned = False  # This is a default, because the earliest pickles do not have it.
 
     def __init__(self, seed: int | None) -> None:
         self.drawn = seed is None
         # 48 bits survive a JSON reader that keeps numbers as doubles.
         self.value = int.from_bytes(os.urandom(6), "little") if seed is None else check_seed(seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ByName.of(Seed), (self.value,), vars(self)
 
     def __repr__(self) -> str:
         return repr(None if self.drawn else self.value)

@@ -20,7 +20,7 @@ cdef enum:
 CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 
 
-cdef struct Scaling:
+cdef struct CastRule:
     # Item i of a row is multiplied by scale[i % period], and offset[i % period] is added.
     const Layout* layout
     int source  # its place in CAST_SOURCES
@@ -31,11 +31,11 @@ cdef struct Scaling:
 
 
 cdef inline void scale_rows(
-    const Scaling* scaling, const Source* _type, Target* out, const int64_t* rows, int64_t count
+    const CastRule* rule, const Source* _type, Target* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    cdef const Layout* layout = scaling.layout
-    cdef const Target* scale = <const Target*>scaling.scale
-    cdef const Target* offset = <const Target*>scaling.offset
+    cdef const Layout* layout = rule.layout
+    cdef const Target* scale = <const Target*>rule.scale
+    cdef const Target* offset = <const Target*>rule.offset
     cdef const Source* row
     cdef const Source* coming
     cdef int64_t i, item, done, phase, length, ahead = rows_ahead(layout.run)
@@ -44,51 +44,51 @@ cdef inline void scale_rows(
         row = <const Source*>(layout.data + rows[i] * layout.stride)
         coming = <const Source*>(layout.data + rows[i + ahead] * layout.stride)
         done = phase = 0
-        while done < scaling.items:
-            length = min(scaling.items - done, scaling.period - phase, CAST_STEP_BYTES // width)
+        while done < rule.items:
+            length = min(rule.items - done, rule.period - phase, CAST_STEP_BYTES // width)
             if done * width < SPREAD_BYTES:
                 prefetch_row(<const char*>(coming + done), length * width)
             for item in range(length):
                 out[item] = <Target>row[done + item] * scale[phase + item] + offset[phase + item]
             out += length
             done += length
-            phase = 0 if phase + length == scaling.period else phase + length
+            phase = 0 if phase + length == rule.period else phase + length
 
 
 cdef inline void scale_into(
-    const Scaling* scaling, Target* out, const int64_t* rows, int64_t count
+    const CastRule* rule, Target* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    if scaling.source == 0:
-        scale_rows(scaling, <const uint8_t*>NULL, out, rows, count)
-    elif scaling.source == 1:
-        scale_rows(scaling, <const int8_t*>NULL, out, rows, count)
-    elif scaling.source == 2:
-        scale_rows(scaling, <const uint16_t*>NULL, out, rows, count)
-    elif scaling.source == 3:
-        scale_rows(scaling, <const int16_t*>NULL, out, rows, count)
-    elif scaling.source == 4:
-        scale_rows(scaling, <const int32_t*>NULL, out, rows, count)
-    elif scaling.source == 5:
-        scale_rows(scaling, <const int64_t*>NULL, out, rows, count)
-    elif scaling.source == 6:
-        scale_rows(scaling, <const float*>NULL, out, rows, count)
+    if rule.source == 0:
+        scale_rows(rule, <const uint8_t*>NULL, out, rows, count)
+    elif rule.source == 1:
+        scale_rows(rule, <const int8_t*>NULL, out, rows, count)
+    elif rule.source == 2:
+        scale_rows(rule, <const uint16_t*>NULL, out, rows, count)
+    elif rule.source == 3:
+        scale_rows(rule, <const int16_t*>NULL, out, rows, count)
+    elif rule.source == 4:
+        scale_rows(rule, <const int32_t*>NULL, out, rows, count)
+    elif rule.source == 5:
+        scale_rows(rule, <const int64_t*>NULL, out, rows, count)
+    elif rule.source == 6:
+        scale_rows(rule, <const float*>NULL, out, rows, count)
     else:
-        scale_rows(scaling, <const double*>NULL, out, rows, count)
+        scale_rows(rule, <const double*>NULL, out, rows, count)
 
 
 cdef inline void cast_rows(
-    const Scaling* scaling, char* out, const int64_t* rows, int64_t count
+    const CastRule* rule, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    if scaling.to_double:
-        scale_into(scaling, <double*>out, rows, count)
+    if rule.to_double:
+        scale_into(rule, <double*>out, rows, count)
     else:
-        scale_into(scaling, <float*>out, rows, count)
+        scale_into(rule, <float*>out, rows, count)
 
 
 cdef avx2_void cast_rows_avx2(
-    const Scaling* scaling, char* out, const int64_t* rows, int64_t count
+    const CastRule* rule, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    cast_rows(scaling, out, rows, count)
+    cast_rows(rule, out, rows, count)
 
 
 @cython.final
@@ -97,7 +97,7 @@ cdef class CastCollator(FixedWidth):
 
     cdef DenseCollator source
     cdef cnp.ndarray scale, offset
-    cdef Scaling scaling
+    cdef CastRule rule
 
     @staticmethod
     def supports(cnp.ndarray array not None, dtype):
@@ -113,7 +113,7 @@ cdef class CastCollator(FixedWidth):
             raise ValueError(f"cannot cast these rows of {array.dtype} to {dtype}")
         self.source, self.length = DenseCollator(array), len(array)
         self.set_row(RowType(dtype, (<object>array).shape[1:]))
-        self.scaling = Scaling(
+        self.rule = CastRule(
             &self.source.layout, CAST_SOURCES.index(array.dtype), dtype == np.float64,
             self.source.row_bytes // cnp.PyArray_ITEMSIZE(array), len(self.scale),
             cnp.PyArray_DATA(self.scale), cnp.PyArray_DATA(self.offset),
@@ -124,6 +124,6 @@ cdef class CastCollator(FixedWidth):
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         if use_avx2:
-            cast_rows_avx2(&self.scaling, out, rows, count)
+            cast_rows_avx2(&self.rule, out, rows, count)
         else:
-            cast_rows(&self.scaling, out, rows, count)
+            cast_rows(&self.rule, out, rows, count)

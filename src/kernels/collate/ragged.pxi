@@ -5,30 +5,67 @@ cdef enum:
     VALUES_AHEAD = 8
 
 
-cdef class OffsetCollator(Collator):
-    """A collator of rows that are ranges of values: row i is offsets[i] to offsets[i + 1]."""
+@cython.final
+cdef class Offsets:
+    """Where the values of each ragged row lie.
 
-    cdef const int64_t[::1] held
-    cdef const int64_t* offsets
-    cdef int64_t value_count
+    In one array of offsets, row i has the values from offsets[i] to offsets[i + 1]. The rows of
+    several arrays are numbered end to end, and so are their values, of which `value_counts` says
+    how many each has.
+    """
 
-    cdef set_offsets(self, const int64_t[::1] offsets, int64_t value_count):
-        if offsets is None or not len(offsets):
-            raise ValueError("there must be one more offset than rows")
-        self.held, self.offsets, self.value_count = offsets, &offsets[0], value_count
-        self.length = len(offsets) - 1
+    cdef readonly tuple arrays, value_counts
+    cdef readonly int64_t length
+    cdef Partition rows, values
+    cdef const int64_t** data  # by array
+    cdef list views  # These keep the arrays' memory in place.
+
+    def __cinit__(self, arrays, value_counts):
+        cdef const int64_t[::1] view
+        self.arrays, self.value_counts, self.views = tuple(arrays), tuple(value_counts), []
+        if len(self.arrays) != len(self.value_counts) or not all(map(len, self.arrays)):
+            raise ValueError("each array needs a count of values, and one more offset than rows")
+        self.rows = Partition([len(array) - 1 for array in self.arrays])
+        self.values, self.length = Partition(self.value_counts), self.rows.length
+        self.data = <const int64_t**>malloc(len(self.arrays) * sizeof(int64_t*))
+        if not self.data:
+            raise MemoryError
+        for part, view in enumerate(self.arrays):
+            self.views.append(view)
+            self.data[<Py_ssize_t>part] = &view[0]
+
+    def __dealloc__(self):
+        free(self.data)
+
+    cdef inline void prefetch_row(self, int64_t row) noexcept nogil:
+        cdef Py_ssize_t part = self.rows.find(row)
+        prefetch(self.data[part] + (row - self.rows.starts[part]))
 
     cdef inline int64_t locate(self, int64_t row, int64_t* first) noexcept nogil:
-        # The offsets were checked, but are the user's to change: stay inside the values anyway.
-        first[0] = max(0, min(self.offsets[row], self.value_count))
-        return max(first[0], min(self.offsets[row + 1], self.value_count)) - first[0]
+        """The length of `row`, whose first value is put in `first`."""
+        cdef Py_ssize_t part = self.rows.find(row)
+        cdef const int64_t* ends = self.data[part] + (row - self.rows.starts[part])
+        cdef int64_t base = self.values.starts[part], count = self.values.starts[part + 1] - base
+        # The offsets were checked, but the user could change them, so they are kept in bounds.
+        cdef int64_t start = max(0, min(ends[0], count))
+        first[0] = base + start
+        return max(start, min(ends[1], count)) - start
+
+
+cdef class OffsetCollator(Collator):
+    """A collator of ragged rows."""
+
+    cdef Offsets offsets
+
+    cdef set_offsets(self, Offsets offsets):
+        self.offsets, self.length = offsets, offsets.length
 
     cdef int64_t measure(self, const Stretch* stretch, int64_t* longest) noexcept nogil:
         cdef int64_t i, first, length, total = 0
         longest[0] = 0
         for i in range(stretch.count):
-            prefetch(self.offsets + stretch.rows[i + OFFSETS_AHEAD])
-            length = self.locate(stretch.rows[i], &first)
+            self.offsets.prefetch_row(stretch.rows[i + OFFSETS_AHEAD])
+            length = self.offsets.locate(stretch.rows[i], &first)
             total += length
             longest[0] = max(longest[0], length)
         return total
@@ -40,19 +77,19 @@ cdef class BoundsCollator(OffsetCollator):
 
     cdef RowType offset
 
-    def __cinit__(self, offsets, int64_t value_count):
-        self.set_offsets(offsets, value_count)
+    def __cinit__(self, Offsets offsets not None):
+        self.set_offsets(offsets)
         self.offset = RowType(np.int64)
         self.header_bytes = self.row_bytes = self.typical_bytes = sizeof(int64_t)
-        self.spill_count = 1  # unused, but a running total needs the batch in one stretch
+        self.spill_count = 1  # It is unused, but a running total needs each batch in one stretch.
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         cdef int64_t* out = <int64_t*>stretch.batch
         cdef int64_t i, first
         out[0] = 0
         for i in range(stretch.count):
-            prefetch(self.offsets + stretch.rows[i + OFFSETS_AHEAD])
-            out[i + 1] = out[i] + self.locate(stretch.rows[i], &first)
+            self.offsets.prefetch_row(stretch.rows[i + OFFSETS_AHEAD])
+            out[i + 1] = out[i] + self.offsets.locate(stretch.rows[i], &first)
         for i in range(stretch.count, stretch.count + stretch.blank):
             out[i + 1] = out[i]
 
@@ -65,13 +102,15 @@ cdef class ValuesCollator(OffsetCollator):
 
     cdef FixedWidth values
 
-    def __cinit__(self, FixedWidth values not None, offsets, *_):
-        self.set_offsets(offsets, values.length)
+    def __cinit__(self, FixedWidth values not None, Offsets offsets not None, *_):
+        if offsets.values.length != values.length:
+            raise ValueError("the offsets are for another number of values")
+        self.set_offsets(offsets)
         self.values, self.spill_count = values, 1
         self.typical_bytes = values.row_bytes * (values.length // max(1, self.length) + 1)
 
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
-        cdef int64_t first = 0, length = self.locate(row, &first)
+        cdef int64_t first = 0, length = self.offsets.locate(row, &first)
         if not self.values.length:
             return NULL
         cdef const char* start = self.values.pages(min(first, self.values.length - 1), size)
@@ -81,7 +120,7 @@ cdef class ValuesCollator(OffsetCollator):
     cdef inline void prefetch_values(self, const Stretch* stretch, int64_t i) noexcept nogil:
         cdef int64_t first = 0, length
         if i < stretch.count:
-            length = self.locate(stretch.rows[i], &first)
+            length = self.offsets.locate(stretch.rows[i], &first)
             self.values.prefetch_span(first, length)
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
@@ -92,7 +131,7 @@ cdef class ValuesCollator(OffsetCollator):
             return
         for i in range(stretch.count):
             self.prefetch_values(stretch, i + VALUES_AHEAD)
-            length = min(self.locate(stretch.rows[i], &first), total - done)
+            length = min(self.offsets.locate(stretch.rows[i], &first), total - done)
             self.values.write_span(out + done * width, first, length)
             done += length
         stretch.spills.size = done
@@ -119,7 +158,7 @@ cdef class PaddedCollator(ValuesCollator):
             raise ValueError("the padding must be the size of one value")
         self.width, self.blank, self.pattern, self.refuse = width, blank, blank, refuse
         self.one_byte = len(set(blank)) <= 1
-        self.header_bytes = sizeof(int64_t)  # the row that is too long, or -1
+        self.header_bytes = sizeof(int64_t)  # It holds the row that is too long, or -1.
         # The longest row of a batch is usually a few times the mean.
         self.typical_bytes = 3 * self.typical_bytes if width < 0 else len(blank) * <object>width
 
@@ -149,7 +188,7 @@ cdef class PaddedCollator(ValuesCollator):
         stretch.spills.size = width
         for i in range(stretch.count):
             self.prefetch_values(stretch, i + VALUES_AHEAD)
-            length = self.locate(stretch.rows[i], &first)
+            length = self.offsets.locate(stretch.rows[i], &first)
             if length > width:
                 too_long[0] = stretch.rows[i]
                 return
@@ -161,5 +200,5 @@ cdef class PaddedCollator(ValuesCollator):
     cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
         cdef int64_t first, too_long = (<int64_t*>batch)[0]
         if too_long >= 0:
-            raise self.refuse(too_long, self.locate(too_long, &first))
+            raise self.refuse(too_long, self.offsets.locate(too_long, &first))
         return self.values.row.view(memory, spilled(spills), size, spills.size)

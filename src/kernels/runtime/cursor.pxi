@@ -7,7 +7,7 @@ class Closed(BaseException):
 
 
 cdef class LoopBase:
-    """How far a loop has got. It outlives the loop's cursor, and does not keep it alive."""
+    """How far a loop has got. It outlives the loop's iterator, and does not keep it alive."""
 
     # The last element handed out was number `taken`, from 1, of the block that has `marks`.
     cdef readonly object marks
@@ -27,19 +27,19 @@ cdef class LoopBase:
 
 
 cdef class IteratorBase:
-    """Hands out the elements of `feed`, a generator of (marks, iterator), and counts them.
+    """Hands out the elements of `pieces`, a generator of (marks, iterator), and counts them.
 
     Consecutive iterators of one block come with the same `marks` object.
     """
 
-    cdef LoopBase progress
-    cdef object feed, marks, piece
+    cdef LoopBase loop
+    cdef object pieces, marks, piece
     cdef int64_t taken
     cdef int forks
     cdef bint busy
 
-    def __cinit__(self, LoopBase progress not None, feed):
-        self.progress, self.feed, self.forks = progress, feed, fork_count
+    def __cinit__(self, LoopBase loop not None, pieces):
+        self.loop, self.pieces, self.forks = loop, pieces, fork_count
 
     def __del__(self):
         self.shut()
@@ -49,7 +49,7 @@ cdef class IteratorBase:
 
     def __next__(self):
         global turns
-        cdef LoopBase progress = self.progress
+        cdef LoopBase loop = self.loop
         if self.forks != fork_count:
             raise RuntimeError(
                 "this iterator was made before the process forked; start a new loop in the child"
@@ -58,11 +58,11 @@ cdef class IteratorBase:
             raise RuntimeError(
                 "this iterator is already in use; give each thread its own, or take turns"
             )
-        if progress.closed:
+        if loop.closed:
             raise StopIteration
         self.busy = True
         turns += 1
-        progress.turn = turns
+        loop.turn = turns
         try:
             if type(self.piece) is Gather and (<Gather>self.piece).ready:
                 element = (<Gather>self.piece).next_ready()
@@ -71,48 +71,48 @@ cdef class IteratorBase:
         except Closed:
             element = NOTHING
         except BaseException as error:
-            self.busy, progress.failed = False, True
+            self.busy, loop.failed = False, True
             self.shut()
             release_frames(error)
             raise
         self.busy = False
-        if element is NOTHING or progress.closed:
-            progress.ended = not progress.closed
+        if element is NOTHING or loop.closed:
+            loop.ended = not loop.closed
             self.shut()
             raise StopIteration
         # No Python code runs between here and the caller, so Ctrl-C cannot split the two.
         self.taken += 1
-        progress.marks = self.marks
-        progress.taken = self.taken
-        progress.elements += 1
+        loop.marks = self.marks
+        loop.taken = self.taken
+        loop.elements += 1
         return element
 
     cdef object wait_for_element(self):
         cdef double start = seconds_now()
-        if not self.progress.began:
-            self.progress.began = start
+        if not self.loop.began:
+            self.loop.began = start
         element = NOTHING if self.piece is None else next(self.piece, NOTHING)
         while element is NOTHING:
             self.piece = None
-            marks, self.piece = next(self.feed, (None, None))
+            marks, self.piece = next(self.pieces, (None, None))
             if self.piece is None:
                 break
             if marks is not self.marks:
                 self.marks, self.taken = marks, 0
             element = next(self.piece, NOTHING)
-        self.progress.wait_seconds += seconds_now() - start
+        self.loop.wait_seconds += seconds_now() - start
         return element
 
     cdef shut(self):
-        if self.progress is None:
+        if self.loop is None:
             return
-        if not self.progress.closed:
-            self.progress.closed = True
-            self.progress.stopped = seconds_now()
+        if not self.loop.closed:
+            self.loop.closed = True
+            self.loop.stopped = seconds_now()
         if self.busy:  # the thread inside __next__ comes back here
             return
-        work = self.piece, self.feed
-        self.piece = self.feed = None
+        work = self.piece, self.pieces
+        self.piece = self.pieces = None
         if self.forks != fork_count:
             Py_INCREF(work)  # its clean-up could wait for locks that no thread here will release
 

@@ -160,7 +160,7 @@ cdef class Gather(Leaves):
         if self.workers.forks != fork_count:
             raise RuntimeError("a gather cannot go on in a forked process")
         self.current = None
-        # A loop that waits is best fed from few blocks, which stay in cache. For one that does not,
+        # A loop that waits is best fed from few buffers, which stay in cache. For any other,
         # waking a thread is the dearest part of a step, so the whole ring is filled, but seldom.
         if self.workers.submitted - job < self.fewest_ahead:
             self.submit_up_to(job + (self.fewest_ahead if self.kept_waiting else self.ring_size))
@@ -195,7 +195,7 @@ cdef class Gather(Leaves):
 
     @property
     def shares_memory(self):
-        """Whether several batches are views of one block, which lives as long as any of them."""
+        """Whether several batches are views of one buffer, which lives as long as any of them."""
         return min(self.job_batches, self.batch_count) > 1
 
     def __iter__(self):

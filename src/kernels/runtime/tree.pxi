@@ -37,6 +37,14 @@ cdef class Tree:
         for child in children or ():
             self.leaf_count += (<Tree?>child).leaf_count
 
+    def __eq__(self, other):
+        if not isinstance(other, Tree):
+            return NotImplemented
+        return (self.children, self.keys, self.maker) == (other.children, other.keys, other.maker)
+
+    def __hash__(self):
+        return hash((self.children, self.keys, self.maker))
+
     cdef object assemble(self, Leaves leaves):
         cdef Py_ssize_t i
         if self.children is None:

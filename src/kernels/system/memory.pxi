@@ -39,8 +39,8 @@ cdef inline int64_t round_to_line(int64_t size) noexcept nogil:
     return (size + CACHE_LINE - 1) & -<int64_t>CACHE_LINE
 
 
-cdef char* allocate_block(int64_t size, void** allocation) noexcept nogil:
-    # Aligned by hand: the allocator cannot reuse a freed aligned block for one of the same size.
+cdef char* allocate_buffer(int64_t size, void** allocation) noexcept nogil:
+    # Aligned by hand: the allocator cannot reuse a freed aligned buffer for one of the same size.
     allocation[0] = malloc(size + CACHE_LINE)
     if not allocation[0]:
         return NULL
@@ -48,7 +48,7 @@ cdef char* allocate_block(int64_t size, void** allocation) noexcept nogil:
     return <char*>allocation[0] + (CACHE_LINE - <size_t>allocation[0] % CACHE_LINE)
 
 
-# Large blocks that nothing refers to any more are kept for the next job, or the next loop: the
+# Large buffers that nothing refers to any more are kept for the next job, or the next loop: the
 # system would take their pages back, and faulting them in again costs more than filling them.
 # The GIL guards these.
 
@@ -58,46 +58,46 @@ cdef enum:
     SMALLEST_SPARE = 1 << 16
 
 
-cdef struct Block:
+cdef struct Buffer:
     char* data
     void* allocation
     int64_t size
 
 
-cdef Block spares[SPARE_COUNT]  # oldest first
+cdef Buffer spares[SPARE_COUNT]  # oldest first
 cdef int spare_count = 0
 cdef int64_t spare_bytes = 0
 
 
-cdef Block take_spare(int at) noexcept:
+cdef Buffer take_spare(int at) noexcept:
     global spare_count, spare_bytes
-    cdef Block block = spares[at]
+    cdef Buffer buffer = spares[at]
     spare_count -= 1
-    spare_bytes -= block.size
-    memmove(spares + at, spares + at + 1, (spare_count - at) * sizeof(Block))
-    return block
+    spare_bytes -= buffer.size
+    memmove(spares + at, spares + at + 1, (spare_count - at) * sizeof(Buffer))
+    return buffer
 
 
-cdef Block new_block(int64_t size) noexcept:
-    cdef Block block = Block(NULL, NULL, size)
+cdef Buffer new_buffer(int64_t size) noexcept:
+    cdef Buffer buffer = Buffer(NULL, NULL, size)
     cdef int at
     for at in range(spare_count - 1, -1, -1):
         if size <= spares[at].size <= size + size // 8:
             return take_spare(at)
-    block.data = allocate_block(size, &block.allocation)
-    return block
+    buffer.data = allocate_buffer(size, &buffer.allocation)
+    return buffer
 
 
-cdef void release_block(Block block) noexcept:
+cdef void release_buffer(Buffer buffer) noexcept:
     global spare_count, spare_bytes
-    if not block.data or not SMALLEST_SPARE <= block.size <= SPARE_BYTES:
-        free(block.allocation)
+    if not buffer.data or not SMALLEST_SPARE <= buffer.size <= SPARE_BYTES:
+        free(buffer.allocation)
         return
-    while spare_count == SPARE_COUNT or spare_bytes + block.size > SPARE_BYTES:
+    while spare_count == SPARE_COUNT or spare_bytes + buffer.size > SPARE_BYTES:
         free(take_spare(0).allocation)
-    spares[spare_count] = block
+    spares[spare_count] = buffer
     spare_count += 1
-    spare_bytes += block.size
+    spare_bytes += buffer.size
 
 
 cdef struct Spill:
@@ -111,7 +111,7 @@ cdef struct Spill:
 cdef class Memory:
     """The bytes under some batches of one column. It lives as long as any of them does."""
 
-    cdef Block block
+    cdef Buffer buffer
     cdef char* data
     cdef Spill* spills
     cdef int64_t spill_count
@@ -121,12 +121,12 @@ cdef class Memory:
         for i in range(self.spill_count):
             free(self.spills[i].allocation)
         free(self.spills)
-        release_block(self.block)
+        release_buffer(self.buffer)
 
 
 cdef char* allocate_spill(Spill* spill, int64_t count, int64_t item_bytes) noexcept nogil:
     if <double>count * item_bytes < 1e18:
-        spill.data = allocate_block(count * item_bytes, &spill.allocation)
+        spill.data = allocate_buffer(count * item_bytes, &spill.allocation)
     return spill.data
 
 
@@ -152,8 +152,8 @@ cdef char* spilled(const Spill* spill) except NULL:
 
 cdef Memory reserve(int64_t size, int64_t spill_count):
     cdef Memory memory = Memory.__new__(Memory)
-    memory.block = new_block(size)
-    memory.data = memory.block.data
+    memory.buffer = new_buffer(size)
+    memory.data = memory.buffer.data
     if spill_count:
         memory.spills = <Spill*>calloc(spill_count, sizeof(Spill))
     if not memory.data or (spill_count and not memory.spills):

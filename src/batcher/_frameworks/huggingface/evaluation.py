@@ -14,18 +14,25 @@ from accelerate.utils import gather_object, recursively_apply
 from batcher._frameworks.huggingface.gathering import gather_rows, total
 from batcher._frameworks.huggingface.loader import ActiveLoop, Phase
 from batcher._frameworks.huggingface.sharing import as_tensors, share_of
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    stage_of,
+    tracker_of,
+)
 from batcher._loops.iterator import iterate
-from batcher._stages.stage import Stage, known_length
+from batcher._stages.checks import known_length
+from batcher._stages.stage import Stage
 from batcher._values.structure import flatten
-from batcher.dataset import Dataset
 
 
 class EvaluationLoader:
-    def __init__(self, dataset: Dataset, accelerator: Any, for_model: Callable[[Any], Any]) -> None:
-        if dataset._stage.endless:
+    def __init__(
+        self, dataset: BaseDataset, accelerator: Any, for_model: Callable[[Any], Any]
+    ) -> None:
+        if stage_of(dataset).facts.endless:
             raise ValueError("an endless dataset cannot be evaluated; give it an end with take()")
-        self.whole, self.tracker = as_tensors(dataset._stage, accelerator), dataset._tracker
-        self.stage = share_of(dataset._stage, accelerator, equal_steps=False)
+        self.whole, self.tracker = as_tensors(stage_of(dataset), accelerator), tracker_of(dataset)
+        self.stage = share_of(stage_of(dataset), accelerator, equal_steps=False)
         self.device, self.for_model = accelerator.device, for_model
         self.own_rows = 0  # in the present step, so 0 in a spare one
         self.all_rows = 0  # of all processes, in the steps so far
@@ -57,21 +64,21 @@ class EvaluationLoader:
 
     def _any_batch(self) -> Any:
         for element in iterate(self.whole, self.tracker.preview_whole):
-            return element[0] if self.whole.masks else element
+            return element[0] if self.whole.facts.masks else element
         raise ValueError("this process has no rows to evaluate; leave out shard(), or add rows")
 
 
 def _unpadded(elements: Iterator[Any], stage: Stage) -> Iterator[tuple[Any, int]]:
     """Each batch that has real rows, cut to those, and their number."""
     for element in elements:
-        batch, rows = element[0] if stage.masks else element, _real_rows(element, stage)
+        batch, rows = element[0] if stage.facts.masks else element, _real_rows(element, stage)
         check_named(batch)
         if rows:
-            yield ({key: batch[key][:rows] for key in batch} if stage.masks else batch), rows
+            yield ({key: batch[key][:rows] for key in batch} if stage.facts.masks else batch), rows
 
 
 def _real_rows(element: Any, stage: Stage) -> int:
-    if stage.masks:
+    if stage.facts.masks:
         return int(element[1].sum())
     columns = flatten(element)[1]
     return next((len(each) for each in columns if getattr(each, "shape", ())), 1)

@@ -21,18 +21,23 @@ from accelerate.utils import gather, gather_object
 from batcher._frameworks.huggingface.gathering import gather_rows, total
 from batcher._frameworks.huggingface.sharing import share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    stage_of,
+    tracker_of,
+)
 from batcher._loops.feed import Feed, open_feed, preview_feed
 from batcher._loops.state import load_state, save_state
 from batcher._loops.tracker import Position, Tracker
+from batcher._stages.checks import known_length
 from batcher._stages.fingerprint import fingerprint
 from batcher._stages.order.subset import Take
-from batcher._stages.stage import Stage, known_length
+from batcher._stages.stage import Stage
 from batcher._values.arguments import describe, integer
 from batcher._values.seeds import LARGEST_SEED
-from batcher.dataset import Dataset
 
 
-def prepare(accelerator: Any, loader: Dataset) -> PreparedLoader:
+def prepare(accelerator: Any, loader: BaseDataset) -> PreparedLoader:
     """`loader` as `accelerator.prepare` would return a `DataLoader`.
 
     Every process calls it with the same loader, and gets its own part of each global batch, as
@@ -48,13 +53,13 @@ def prepare(accelerator: Any, loader: Dataset) -> PreparedLoader:
     """
     if isinstance(loader, PreparedLoader):
         return loader
-    if not isinstance(loader, Dataset):
+    if not isinstance(loader, BaseDataset):
         raise TypeError(
             f"prepare takes a Batcher or a Dataset, got {describe(loader)}; pass models, "
             "optimizers and DataLoaders to accelerator.prepare"
         )
-    stage = share_of(loader._stage, accelerator, equal_steps=True)
-    prepared = PreparedLoader(stage, loader._tracker, accelerator.device)
+    stage = share_of(stage_of(loader), accelerator, equal_steps=True)
+    prepared = PreparedLoader(stage, tracker_of(loader), accelerator.device)
     accelerator.register_for_checkpointing(prepared)
     if accelerator.num_processes > 1:
         _warn_if_states_differ(stage)
@@ -114,7 +119,9 @@ class PreparedLoader(SkippableLoader):
                 for batch in feed.used_at_once():
                     if feed.is_at_end:
                         active.phase = Phase.AT_LAST
-                        active.unpadded_rows = int(batch[1].sum()) if self._stage.masks else None
+                        active.unpadded_rows = (
+                            int(batch[1].sum()) if self._stage.facts.masks else None
+                        )
                     yield batch
             feed.finish()
         finally:
@@ -128,7 +135,7 @@ class PreparedLoader(SkippableLoader):
             feed, done = open_feed(stage, tracker), saved_steps or skip or 0
             if skip == 0 and not feed.reach(1):  # The caller counts that loop as done.
                 return self.open(skip)
-            if skip and skip != done and not stage.endless:
+            if skip and skip != done and not stage.facts.endless:
                 warnings.warn(
                     f"{skip} batches were to be skipped, but the loaded state is {done} into "
                     "its loop; the loop goes on from the state, which needs no skipping",
@@ -139,13 +146,13 @@ class PreparedLoader(SkippableLoader):
             return preview_feed(Take(stage, 0), tracker)
         else:
             feed, done = open_feed(stage, tracker, skip or 0), skip or 0
-        feed.loop.steps_before, feed.loop.may_be_look = done - feed.used, not stage.endless
+        feed.loop.steps_before, feed.loop.may_be_look = done - feed.used, not stage.facts.endless
         return feed
 
     def set_epoch(self, epoch: int) -> None:
         """As `Dataset.set_epoch`, but endless data carries on."""
         tracker = self._tracker
-        if not (tracker.carries_on or (self._stage.endless and tracker.loaded)):
+        if not (tracker.carries_on or (self._stage.facts.endless and tracker.loaded)):
             tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 
     def state_dict(self) -> dict[str, Any]:
@@ -157,11 +164,11 @@ class PreparedLoader(SkippableLoader):
         load_state(self._stage, self._tracker, state)
 
     def __repr__(self) -> str:
-        return f"<PreparedLoader {'.'.join(map(repr, self._stage.chain()))}>"
+        return f"<PreparedLoader {self._stage.describe_chain()}>"
 
 
 def _warn_if_states_differ(stage: Stage) -> None:
-    own = fingerprint(stage), [seed.value for seed in stage.seeds]
+    own = fingerprint(stage), [seed.value for seed in stage.facts.seeds]
     if any(each != own for each in gather_object([own])):
         warnings.warn(
             "each process has its own shard or seed, but save_state keeps the position of the "

@@ -8,11 +8,10 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
-from batcher._runtime.loop import Loop, Mark
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
-from batcher._stages.order.subset import Shard, Subset
-from batcher._stages.stage import ResumesBySkipping, Stage, UnknownLength
+from batcher._stages.order.subset import Shard
+from batcher._stages.stage import CountsElements, Request, Stage, UnknownLength
 from batcher._stages.transform.torch import AsTorch
 from batcher._tables.batches import Batches
 from batcher._tables.table import Block
@@ -21,18 +20,18 @@ from batcher._tables.table import Block
 class DistributeUnevenly(Distribute):
     """For evaluation, where a rank that gets no row of a last batch has one step fewer."""
 
-    def _check_last(self, rows: int | None) -> None:
+    def check_last_batch(self, rows: int | None) -> None:
         """Any number of rows will do."""
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        for block in super().blocks(loop, epoch, start):
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for block in super().blocks(request):
             if isinstance(block.table, Batches) and block.table.size:
                 yield block
 
 
 def share_of(stage: Stage, accelerator: Any, *, equal_steps: bool) -> Stage:
     """This process's batches of `stage`, as tensors on its device. All processes must call it."""
-    if not stage.batch_axes and stage.form is not None:
+    if not stage.facts.batch_axes and stage.facts.spec is not None:
         raise ValueError(
             "this dataset gives single rows, but batches are needed; pass "
             "Batcher(dataset, batch_size), or call batch or padded_batch"
@@ -56,9 +55,9 @@ def batch_size_of(stage: Stage) -> int | None:
 
 def _is_shared_already(stage: Stage, equal_steps: bool) -> bool:
     """Whether the user has given the processes different parts."""
-    seeds = [seed.value for seed in stage.seeds if not seed.drawn]
+    seeds = [seed.value for seed in stage.facts.seeds if not seed.drawn]
     branches, all_seeds, lengths = zip(
-        *gather_object([(stage.branch, seeds, stage.length)]), strict=True
+        *gather_object([(stage.facts.branch, seeds, stage.facts.length)]), strict=True
     )
     if len(set(branches)) > 1:
         if equal_steps and len(set(lengths)) > 1:
@@ -68,7 +67,7 @@ def _is_shared_already(stage: Stage, equal_steps: bool) -> bool:
                 stacklevel=4,
             )
         return True
-    if "distribute" in stage.branch:
+    if "distribute" in stage.facts.branch:
         raise ValueError(
             "every process was given the same rank, and so the same rows; leave out rank and "
             "world_size, which are then set for you"
@@ -96,12 +95,13 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     if at is None or any(isinstance(each, UnknownLength) for each in chain[at:]):
         raise ValueError(
             "processes share the rows of each batch, so the chain needs a batch or "
-            "padded_batch with no filter, unbatch or cache after it; move those earlier"
+            "padded_batch with no filter, unbatch, cache, concatenate, zip or mix after it; move "
+            "those earlier"
         )
     batch = chain[at]
     size, *options = batch.arguments
     size *= 1 if accelerator.split_batches else world_size
-    whole = type(batch)(batch.parent, size, *options)  # type: ignore[call-arg]
+    whole = batch.build(batch.parents, (size, *options))
     assert isinstance(whole, Batch)
     part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
     return _rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
@@ -109,11 +109,11 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
 
 def _pass_batches_on(stages: list[Stage]) -> bool:
     """Whether the last of `stages` has one element for each of the first, in a single pass."""
-    chooses = any(isinstance(each, ResumesBySkipping | Subset) for each in stages)
-    return not chooses and stages[-1].span == stages[0].span
+    chooses = any(isinstance(each, CountsElements) for each in stages)
+    return not chooses and stages[-1].facts.epochs == stages[0].facts.epochs
 
 
 def _rebuilt_on(parent: Stage, stages: list[Stage]) -> Stage:
     for each in stages:
-        parent = type(each)(parent, *each.arguments)
+        parent = each.build([parent], each.arguments)
     return parent

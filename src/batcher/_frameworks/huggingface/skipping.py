@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from batcher._loops.tracker import Sampler
+from batcher._frameworks.like_dataloader import Sampler
 
 # The number of a step, and a place for the loop that all the steps of one pass share.
 Step = tuple[int, list[Iterator[Any]]]

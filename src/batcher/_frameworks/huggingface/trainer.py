@@ -26,9 +26,13 @@ from batcher._frameworks.huggingface.evaluation import EvaluationLoader, check_n
 from batcher._frameworks.huggingface.loader import PreparedLoader
 from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
-from batcher._loops.feed import count_elements
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    stage_of,
+    tracker_of,
+)
+from batcher._loops.counting import count_elements
 from batcher._stages.stage import Stage, UnknownLength
-from batcher.dataset import Dataset
 
 STATE_FILE = "batcher_state_{rank}.json"
 SAME_LENGTH = "call cache() before shuffling, or repeat() and set max_steps"
@@ -37,24 +41,26 @@ SAME_LENGTH = "call cache() before shuffling, or repeat() and set max_steps"
 class TrainingLoader(SkippableLoader):
     """The training batches of this process, as many in each epoch as the `Trainer` is told."""
 
-    def __init__(self, dataset: Dataset, trainer: Any, for_model: Callable[[Any], Any]) -> None:
-        stage = self.stage = share_of(dataset._stage, trainer.accelerator, equal_steps=True)
-        if stage.masks:
+    def __init__(self, dataset: BaseDataset, trainer: Any, for_model: Callable[[Any], Any]) -> None:
+        stage = self.stage = share_of(stage_of(dataset), trainer.accelerator, equal_steps=True)
+        if stage.facts.masks:
             raise ValueError(
                 "a Trainer would train on the rows that pad the last batch; pass drop_last=True, "
                 "or neither that nor pad_last"
             )
-        self.prepared = PreparedLoader(stage, dataset._tracker, trainer.accelerator.device)
-        self.tracker, self.for_model = dataset._tracker, for_model
+        self.prepared = PreparedLoader(stage, tracker_of(dataset), trainer.accelerator.device)
+        self.tracker, self.for_model = tracker_of(dataset), for_model
         # A stream that outlasts the run needs no length, and may have no end.
         needed = trainer.args.max_steps * trainer.args.gradient_accumulation_steps
         at_most = needed + 1 if needed > 0 else None
-        self.length = None if stage.endless else count_elements(stage, dataset._tracker, at_most)
-        if stage.length is None and self.length == at_most:
+        self.length = (
+            None if stage.facts.endless else count_elements(stage, tracker_of(dataset), at_most)
+        )
+        if stage.facts.length is None and self.length == at_most:
             self.length = None
         if self.length is None and needed <= 0:
             raise ValueError("this dataset is endless, so the Trainer needs max_steps")
-        if self.length is not None and stage.length is None and _length_may_vary(stage):
+        if self.length is not None and stage.facts.length is None and _length_may_vary(stage):
             warnings.warn(
                 "a Trainer gives every epoch the steps of the first, but this dataset draws its "
                 f"rows anew before it counts them, so a later epoch may fail; {SAME_LENGTH}",
@@ -68,7 +74,7 @@ class TrainingLoader(SkippableLoader):
 
     def set_epoch(self, epoch: int) -> None:
         loaded = self.tracker.save_point() if self.tracker.loaded else None
-        self.prepared.set_epoch(epoch * self.stage.span)
+        self.prepared.set_epoch(epoch * self.stage.facts.epochs)
         is_dropped = loaded is not None and self.tracker.loaded is None
         if loaded and is_dropped and loaded.counts.get("steps") != self.length:
             warnings.warn(
@@ -97,12 +103,16 @@ class TrainingLoader(SkippableLoader):
 
 def _length_may_vary(stage: Stage) -> bool:
     """Whether a stage such as `filter` sees other rows in each epoch, and not only reordered."""
-    varies = False
-    for each in stage.chain():
-        if isinstance(each, UnknownLength) and varies:
+    with_other_rows: set[Stage] = set()
+    for each in stage.upstream():
+        inherits = not with_other_rows.isdisjoint(each.parents)
+        if inherits and isinstance(each, UnknownLength):
             return True
-        chooses = each.name in ("take", "skip", "shard") and each.reorders
-        varies = varies or chooses or each.name in ("sample", "random_map")
+        keeps_some = each.name in ("take", "skip", "shard", "mix", "zip") and each.facts.reorders
+        if inherits or keeps_some or each.name in ("sample", "random_map"):
+            with_other_rows.add(each)
+        elif each.facts.varies and not each.parents:
+            return True  # A generator that is told its epoch may give any number of rows.
     return False
 
 
@@ -130,7 +140,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         *others: Any,
         **options: Any,
     ) -> None:
-        is_ours = isinstance(train_dataset, Dataset)
+        is_ours = isinstance(train_dataset, BaseDataset)
         if is_ours and data_collator is not None:
             warnings.warn(
                 "data_collator is not called on a batcher loader, which makes its own batches; "
@@ -155,7 +165,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             self._checkpoint = None
 
     def get_train_dataloader(self) -> Any:
-        if not isinstance(self.train_dataset, Dataset):
+        if not isinstance(self.train_dataset, BaseDataset):
             self._training_loader = None
             return super().get_train_dataloader()
         loader = TrainingLoader(self.train_dataset, self, self._for_model("training"))
@@ -216,12 +226,12 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
         dataset = self.eval_dataset[dataset] if isinstance(dataset, str) else dataset
-        if not isinstance(dataset, Dataset):
+        if not isinstance(dataset, BaseDataset):
             return super().get_eval_dataloader(eval_dataset)
         return EvaluationLoader(dataset, self.accelerator, self._for_model("evaluation"))
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
-        if not isinstance(test_dataset, Dataset):
+        if not isinstance(test_dataset, BaseDataset):
             return super().get_test_dataloader(test_dataset)
         return EvaluationLoader(test_dataset, self.accelerator, self._for_model("test"))
 

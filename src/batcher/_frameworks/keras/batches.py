@@ -44,13 +44,13 @@ def has_targets(batch: Any) -> bool:
 
 def split_mask(element: Any, stage: Stage) -> tuple[Any, Any]:
     """The batch, and the mask of its real rows or None."""
-    if stage.masks or (_looks_masked(element) and _pads(stage)):
+    if stage.facts.masks or (_looks_masked(element) and _pads(stage)):
         return element[0], element[1]
     return element, None
 
 
 def _pads(stage: Stage) -> bool:
-    return any(isinstance(each, Batch) and each.pad for each in stage.chain())
+    return any(isinstance(each, Batch) and each.pad for each in stage.upstream())
 
 
 def _looks_masked(element: Any) -> bool:

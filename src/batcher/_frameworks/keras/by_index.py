@@ -8,9 +8,13 @@ from enum import Enum, auto
 from itertools import chain, islice
 from typing import Any
 
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    stage_of,
+    tracker_of,
+)
 from batcher._loops.iterator import iterate
 from batcher._runtime.loop import Loop
-from batcher.dataset import Dataset
 
 # How many batches Keras looks at to learn their shapes.
 SHAPE_BATCHES = 2
@@ -26,7 +30,7 @@ class Phase(Enum):
 
 
 class ByIndex:
-    def __init__(self, dataset: Dataset, length: int | None) -> None:
+    def __init__(self, dataset: BaseDataset, length: int | None) -> None:
         self.dataset, self.length = dataset, length
         self.phase = Phase.OUTSIDE
         self.steps = length  # in the present epoch
@@ -68,8 +72,8 @@ class ByIndex:
         return self.phase in (Phase.SERVING, Phase.SERVING_AGAIN)
 
     def _steps_of_next_loop(self) -> int | None:
-        loop, stage = Loop(), self.dataset._stage
-        self.dataset._tracker.preview(loop)
+        loop, stage = Loop(), stage_of(self.dataset)
+        tracker_of(self.dataset).preview(loop)
         if loop.start is None:
             return self.length
         known = stage.remaining(loop.epoch, loop.start)
@@ -81,7 +85,10 @@ class ByIndex:
     def _look(self, index: int) -> Any:
         batches, taken = self._looked or (iter(()), index + 1)
         if index < taken:
-            batches, taken = iterate(self.dataset._stage, self.dataset._tracker.preview_whole), 0
+            batches, taken = (
+                iterate(stage_of(self.dataset), tracker_of(self.dataset).preview_whole),
+                0,
+            )
         self._looked = batches, index + 1
         for batch in islice(batches, index - taken, None):
             return batch

@@ -89,7 +89,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
             yield self._numbered(0, self._backend_iterator())
             return
         interrupted = self._feed_in_use(outer_callers)
-        if interrupted is not None and self.stage.endless:
+        if interrupted is not None and self.stage.facts.endless:
             feed, limit = (
                 preview_feed(self.stage, self.tracker),
                 self.epoch_iterator.steps_per_epoch,
@@ -121,7 +121,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
                     if limit:
                         self.epoch_iterator._interrupted_warning()
                     return
-                if not self.stage.endless:  # A state after the last step is to show the end.
+                if not self.stage.facts.endless:  # A state after the last step is to show the end.
                     feed.read_ahead(first + step + group + 1)
                 taken = tensorflow_group(list(islice(batches, group))) if regroups else batches
                 yield self._numbered(step, taken)
@@ -140,7 +140,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         if self.phase is Phase.BUILDING:
             self._check_call(caller)
         elif self.feed is not None:
-            self.feed.carries_on = stage.endless
+            self.feed.carries_on = stage.facts.endless
         is_resumed = tracker.loaded is not None and tracker.loaded.epoch is not None
         counts = tracker.save_point().counts if is_resumed else {}
         done = counts.get("steps", 0) if limit and counts.get("steps_per_epoch") == limit else 0
@@ -151,7 +151,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
             feed, done = open_feed(stage, tracker), 0
         if feed.reach(feed.used + 1) == feed.used:
             raise ValueError("the dataset has no batch for this epoch, and Keras needs one")
-        if limit and not stage.endless:
+        if limit and not stage.facts.endless:
             feed.loop.steps_before, feed.loop.other_counts = done, {"steps_per_epoch": limit}
         if caller.method != "predict" and self.phase is Phase.BUILDING:
             self._check_mask(next(feed.elements(feed.used)))
@@ -159,13 +159,17 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
 
     def _check_call(self, caller: Caller) -> None:
         stage, tracker = self.stage, self.tracker
-        if stage.endless and not self.epoch_iterator.steps_per_epoch and caller.method != "fit":
+        if (
+            stage.facts.endless
+            and not self.epoch_iterator.steps_per_epoch
+            and caller.method != "fit"
+        ):
             warnings.warn(
                 f"this dataset is endless, so {caller.method} will not end; pass steps",
                 stacklevel=2,
             )
         is_new = tracker.loaded is None and not tracker.counter.epoch
-        if caller.epoch and is_new and (stage.varies or stage.endless):
+        if caller.epoch and is_new and (stage.facts.varies or stage.facts.endless):
             warnings.warn(
                 f"Keras starts at epoch {caller.epoch}, but the dataset at its first, so it will "
                 "repeat an earlier run's batches; call load_state_dict or set_epoch on it",

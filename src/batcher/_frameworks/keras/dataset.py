@@ -11,8 +11,13 @@ from keras.utils import PyDataset
 from batcher._frameworks.keras.batches import for_keras
 from batcher._frameworks.keras.by_index import ByIndex
 from batcher._frameworks.keras.call import take_over_call
-from batcher._loops.feed import count_elements
-from batcher.dataset import Dataset
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    has_own_loop,
+    stage_of,
+    tracker_of,
+)
+from batcher._loops.counting import count_elements
 
 
 class KerasDataset(PyDataset):  # type: ignore[misc]
@@ -21,7 +26,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
     A `Call` serves `fit`, `evaluate` and `predict`. `ByIndex` serves its other uses.
     """
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: BaseDataset) -> None:
         super().__init__()
         if not hasattr(PyDataset, "on_epoch_begin"):
             raise ImportError("as_keras needs a later Keras 3: pip install --upgrade keras")
@@ -34,17 +39,17 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
                 "Keras would shard these batches by index, and give every process the same ones; "
                 "set the distribution's auto_shard_dataset=False, and use distribute()"
             )
-        self._dataset, self._stage = dataset, dataset._stage
+        self._dataset, self._stage = dataset, stage_of(dataset)
         self._length = (
-            None if self._stage.endless else count_elements(self._stage, dataset._tracker)
+            None if self._stage.facts.endless else count_elements(self._stage, tracker_of(dataset))
         )
         self._by_index = ByIndex(dataset, self._length)
 
     @property
     def num_batches(self) -> int | None:
         """The first thing that Keras asks in each call."""
-        if not self._dataset._overrides_iter():  # A `Call` would bypass a subclass's own loop.
-            take_over_call(self, self._stage, self._dataset._tracker)
+        if not has_own_loop(self._dataset):  # A `Call` would bypass a subclass's own loop.
+            take_over_call(self, self._stage, tracker_of(self._dataset))
         return self._by_index.num_batches
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 
 from batcher._frameworks.callers import LIGHTNING, calling_frames
 from batcher._frameworks.lightning.fit import Fit, fit_of
-from batcher._frameworks.lightning.loader import tracker_of
+from batcher._frameworks.lightning.loader import tracker_if_ours
 from batcher._loops.feed import open_feed
 from batcher._loops.iterator import iterate
 from batcher._loops.tracker import Tracker
@@ -26,7 +26,7 @@ def batches(stage: Stage, tracker: Tracker) -> Iterator[Any] | None:
     runner = _calling_runner(tracker)
     if runner is None:
         return None
-    if runner.trainer.world_size > 1 and not stage.names_its_ranks:
+    if runner.trainer.world_size > 1 and not stage.facts.names_its_ranks:
         _warn(
             f"Lightning shares out only a DataLoader, so each of its {runner.trainer.world_size} "
             "processes gets every row; call distribute(rank, world_size) after batch, or "
@@ -34,7 +34,7 @@ def batches(stage: Stage, tracker: Tracker) -> Iterator[Any] | None:
         )
     if not _trains(runner):
         return _evaluation_batches(stage, tracker, runner)
-    if runner.trainer.overfit_batches and (stage.reorders or stage.endless):
+    if runner.trainer.overfit_batches and (stage.facts.reorders or stage.facts.endless):
         _warn("overfit_batches cannot keep this dataset to the same batches; call take().cache()")
     return fit_of(runner).batches(tracker)
 
@@ -66,7 +66,7 @@ def _evaluation_batches(stage: Stage, tracker: Tracker, runner: Any) -> Iterator
             "this checkpoint was saved inside a validation step, so Lightning will end that "
             "validation early and miss rows; call trainer.validate for its metrics"
         )
-    if not stage.endless:
+    if not stage.facts.endless:
         return iterate(stage, lambda loop: tracker.claim(loop, stage), owned=True)
     if runner.trainer.sanity_checking or _is_in_training(tracker, runner.trainer):
         return iterate(stage, tracker.preview, owned=True)
@@ -88,7 +88,7 @@ def _calling_runner(tracker: Tracker) -> Any:
     for frame in calling_frames(*LIGHTNING):
         runner = frame.f_locals.get("self")
         loaders = getattr(getattr(runner, "_combined_loader", None), "flattened", ())
-        if hasattr(runner, "trainer") and tracker in map(tracker_of, loaders):
+        if hasattr(runner, "trainer") and tracker in map(tracker_if_ours, loaders):
             return runner
     return None
 

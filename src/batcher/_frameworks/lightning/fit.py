@@ -19,7 +19,7 @@ from enum import Enum, auto
 from typing import Any
 
 from batcher._frameworks.callers import LIGHTNING, calling_frames
-from batcher._frameworks.lightning.loader import Loader, tracker_of
+from batcher._frameworks.lightning.loader import Loader, tracker_if_ours
 from batcher._frameworks.lightning.restoring import (
     Saved,
     has_epoch_to_close,
@@ -27,6 +27,9 @@ from batcher._frameworks.lightning.restoring import (
     reopen_stopped_epoch,
     take_states,
     warn_if_last_epoch_is_lost,
+)
+from batcher._loops.base_dataset import (
+    stage_of,
 )
 from batcher._loops.state import load_state, save_state
 from batcher._loops.tracker import Tracker
@@ -60,9 +63,9 @@ class Fit:
         self.is_set_up_early = is_set_up_early  # before Lightning would have read a checkpoint
         self.fit_loop, self.combined_loader = fit_loop, fit_loop._combined_loader
         self.loaders = {
-            tracker: Loader(each._stage, tracker, index)
+            tracker: Loader(stage_of(each), tracker, index)
             for index, each in enumerate(self.combined_loader.flattened)
-            if (tracker := tracker_of(each))
+            if (tracker := tracker_if_ours(each))
         }
         self.phase = Phase.RESTORING
         self.saved: Saved | None = None
@@ -208,7 +211,7 @@ class Fit:
         return self.fit_loop.epoch_loop.batch_progress
 
     def _refuse_twins(self) -> None:
-        if len(list(filter(tracker_of, self.combined_loader.flattened))) > len(self.loaders):
+        if len(list(filter(tracker_if_ours, self.combined_loader.flattened))) > len(self.loaders):
             raise ValueError(
                 "one dataset is two of the training loaders, but has one position for a "
                 "checkpoint; pass copy.copy(loader) as the second"

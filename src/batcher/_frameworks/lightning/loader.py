@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from batcher._loops.base_dataset import (
+    BaseDataset,
+    has_own_loop,
+    tracker_of,
+)
 from batcher._loops.feed import Feed, open_feed
 from batcher._loops.tracker import Position, SavePoint, Tracker
 from batcher._stages.stage import Stage
-from batcher.dataset import Dataset
 
 
-def tracker_of(loader: Any) -> Tracker | None:
+def tracker_if_ours(loader: Any) -> Tracker | None:
     """None for another kind of loader, and for a subclass that makes its own loops."""
-    is_ours = isinstance(loader, Dataset) and not loader._overrides_iter()
-    return loader._tracker if is_ours else None
+    is_ours = isinstance(loader, BaseDataset) and not has_own_loop(loader)
+    return tracker_of(loader) if is_ours else None
 
 
 class Cycle(NamedTuple):
@@ -56,7 +60,7 @@ class Loader:
         """Only an endless loader keeps its position."""
         if self.cycles:
             self.cycles[0].feed.finish()
-        if self.cycles or not self.stage.endless:
+        if self.cycles or not self.stage.facts.endless:
             self.restored = None
         self.has_cycled = False
         self.drop_cycles()
@@ -67,7 +71,7 @@ class Loader:
             feed = self.cycles[0].feed
         elif self.restored is not None:
             return self.restored
-        elif self.stage.endless and self.tracker.feed is not None:
+        elif self.stage.facts.endless and self.tracker.feed is not None:
             feed = self.tracker.feed
         else:
             return SavePoint(Position(), epoch, {})

@@ -12,7 +12,7 @@ from __future__ import annotations
 import warnings
 from typing import Any, NamedTuple
 
-from batcher._frameworks.lightning.loader import Loader, tracker_of
+from batcher._frameworks.lightning.loader import Loader, tracker_if_ours
 from batcher._loops.state import load_state
 from batcher._loops.tracker import SavePoint, Tracker
 
@@ -34,7 +34,7 @@ def take_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> Saved | None:
             place = tracker.save_point()
             tracker.load(None, place.next_epoch)
             saved = _saved_at(place, fit_loop)
-            loader.restored = place if saved.in_epoch or loader.stage.endless else None
+            loader.restored = place if saved.in_epoch or loader.stage.facts.endless else None
             loader.has_cycled = bool(place.counts.get("cycled"))
     return saved
 
@@ -56,7 +56,7 @@ def _load_skipped_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> None:
     if len(states) != len(stateful):
         return
     fit_loop._combined_loader_states_to_load = []
-    for tracker, state in zip(map(tracker_of, stateful), states, strict=True):
+    for tracker, state in zip(map(tracker_if_ours, stateful), states, strict=True):
         try:
             if tracker is not None:
                 load_state(loaders[tracker].stage, tracker, state)
@@ -130,7 +130,7 @@ def mend_counts(fit_loop: Any, saved: Saved, loaders: list[Loader]) -> None:
 def _mend_for_other_batches(steps: Any, length: int, loaders: list[Loader]) -> None:
     """With another batch size or world size, the steps so far are another part of the epoch."""
     stage, restored = loaders[0].stage, loaders[0].restored
-    if len(loaders) == 1 and stage.length == length and restored is not None:
+    if len(loaders) == 1 and stage.facts.length == length and restored is not None:
         epoch, mark = restored.position
         left = length if epoch is None or mark is None else stage.remaining(epoch, mark)
         assert left is not None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import LARGEST_RECORD, Kind
+from batcher._pickled import ByName
 from batcher._values.arguments import describe, integer
 from batcher._values.arrays import fill_value, object_array
 from batcher.ragged import unchecked_ragged
@@ -38,7 +39,7 @@ class Feature:
         return hash(repr(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments
+        return ByName.of(type(self)), self._arguments
 
     def __repr__(self) -> str:
         texts = ["bytes" if each is bytes else repr(each) for each in self._arguments]

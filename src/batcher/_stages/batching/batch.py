@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from batcher._columns.column import Spec
+from batcher._columns.dense import DENSE
 from batcher._core import Tree
-from batcher._runtime.loop import Loop, Mark, Marks
-from batcher._stages.stage import ElementSpec, Stage
+from batcher._runtime.marks import Mark, Marks
+from batcher._stages.facts import ElementSpec, Facts
+from batcher._stages.stage import (
+    Downstream,
+    Request,
+    Stage,
+    as_call,
+)
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
 from batcher._tables.objects import join
@@ -22,7 +29,6 @@ from batcher._values.structure import LEAF
 
 class Batch(Stage):
     name = "batch"
-    parent: Stage
 
     def __init__(
         self, parent: Stage, size: int, drop: bool, pad: bool, num_threads: int | None
@@ -34,71 +40,85 @@ class Batch(Stage):
             raise ValueError("pass drop_remainder or pad_remainder, not both")
         self.num_threads = optional_integer("num_threads", num_threads)
         self.arguments = self.size, self.drop, self.pad, self.num_threads
-        self.batch_axes += 1
-        self.masks += self.pad
-        if parent.length is not None:
-            self.length = self.count(parent.length)
-        if parent.form is not None:
-            # Batches that are not arrays are stacked as objects.
-            boxed = parent.batch_axes and any(spec.kind != "dense" for spec in parent.form.specs)
-            self.form = None if boxed else self.batched(parent.form)
-
-    def settings(self) -> dict[str, Any]:
-        rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}
-        return {"batch_size": self.size, **{rule: True for rule, on in rules.items() if on}}
+        facts = self.facts
+        self.facts = facts._replace(
+            length=None if facts.length is None else self.count(facts.length),
+            spec=None if facts.spec is None or _stacks_objects(facts) else self.batched(facts.spec),
+            batch_axes=facts.batch_axes + 1,
+            masks=facts.masks + self.pad,
+        )
 
     def count(self, rows: int) -> int:
+        """How many batches that many rows make."""
         return rows // self.size if self.drop else -(-rows // self.size)
 
-    def demand(self, elements: int) -> int:
-        return elements * self.size
-
-    def remaining(self, epoch: int, mark: Mark) -> int | None:
-        rows = self.parent.remaining(epoch, mark)
-        return None if rows is None else self.count(rows)
-
-    def batched(self, form: ElementSpec) -> ElementSpec:
-        rows = self.parent.length
+    def batched(self, row: ElementSpec) -> ElementSpec:
+        """The spec of a batch of such rows."""
+        rows = self.parent.facts.length
         even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
         size = self.size if even else None
-        specs = [spec._replace(shape=(size, *spec.shape)) for spec in form.specs]
+        specs = [spec._replace(shape=(size, *spec.shape)) for spec in row.specs]
         if self.pad:
-            return ElementSpec(Tree((form.tree, LEAF)), [*specs, Spec((size,), np.dtype(bool))])
-        return ElementSpec(form.tree, specs)
+            mask = Spec((size,), np.dtype(bool), DENSE)
+            return ElementSpec(Tree((row.tree, LEAF)), [*specs, mask])
+        return ElementSpec(row.tree, specs)
 
     def collation(self) -> Collation:
-        schema = Schema(SameShape.IN_BATCH if self.parent.batch_axes else SameShape.IN_PASS)
-        return Collation(schema, self.pad, self.threads())
+        """How the batches of one pass are made."""
+        same_shape = SameShape.IN_BATCH if self.parent.facts.batch_axes else SameShape.IN_PASS
+        return Collation(Schema(same_shape), self.pad, background_threads(self.num_threads))
 
-    def threads(self) -> int:
-        return background_threads(self.num_threads)
-
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
         collation, made = self.collation(), 0
-        for rows, count, marks in self._cut(self.parent.blocks(loop, epoch, start)):
+        blocks = self.parent.blocks(request.with_demand(request.demand * self.size))
+        for rows, count, marks in self._cut(blocks):
             size = self.size if self.pad else len(rows) // count
             yield Batches(rows, range(made, made + count), size, collation).whole(marks)
             made += count
 
     def _cut(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, int, Marks]]:
-        """Rows that make some equal batches, their count, and the marks of their last rows."""
+        """Yield rows that make equal batches, how many they make, and each batch's mark."""
         size = self.size
-        partial = Backlog()
+        unfinished = Backlog()
         for block in blocks:
-            if partial.count:
-                missing = size - partial.count
+            if unfinished.count:
+                missing = size - unfinished.count
                 if len(block) < missing:
-                    partial.add(block)
+                    unfinished.add(block)
                     continue
-                yield _one_batch([*partial.take(), block.slice(0, missing)])
+                yield _one_batch([*unfinished.take(), block.slice(0, missing)])
                 block = block.slice(missing)
             count, rest = divmod(len(block), size)
             if count:
                 yield block.slice(0, count * size), count, block.marks.every(size)
             if rest:
-                partial.add(block.slice(count * size))
-        if partial.count and not self.drop:
-            yield _one_batch(partial.take())
+                unfinished.add(block.slice(count * size))
+        if unfinished.count and not self.drop:
+            yield _one_batch(unfinished.take())
+
+    def counting_stage(self, parents: Sequence[Stage]) -> Stage:
+        return Batch(parents[0], self.size, self.drop, False, 0)
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        rows = self.parent.remaining(epoch, mark)
+        return None if rows is None else self.count(rows)
+
+    def settings(self) -> dict[str, Any]:
+        rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}
+        return {"batch_size": self.size, **{rule: True for rule, on in rules.items() if on}}
+
+    def fingerprint_entry(self, downstream: Downstream) -> str:
+        """A batch has the mark of its last row, which means the same for any batch size."""
+        return as_call(self.name, {} if downstream.passes_marks_on else self.settings())
+
+    def downstream_of_parents(self, downstream: Downstream) -> Downstream:
+        return downstream._replace(passes_marks_on=False)
+
+
+def _stacks_objects(facts: Facts) -> bool:
+    """Whether the elements are ragged or sparse batches, a batch of which is an object array."""
+    specs = facts.spec.specs if facts.spec and facts.batch_axes else []
+    return not all(spec.kind.is_array for spec in specs)
 
 
 def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:

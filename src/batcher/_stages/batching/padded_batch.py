@@ -5,12 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from batcher._columns.padded import padded_specs
 from batcher._stages.batching.batch import Batch
-from batcher._stages.stage import ElementSpec, Stage
+from batcher._stages.facts import ElementSpec
+from batcher._stages.stage import (
+    Stage,
+)
 from batcher._tables.batches import Collation
-from batcher._tables.padding import Padding, padded_form
+from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
-from batcher._values.arguments import flag
+from batcher._values.arguments import background_threads, flag
 from batcher._values.structure import graft
 
 
@@ -29,19 +33,19 @@ class PaddedBatch(Batch):
         lengths: bool,
     ) -> None:
         super().__init__(parent, size, drop, pad, num_threads)
-        form = None if parent.batch_axes else parent.form
-        # The dtype of a column of lists shows only when they are read, so it leaves no form.
-        may_hold_lists = form is None or any(spec.holds_lists for spec in form.specs)
+        row = None if parent.facts.batch_axes else parent.facts.spec
+        # The dtype of a column of lists shows only when the lists are read.
+        may_hold_lists = row is None or any(spec.holds_lists for spec in row.specs)
         self.padding = partial(Padding, shapes, values, flag("lengths", lengths), may_hold_lists)
         self.arguments += shapes, values, lengths
-        self.form = None
-        if form is not None and not may_hold_lists:
-            tree, specs = form
-            padded = list(map(padded_form, specs, self.padding().rules(tree, specs, stacked=False)))
-            tree = graft(tree, [branch for branch, _ in padded])
-            self.form = self.batched(
-                ElementSpec(tree, [spec for _, specs in padded for spec in specs])
-            )
+        spec = None if row is None or may_hold_lists else self.batched(self._padded(row))
+        self.facts = self.facts._replace(spec=spec)
+
+    def _padded(self, row: ElementSpec) -> ElementSpec:
+        rules = self.padding().rules(row.tree, row.specs, stacked=False)
+        padded = list(map(padded_specs, row.specs, rules))
+        tree = graft(row.tree, [branch for branch, _ in padded])
+        return ElementSpec(tree, [spec for _, specs in padded for spec in specs])
 
     def collation(self) -> Collation:
-        return Collation(Schema(), self.pad, self.threads(), self.padding())
+        return Collation(Schema(), self.pad, background_threads(self.num_threads), self.padding())

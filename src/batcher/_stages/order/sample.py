@@ -10,8 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import AliasTable, Draws
-from batcher._runtime.loop import Loop
-from batcher._stages.stage import Keys, ResumesBySkipping, Stage, require_indexed
+from batcher._stages.checks import require_indexed
+from batcher._stages.keys import Keys
+from batcher._stages.stage import (
+    Request,
+    ResumesBySkipping,
+    Stage,
+)
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, optional_integer
 from batcher._values.arrays import one_per_row
@@ -20,8 +25,6 @@ from batcher._values.seeds import Seed, digest
 
 class Sample(ResumesBySkipping):
     name = "sample"
-    parent: Stage
-    length: int
 
     def __init__(self, parent: Stage, count: int | None, weights: Any, seed: Seed) -> None:
         super().__init__(parent)
@@ -29,16 +32,18 @@ class Sample(ResumesBySkipping):
         count = optional_integer("num_samples", count)
         if count and not rows:
             raise ValueError(f"cannot draw {count} samples from a dataset with no rows")
-        if weights is not None and parent.reorders:
+        if weights is not None and parent.facts.reorders:
             raise ValueError(
                 "weights belong to rows in a fixed order, but these change order every epoch; "
                 "call sample on the rows themselves, before any shuffle or other sample"
             )
         self.weights = None if weights is None else _checked_weights(weights, rows)
-        self.table = None if self.weights is None else AliasTable(self.weights)
-        self.keys = Keys(self, seed)
+        self.alias_table = None if self.weights is None else AliasTable(self.weights)
+        self.seed, self.keys = seed, Keys(self, seed)
         self.length = rows if count is None else count
-        self.indexed = self.varies = self.reorders = True
+        self.facts = self.keys.added_to(self.facts)._replace(
+            length=self.length, indexed=True, varies=True, reorders=True
+        )
         self.arguments = self.length, self.weights, seed
 
     def settings(self) -> dict[str, Any]:
@@ -48,9 +53,10 @@ class Sample(ResumesBySkipping):
     def _digest(self) -> str | None:
         return None if self.weights is None else digest(self.weights.astype("<f8", copy=False))
 
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        for block in self.parent.blocks(loop, epoch, None):
-            yield block.pick(Draws(self.length, len(block), self.keys.key(loop, epoch), self.table))
+    def whole_pass(self, request: Request) -> Iterator[Block]:
+        key = self.keys.key(request.loop, request.epoch)
+        for block in self.parent.blocks(request):
+            yield block.pick(Draws(self.length, len(block), key, self.alias_table))
 
 
 def _checked_weights(weights: Any, rows: int) -> NDArray[np.float64]:

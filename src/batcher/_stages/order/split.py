@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,9 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Listed, Order, Span, permutation
-from batcher._runtime.loop import Loop
+from batcher._stages.checks import first_stage, require_indexed
+from batcher._stages.keys import Keys, pin_seeds
 from batcher._stages.order.rounding import round_shares
-from batcher._stages.stage import Keys, ResumesBySkipping, Stage, lineage, require_indexed
+from batcher._stages.stage import (
+    Request,
+    ResumesBySkipping,
+    Stage,
+)
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag
 from batcher._values.arrays import one_per_row
@@ -26,7 +32,6 @@ class Part(ResumesBySkipping):
     """Part `index` of a split into `counts` rows: contiguous ones if there is no `seed`."""
 
     name = "split"
-    parent: Stage
 
     def __init__(
         self,
@@ -40,12 +45,11 @@ class Part(ResumesBySkipping):
         super().__init__(parent)
         self.arguments = index, counts, seed, classes
         self.rows = _divide(parent, counts, seed, classes)[index] if rows is None else rows
-        self.length, self.indexed = counts[index], True
-        self.branch += (self.name, index)
+        branch = (*self.facts.branch, self.name, index)
+        self.facts = self.facts._replace(length=counts[index], indexed=True, branch=branch)
         if seed is not None:
-            Keys(self, seed)
-        for each in self.seeds:  # a state's seed would move rows between parts already in use
-            each.pinned = True
+            self.seed, self.facts = seed, Keys(self, seed).added_to(self.facts)
+        pin_seeds(self.facts)
         self._settings: dict[str, Any] = {"sizes": counts, "part": index}
         if classes is not None:
             self._settings["stratify"] = digest(classes.astype("<i8"))
@@ -53,15 +57,15 @@ class Part(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return self._settings
 
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        for block in self.parent.blocks(loop, epoch, None):
+    def whole_pass(self, request: Request) -> Iterator[Block]:
+        for block in self.parent.blocks(request):
             yield block.pick(self.rows)
 
 
 def split(parent: Stage, sizes: Any, shuffle: bool, seed: int | None, stratify: Any) -> list[Part]:
     rows = require_indexed(parent, "split")
-    if parent.varies:
-        cause = next(stage for stage in parent.chain() if stage.varies)
+    if parent.facts.varies:
+        cause = first_stage(parent, lambda facts: facts.varies)
         raise ValueError(
             f"the rows vary by epoch after {cause.name}(), so the parts of a split would not stay "
             f"as they are; call split first, and {cause.name} on each part"
@@ -76,8 +80,7 @@ def split(parent: Stage, sizes: Any, shuffle: bool, seed: int | None, stratify: 
 
 
 def _counts(sizes: Any, rows: int) -> list[int]:
-    from fractions import Fraction  # slow to import, and rarely needed
-
+    """The number of rows in each part."""
     given = (
         list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, dict | set) else None
     )
@@ -94,7 +97,7 @@ def _counts(sizes: Any, rows: int) -> list[int]:
         return counts
     if not math.isclose(total := sum(map(float, given)), 1, abs_tol=1e-6):
         raise ValueError(f"fractions {given} add up to {total:.7g}, but must add up to 1")
-    # Read 0.1 as a tenth, so that ties are ties.
+    # 0.1 is read as exactly a tenth, so that equal remainders compare equal.
     shares = [Fraction(str(size)).limit_denominator(10**12) for size in given]
     exact = [rows * share / sum(shares) for share in shares]
     counts = [math.floor(share) for share in exact]
@@ -105,7 +108,7 @@ def _counts(sizes: Any, rows: int) -> list[int]:
 
 
 def _classes(stratify: Any, rows: int) -> Integers:
-    """Number the labels by first appearance, so that how they are spelled has no say."""
+    """Number the labels by first appearance, so that their values have no say in the split."""
     labels = one_per_row(stratify, "stratify", rows)
     try:
         _, first, classes = np.unique(labels, return_index=True, return_inverse=True)
@@ -120,7 +123,7 @@ def _divide(
     if seed is None:
         starts = [sum(counts[:part]) for part in range(len(counts))]
         return [Span(range(start, start + n)) for start, n in zip(starts, counts, strict=True)]
-    key = derive_key(Part.name, lineage(parent).count(Part.name), seed.value)
+    key = derive_key(Part.name, parent.facts.lineage.count(Part.name), seed.value)
     try:
         rows = permutation(sum(counts), key).to_array()
     except MemoryError:

@@ -2,59 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from batcher._runtime.loop import Loop, Mark, Marks
-from batcher._stages.stage import Stage, counted_after, no_position
+from batcher._runtime.marks import Mark, Marks
+from batcher._stages.checks import as_one_of_several
+from batcher._stages.stage import (
+    CountsElements,
+    Request,
+    Stage,
+    no_position,
+)
 from batcher._tables.table import Block
 from batcher._values.arguments import integer
 
 
-class Subset(Stage):
+class Subset(CountsElements):
     """The parent's elements `[start:stop:step]`.
 
-    Its marks count its elements, and carry the parent's: one pass may span many epochs of a
-    `repeat`, which a resume must not replay.
+    Each of its marks also holds the parent's. One pass may take in many epochs of a `repeat`, and
+    a resume must not replay those.
     """
-
-    parent: Stage
 
     def __init__(self, parent: Stage, start: int, stop: int | None, step: int = 1) -> None:
         super().__init__(parent)
         self.start, self.stop, self.step = start, stop, step
-        self.indexed = parent.indexed
-        if parent.length is not None:
-            kept = parent.length if stop is None else min(stop, parent.length)
-            self.length = max(0, -((start - kept) // step))
+        facts = parent.facts
+        length, endless = facts.length, facts.endless
+        if length is not None:
+            end = length if stop is None else min(stop, length)
+            length = max(0, -((start - end) // step))
         elif stop is not None:
-            self.endless = False
-            self.length = stop if parent.counted else None
+            length, endless = stop if facts.knows_length else None, False
+        self.facts = self.facts._replace(length=length, endless=endless, indexed=facts.indexed)
 
-    def demand(self, elements: int) -> int:
-        return elements if self.stop is None else max(1, min(elements, self.stop))
+    def blocks(self, request: Request) -> Iterator[Block]:
+        loop, epoch, start, demand = request
+        step, stop = self.step, self.stop
+        made = start.offset if start else 0
+        seen = self.start + (made - 1) * step + 1 if made else 0  # of the parent's elements
+        if stop is not None and seen >= stop:
+            return
+        demand = demand if stop is None else min(demand, stop)
+        parent_start = start.parents[0] if start else None
+        for block in self.parent.blocks(Request(loop, epoch, parent_start, demand)):
+            loop.check_open()
+            first = self.start + made * step - seen
+            rows = block.rows.slice(first, None if stop is None else stop - seen, step)
+            if rows.length:
+                of_parent = block.marks.skip(first + 1 - step).every(step)
+                marks = Marks(epoch, made, 1, partial(_parent_mark, of_parent, made))
+                yield Block(block.table, rows, marks)
+            made, seen = made + rows.length, seen + len(block)
+            if stop is not None and seen >= stop:
+                return
+
+    def counting_stage(self, parents: Sequence[Stage]) -> Stage:
+        return self.build(parents, self.arguments)
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
-        if not (mark.inner and mark.offset):
+        if not (mark.offset and len(mark.parents) == 1 and mark.parents[0]):
             raise no_position(self, mark)
-        self.parent.remaining(epoch, mark.inner)
-        return counted_after(self, epoch, mark)
+        self.parent.remaining(epoch, mark.parents[0])
+        return super().remaining(epoch, mark)
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        count, step = start.offset if start else 0, self.step
-        seen = self.start + (count - 1) * step + 1 if count else 0
-        if self.stop is not None and seen >= self.stop:
-            return
-        for block in self.parent.blocks(loop, epoch, start and start.inner):
-            loop.check_open()
-            first = self.start + count * step - seen
-            rows = block.rows.slice(first, None if self.stop is None else self.stop - seen, step)
-            if rows.length:
-                inner = block.marks.skip(first + 1 - step).every(step)
-                yield Block(block.table, rows, Marks(epoch, count, 1, inner))
-            count, seen = count + rows.length, seen + len(block)
-            if self.stop is not None and seen >= self.stop:
-                return
+
+def _parent_mark(marks: Marks, made_before: int, offset: int) -> tuple[Mark]:
+    return (marks.after(offset - made_before),)
 
 
 class Take(Subset):
@@ -88,7 +103,7 @@ class Shard(Subset):
         num_shards = integer("num_shards", num_shards, 1)
         super().__init__(parent, integer("index", index, 0, num_shards - 1), None, num_shards)
         self.arguments = self.step, self.start
-        self.divide(self.start, num_shards)
+        self.facts = as_one_of_several(self, self.start, num_shards)
 
     def settings(self) -> dict[str, Any]:
         return {"num_shards": self.step, "index": self.start}

@@ -1,4 +1,4 @@
-"""A whole pass at once: as one batch, or as a new source."""
+"""The source that holds one pass of another chain in memory."""
 
 from __future__ import annotations
 
@@ -8,55 +8,67 @@ from typing import Any
 
 import numpy as np
 
-from batcher._columns.column import Column
+from batcher._columns.column import ArrayRows
+from batcher._columns.kinds import kind_of
 from batcher._columns.snapshot import snapshot
-from batcher._core import Gather, Order, Span
+from batcher._core import Span
 from batcher._runtime.loop import Loop
-from batcher._runtime.runs import RUN_ELEMENTS
-from batcher._stages.batching.unbatch import rows_of
+from batcher._stages.collecting import no_rows, one_batch, whole_pass
+from batcher._stages.facts import ElementSpec, Facts
 from batcher._stages.fingerprint import fingerprint, unnested
-from batcher._stages.stage import ElementSpec, ResumesBySkipping, Stage, lineage
-from batcher._tables.backlog import Backlog
+from batcher._stages.keys import pin_seeds
+from batcher._stages.stage import (
+    Downstream,
+    Request,
+    ResumesBySkipping,
+    Stage,
+)
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.objects import ElementTable, Objects, join
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads
-from batcher._values.arrays import NUMBERS, is_sparse
-from batcher._values.structure import flatten, names
-from batcher.ragged import Ragged
-
-# A ragged or sparse batch is filled in one go, which Ctrl-C has to wait for.
-UNINTERRUPTED_ROWS = 1 << 16
+from batcher._values.arrays import NUMBERS
+from batcher._values.seeds import digest
+from batcher._values.structure import flatten
 
 
 class Cache(ResumesBySkipping):
-    """`data` as columns, or if `boxed` a list of elements. `facts` are of the chain it was."""
+    """A source of `data`, which is columns, or a list of elements if it is `boxed`.
+
+    `history` is what must still be known of the chain that was cached. Pickles hold its keys.
+    """
 
     name = "cache"
 
-    def __init__(self, data: Any, boxed: bool, facts: dict[str, Any]) -> None:
-        super().__init__(None)
-        self.arguments, self.origin = (data, boxed, facts), unnested(facts["origin"])
-        self.unseeded, self.branch = facts["unseeded"], facts["branch"]
-        self.batch_axes, self.masks = facts["batch_axes"], facts["masks"]
-        self.earlier = facts["earlier"]
+    def __init__(self, data: Any, boxed: bool, history: dict[str, Any]) -> None:
+        super().__init__()
+        self.arguments, self.origin = (data, boxed, history), unnested(history["origin"])
+        spec = None
         if boxed:
             elements = Objects(data, Span(range(len(data))))
             self.block = Mapped(_copies, [elements.whole()], borrowed=False).whole()
             elements.stored = True
         else:
             table = Columns.of(data)
-            self.block, self.form = table.whole(), ElementSpec(table.tree, table.specs)
+            self.block, spec = table.whole(), ElementSpec(table.tree, table.specs)
         self.block.table.stored = True
-        self.length, self.indexed = len(self.block), True
+        self.facts = Facts(
+            length=len(self.block),
+            indexed=True,
+            spec=spec,
+            batch_axes=history["batch_axes"],
+            masks=history["masks"],
+            unseeded=history["unseeded"],
+            branch=history["branch"],
+            lineage=(*history["earlier"], self.name),
+        )
 
     def settings(self) -> dict[str, Any]:
-        return {"of": self.origin, "rows": self.length}
+        return {"of": self.origin, "rows": self.facts.length}
 
-    def select(self, loop: Loop, epoch: int) -> list[Block]:
+    def whole_pass(self, request: Request) -> list[Block]:
         return [self.block]
 
 
@@ -67,88 +79,51 @@ def _copies(block: Block) -> Iterator[Any]:
 def _copy(element: Any) -> Any:
     try:
         return deepcopy(element)
-    except TypeError:  # as for a memoryview
+    except TypeError:  # A memoryview, for one, cannot be deep-copied.
         return snapshot(element)
 
 
 def cache(stage: Stage, loop: Loop) -> Cache:
-    origin = unnested(".".join(fingerprint(stage, elastic=False)))
-    if stage.seeds:
-        origin += f" with seeds {[seed.value for seed in stage.seeds]}"
-    if stage.varies:
-        origin += f" in epoch {loop.epoch}"
-    facts: dict[str, Any] = {"origin": origin, "unseeded": stage.unseeded, "branch": stage.branch}
-    facts |= {"batch_axes": stage.batch_axes, "masks": stage.masks, "earlier": lineage(stage)}
-
-    blocks = _whole_pass(stage, loop, "cached")
-    for seed in stage.seeds:  # a state's seed would move the uncached rows from under these
-        seed.pinned = True
+    """Read the pass of `loop` into memory."""
+    facts, history = stage.facts, _history(stage, loop)
+    blocks = whole_pass(stage, loop, "cached")
+    pin_seeds(facts)
     if not blocks:
-        boxed = stage.form is None or bool(stage.batch_axes)
-        return Cache([] if boxed else _no_rows(stage.form, False), boxed, facts)
+        boxed = facts.spec is None or bool(facts.batch_axes)
+        return Cache([] if boxed else no_rows(facts.spec, False), boxed, history)
     block = join(blocks)
     if not isinstance(block.table, ElementTable):
-        return Cache(_one_batch(block), False, facts)
-    # Columns are faster, but must give back the elements that went in.
+        return Cache(one_batch(block), False, history)
+    # Columns are faster than a list, but are used only if they give back the same elements.
     elements = list(block.iter_owned())
-    if not stage.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
+    if not facts.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
         table = stack(elements, block.numbers, Schema())
-        if all(spec.kind != "uneven" for spec in table.specs):
-            return Cache(_one_batch(table.whole()), False, facts)
-    return Cache(elements, True, facts)
+        if not any(spec.kind.needs_padding for spec in table.specs):
+            return Cache(one_batch(table.whole()), False, history)
+    return Cache(elements, True, history)
+
+
+def _history(stage: Stage, loop: Loop) -> dict[str, Any]:
+    facts = stage.facts
+    origin = unnested(".".join(fingerprint(stage, Downstream(passes_marks_on=False))))
+    if (first := stage.chain()[0]).combines:
+        # An input may be a cache too, and text that is quoted again and again doubles each time.
+        origin = f"{first.name} {digest(origin.encode())}"
+    if facts.seeds:
+        origin += f" with seeds {[seed.value for seed in facts.seeds]}"
+    if facts.varies:
+        origin += f" in epoch {loop.epoch}"
+    return {
+        "origin": origin,
+        "unseeded": facts.unseeded,
+        "branch": facts.branch,
+        "batch_axes": facts.batch_axes,
+        "masks": facts.masks,
+        "earlier": list(facts.lineage),
+    }
 
 
 def _is_columnar(value: Any) -> bool:
-    return isinstance(value, (np.ndarray, np.generic, str, bytes, *NUMBERS)) or is_sparse(value)
-
-
-def to_arrays(stage: Stage, loop: Loop) -> Any:
-    """The rows of `loop` as one batch."""
-    blocks = _whole_pass(stage, loop, "made into arrays")
-    batched = bool(stage.batch_axes)
-    if batched and blocks and stage.form is None:  # a function may have reduced each to a number
-        blocks = [Objects(list(each.iter_owned()), each.numbers).whole() for each in blocks]
-        batched = not all(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
-    if batched:
-        blocks = [rows for rows in rows_of(blocks) if rows]
-    return _one_batch(join(blocks)) if blocks else _no_rows(stage.form, batched)
-
-
-def _whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
-    if stage.endless:
-        raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")
-    backlog = Backlog()
-    for block in stage.open(loop, RUN_ELEMENTS):
-        backlog.add(block)
-    return backlog.take()
-
-
-def _one_batch(block: Block) -> Any:
-    ((table, rows),) = block.table.runs(block.rows, len(block), Schema())
-    for name, spec in zip(names(table.tree), table.specs, strict=True):
-        if spec.kind == "uneven":
-            raise ValueError(f"the rows of {name} differ in several axes; use padded_batch")
-    return table.tree.build([_take(column, rows) for column in table.columns])
-
-
-def _take(column: Column, rows: Order) -> Any:
-    threads = background_threads(None)
-    if column.spec.kind == "dense" or len(rows) <= UNINTERRUPTED_ROWS:
-        return column.take(rows, threads)
-    return column.concatenate(
-        list(Gather(*column.plan(), rows, UNINTERRUPTED_ROWS, False, threads))
-    )
-
-
-def _no_rows(form: ElementSpec | None, batched: bool) -> Any:
-    if form is None:
-        raise ValueError("the dataset is empty, so the types of its columns are unknown")
-    columns: list[Any] = []
-    for shape, dtype, kind, _ in form.specs:
-        empty = np.empty([0, *(n or 0 for n in shape[batched + (kind == "ragged") :])], dtype)
-        if kind == "sparse":
-            from scipy.sparse import csr_array
-
-            empty = csr_array(empty)
-        columns.append(Ragged(empty, [0]) if kind == "ragged" else empty)
-    return form.tree.build(columns)
+    if (kind := kind_of(value)) is not None:
+        return not isinstance(kind, ArrayRows)  # Only then is such a value a row, and not a batch.
+    return isinstance(value, (np.ndarray, np.generic, str, bytes, *NUMBERS))

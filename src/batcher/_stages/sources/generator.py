@@ -7,10 +7,12 @@ from typing import Any
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import Span
-from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
 from batcher._stages.calling import note_origin, origin
-from batcher._stages.stage import UnknownLength
+from batcher._stages.stage import (
+    Request,
+    UnknownLength,
+)
 from batcher._tables.objects import Objects
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
@@ -20,7 +22,7 @@ class FromGenerator(UnknownLength):
     name = "from_generator"
 
     def __init__(self, fn: Callable[[], Iterable[Any]]) -> None:
-        super().__init__(None)
+        super().__init__()
         if not callable(fn):
             raise TypeError(
                 "from_generator takes a function that starts a new pass, such as "
@@ -29,11 +31,11 @@ class FromGenerator(UnknownLength):
         self.fn, self.arguments = fn, (fn,)
         self._used_up: Iterator[Any] | None = None
 
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
+    def whole_pass(self, request: Request) -> Iterator[Block]:
         count = 0
         try:
             rows = iter(self.fn())
-            for run in in_lists(map(snapshot, rows), loop.demands[id(self)]):
+            for run in in_lists(map(snapshot, rows), request.demand):
                 yield Objects(run, Span(range(count, count + len(run)))).whole()
                 count += len(run)
         except Exception as error:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, tee
+from itertools import chain, islice, tee
 from typing import Any
 
 from batcher._io.files import File, as_path
@@ -18,20 +18,26 @@ from batcher._stages.sources.read import (
     name_settings,
     size_settings,
 )
-from batcher._stages.stage import Stage
+from batcher._stages.stage import (
+    Request,
+    Stage,
+)
 from batcher._tables.table import Block
 from batcher._values.structure import LEAF
 
-# Enough passes over a list of files that even random draws from it have tried each.
+# After this many passes over a list of files, even random draws from it have tried each one.
 HOPELESS_PASSES = 50
 
-Versions = dict[str, tuple[int, int]]  # the size and time of each file, by the name it was given
+Versions = dict[str, tuple[int, int]]  # The size and time of each file, by the name it was given.
 
 
 class ReadPaths(Streaming):
-    """`listed` are the files of the parent's source, and `met` those that a function named."""
+    """Streams the file that each element of its parent names.
 
-    parent: Stage
+    A file that changes between passes is an error, so the version of each is kept. Those of
+    `listed_files` are noted at once, from the lists of paths that the chain starts with. Those of
+    `discovered_files`, whose names a user's function made, are noted when they are first opened.
+    """
 
     def __init__(
         self,
@@ -39,95 +45,111 @@ class ReadPaths(Streaming):
         recipe: Recipe,
         width: int,
         num_threads: int | None,
-        listed: Versions | None = None,
-        met: Versions | None = None,
+        listed_files: Versions | None = None,
+        discovered_files: Versions | None = None,
     ) -> None:
-        super().__init__(parent, recipe, width, num_threads)
-        if parent.batch_axes:
+        super().__init__([parent], recipe, width, num_threads)
+        if parent.facts.batch_axes:
             raise ValueError("files must be a Dataset of single paths, not of batches")
-        names = _names_in(parent.chain()[0])
-        if listed is None:
-            listed = _versions(names) if parent.form else {}  # a map leaves no form
-        self.listed = {name: File(os.path.abspath(name), *each) for name, each in listed.items()}
-        self.met = met or {}
-        self.arguments += listed, self.met
-        # After a filter, not every listed file is one that is read.
-        self._settings = size_settings(self.listed.values() if parent.counted else ())
-        self._settings |= name_settings(names)
-        # A generator may well rewrite one file. Any other name means the same file each time.
-        self._repeatable = not isinstance(parent.chain()[0], FromGenerator)
-        self._prepared = False
+        self._sources = [stage for stage in parent.upstream() if not stage.parents]
+        names = [name for source in self._sources for name in _paths_in(source)]
+        if listed_files is None:
+            # After a user's function there is no spec, and the names may be other ones.
+            listed_files = _versions(names) if parent.facts.spec else {}
+        self._listed = {name: _file(name, version) for name, version in listed_files.items()}
+        self._discovered = discovered_files or {}
+        self.arguments += listed_files, self._discovered
+        # After a filter, not every listed file is read, so their sizes must not be compared.
+        sizes = size_settings(self._listed.values() if parent.facts.knows_length else ())
+        self._settings = sizes | name_settings(names)
+        # A generator may write one file anew for each element, and may be costly to run twice.
+        self._is_generated = any(isinstance(source, FromGenerator) for source in self._sources)
+        self._is_prepared = False
 
     def settings(self) -> dict[str, Any]:
         return self._settings | super().settings()
 
-    def demand(self, elements: int) -> int:
-        return 1
-
-    def _files(self, loop: Loop, epoch: int) -> Iterator[File]:
-        for name in map(as_path, chain.from_iterable(self.parent.blocks(loop, epoch, None))):
-            file = self.listed.get(name)
-            if file is None and name in self.met:
-                file = File(os.path.abspath(name), *self.met[name])
-            if file is not None:
-                file.check()
-            else:
-                file = File.at(name)
-                if self._repeatable:
-                    self.met[name] = file.size, file.modified
-            yield file
-
-    def select(self, loop: Loop, epoch: int) -> Iterator[Block]:
-        files = self._files(loop, epoch)
+    def whole_pass(self, request: Request) -> Iterator[Block]:
+        files = self._files(request)
         first = next(files, None)
         if first is None:
             return iter(())
-        if not self._prepared:
-            sample: Iterable[File] = [first]
-            if self._repeatable and epoch and self.parent.varies:
-                # From epoch 0, so that the types do not depend on a restart.
-                sample = chain(self._files(loop, 0), sample)
-            elif self._repeatable:
-                files, ahead = tee(files)
-                sample = chain(sample, ahead)
-            reader = make_reader(self.arguments[0])
+        files = chain([first], files)
+        if not self._is_prepared:
+            files, sample = self._with_sample(files, request)
+            reader = make_reader(self.recipe)
             reader.prepare(_until_repeat(sample))
-            self.reader, self._prepared = reader, True
-        return self._unless_all_empty(loop, chain([first], files))
+            self.reader, self._is_prepared = reader, True
+        return self._rows_unless_all_empty(request.loop, files)
 
-    def _unless_all_empty(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
-        """An endless queue of files with no rows ends, as an endless repeat of nothing does."""
-        known = self.chain()[0].length if self.endless and self.parent.counted else None
-        any_rows = False
+    def _files(self, request: Request) -> Iterator[File]:
+        paths = chain.from_iterable(self.parent.blocks(request.with_demand(1)))
+        for name in map(as_path, paths):
+            yield self._checked_file(name)
 
-        def while_hopeful() -> Iterator[File]:
+    def _checked_file(self, name: str) -> File:
+        if name in self._listed or name in self._discovered:
+            file = self._listed.get(name) or _file(name, self._discovered[name])
+            file.check()
+            return file
+        file = File.at(name)
+        if not self._is_generated:
+            self._discovered[name] = file.size, file.modified
+        return file
+
+    def _with_sample(
+        self, files: Iterator[File], request: Request
+    ) -> tuple[Iterator[File], Iterable[File]]:
+        """`files` again, and the files from which the reader is to learn its columns."""
+        files, ahead = tee(files)
+        if self._is_generated:
+            return files, islice(ahead, 1)
+        if request.epoch and self.parent.facts.varies:
+            # The order of epoch 0 is used, so that the types do not depend on a restart.
+            return files, chain(self._files(request.at(0, None)), islice(ahead, 1))
+        return files, ahead
+
+    def _rows_unless_all_empty(self, loop: Loop, files: Iterator[File]) -> Iterator[Block]:
+        """End an endless queue of files that have no rows, as an endless repeat of nothing ends."""
+        facts, has_rows = self.parent.facts, False
+        listed = sum(source.facts.length or 0 for source in self._sources)
+        may_give_up = facts.endless and facts.knows_length and listed
+        most_empty_files = self.width + HOPELESS_PASSES * listed
+
+        def until_hopeless() -> Iterator[File]:
             for count, file in enumerate(files):
-                if known and not any_rows and count > self.width + HOPELESS_PASSES * known:
+                if may_give_up and not has_rows and count > most_empty_files:
                     return
                 yield file
 
-        for block in self.rows(loop, while_hopeful()):
-            any_rows = True
+        for block in self.rows(loop, until_hopeless()):
+            has_rows = True
             yield block
 
 
-def _names_in(source: Stage) -> list[str]:
+def _paths_in(source: Stage) -> list[str]:
     """The rows of `source`, if it is a list of strings or paths."""
-    if source.indexed and source.form and source.form.tree is LEAF:
-        (spec,) = source.form.specs
+    element = source.facts.spec
+    if source.facts.indexed and element and element.tree is LEAF:
+        (spec,) = element.specs
         if not spec.shape and spec.dtype.kind in "OSUT":
             with suppress(TypeError):
-                return list(map(as_path, chain.from_iterable(source.blocks(Loop(), 0, None))))
+                return list(map(as_path, chain.from_iterable(source.open(Loop()))))
     return []
 
 
 def _versions(names: list[str]) -> Versions:
     versions = {}
     for name in names:
-        with suppress(OSError, ValueError):  # a loop that gets there says so
+        # A file that cannot be read is an error only in a loop that reaches it.
+        with suppress(OSError, ValueError):
             file = File.at(name)
             versions[name] = file.size, file.modified
     return versions
+
+
+def _file(name: str, version: tuple[int, int]) -> File:
+    return File(os.path.abspath(name), *version)
 
 
 def _until_repeat(files: Iterable[File]) -> Iterator[File]:

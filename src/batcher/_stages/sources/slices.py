@@ -6,8 +6,11 @@ from typing import Any
 
 from batcher._columns.kinds import as_column
 from batcher._columns.memmap import maps_in
-from batcher._runtime.loop import Loop
-from batcher._stages.stage import ElementSpec, ResumesBySkipping
+from batcher._stages.facts import ElementSpec
+from batcher._stages.stage import (
+    Request,
+    ResumesBySkipping,
+)
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.foreign import is_instance
@@ -19,14 +22,15 @@ class Slices(ResumesBySkipping):
     name = "from_tensor_slices"
 
     def __init__(self, data: Any) -> None:
-        super().__init__(None)
+        super().__init__()
         self._table = table = Columns.of(data)
         table.stored = True
-        self.length, self.indexed = len(table.numbers), True
-        self.form = ElementSpec(table.tree, table.specs)
+        spec = ElementSpec(table.tree, table.specs)
+        self.facts = self.facts._replace(length=len(table.numbers), indexed=True, spec=spec)
         self._maps = [each for column in table.columns for each in maps_in(column.source)]
         leaves = flatten(data)[1]
-        first_places: dict[int, int] = {}  # a leaf that is given twice is one column
+        # An array that is given twice is one column, at the first of its places.
+        first_places: dict[int, int] = {}
         self._places = [first_places.setdefault(id(leaf), at) for at, leaf in enumerate(leaves)]
         self._tensors = {
             at: leaves[at].detach()
@@ -37,7 +41,7 @@ class Slices(ResumesBySkipping):
 
     @property
     def table(self) -> Columns:
-        """Each pass reads a tensor where it is then. Sharing it with a process moves it."""
+        """The columns, made again if a tensor has moved, as one does when a process shares it."""
         addresses = [each.data_ptr() for each in self._tensors.values()]
         if addresses != self._addresses:
             columns = list(self._table.columns)
@@ -53,9 +57,9 @@ class Slices(ResumesBySkipping):
         return (self.table.tree.build(column.source for column in self.table.columns),)
 
     def settings(self) -> dict[str, Any]:
-        return {"rows": self.length}
+        return {"rows": self.facts.length}
 
-    def select(self, loop: Loop, epoch: int) -> list[Block]:
+    def whole_pass(self, request: Request) -> list[Block]:
         for each in self._maps:
             each.check()
         return [self.table.whole()]

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from batcher._columns.column import Kind
+from batcher._columns.kinds import kind_of
 from batcher._columns.scaling import Scaling
+from batcher._columns.torch import Tensors
 from batcher._core import Tree
-from batcher._stages.stage import ElementSpec, Stage
+from batcher._stages.facts import ElementSpec
+from batcher._stages.stage import (
+    Stage,
+)
 from batcher._stages.transform.elementwise import Recasting
-from batcher._stages.transform.torch import Tensors
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
-from batcher._values.arrays import is_sparse, to_numpy
+from batcher._values.arrays import to_numpy
 from batcher._values.bfloat16 import bfloat16
 from batcher._values.foreign import is_instance
 from batcher._values.structure import flatten, names, paths
-from batcher.ragged import Ragged
 
 
 class Cast(Recasting):
@@ -33,18 +37,22 @@ class Cast(Recasting):
             raise TypeError(f"cast needs the dtype of a number, got {describe(dtype)}")
         self.scaling, self.column = Scaling(dtype, scale, offset), column
         self.arguments = self.scaling.dtype, column, self.scaling.scale, self.scaling.offset
-        if parent.form is not None:
-            tree, specs = parent.form
-            at, name = self._find(tree, self.masks)
-            self.scaling.check(specs[at].shape[self.batch_axes :], specs[at].kind, name)
-            cast = specs[at]._replace(dtype=self.scaling.dtype)
-            self.form = ElementSpec(tree, [*specs[:at], cast, *specs[at + 1 :]])
+        if parent.facts.spec is not None:
+            tree, specs = parent.facts.spec
+            at, name = self._find(tree, self.facts.masks)
+            self._check(specs[at].kind, specs[at].shape[self.facts.batch_axes :], name)
+            specs = [*specs[:at], specs[at]._replace(dtype=self.scaling.dtype), *specs[at + 1 :]]
+            self.facts = self.facts._replace(spec=ElementSpec(tree, specs))
+
+    def _check(self, kind: Kind, row_shape: Sequence[int | None], name: str) -> None:
+        self.scaling.check(row_shape, name)
+        kind.check_cast(self.scaling, name)
 
     def settings(self) -> dict[str, Any]:
         return {"dtype": self.scaling.dtype.name}
 
     def _find(self, tree: Tree, masks: int) -> tuple[int, str]:
-        """The place of the column among the leaves, and its name. Masks come after the data."""
+        """The index of the column among the leaves, and its name. The masks are no choice."""
         for _ in range(masks):
             tree = (tree.children or ())[0]
         found = list(paths(tree))
@@ -60,7 +68,7 @@ class Cast(Recasting):
     def on_columns(self, masks: int, table: Columns) -> Columns:
         at, name = self._find(table.tree, masks)
         columns = list(table.columns)
-        self.scaling.check(columns[at].spec.shape, columns[at].spec.kind, name)
+        self._check(columns[at].spec.kind, columns[at].spec.shape, name)
         columns[at] = columns[at].cast(self.scaling)
         return Columns(table.tree, columns, table.numbers)
 
@@ -68,7 +76,7 @@ class Cast(Recasting):
         numbers = block.numbers
         for i, element in enumerate(block):
             tree, leaves = flatten(element)
-            at, name = self._find(tree, self.masks)
+            at, name = self._find(tree, self.facts.masks)
             leaves[at] = self._cast_leaf(leaves[at], f"{name} in element {numbers[i]}")
             yield tree.build(leaves)
 
@@ -77,15 +85,10 @@ class Cast(Recasting):
             raise TypeError(f"{name} is None, which cannot be cast to {self.scaling.dtype}")
         if is_instance(value, "torch", "Tensor"):
             return Tensors(None).dense(np.asarray(self._cast_leaf(to_numpy(value, name), name)))
-        if isinstance(value, Ragged):
-            shape = (len(value), None, *value.values.shape[1:])
-            self.scaling.check(shape[self.batch_axes :], "ragged", name)
-        elif is_sparse(value):
-            self.scaling.check(value.shape[-1:], "sparse", name)
-        else:
-            array = to_numpy(value, name)
-            value = np.asarray(value) if array is None else array
-            self.scaling.check(value.shape[self.batch_axes :], "dense", name)
-            if not value.ndim:
-                return self.scaling(value)[()]
-        return self.scaling(value)
+        if (kind := kind_of(value)) is not None:
+            self._check(kind, kind.row_shape(value, self.facts.batch_axes), name)
+            return kind.cast(value, self.scaling)
+        array = to_numpy(value, name)
+        array = np.asarray(value) if array is None else array
+        self.scaling.check(array.shape[self.facts.batch_axes :], name)
+        return self.scaling(array) if array.ndim else self.scaling(array)[()]

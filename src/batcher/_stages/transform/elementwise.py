@@ -10,8 +10,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from batcher._core import Order
-from batcher._runtime.loop import Loop, Mark, Marks
-from batcher._stages.stage import Stage
+from batcher._runtime.marks import Marks
+from batcher._stages.stage import (
+    OneToOne,
+    Request,
+    Stage,
+)
 from batcher._tables.batches import Batches
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
@@ -19,29 +23,28 @@ from batcher._tables.objects import Objects
 from batcher._tables.table import Block, Table
 
 
-class Recasting(Stage):
-    """A change that is made to whole columns where there are some, and else to each element."""
-
-    parent: Stage
+class Recasting(OneToOne):
+    """A stage that changes whole columns where it can, and otherwise each element."""
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
-        self.indexed = parent.indexed
-        # One new table for each table, so that joining blocks of it still moves only numbers.
+        self.facts = self.facts._replace(indexed=parent.facts.indexed)
+        # Each table is changed once, so that joining two blocks of it still moves only numbers.
         self._tables: WeakKeyDictionary[Table, Table | None] = WeakKeyDictionary()
 
     @abstractmethod
     def on_columns(self, masks: int, table: Columns) -> Columns:
-        """`table` changed. Its rows are `masks` times wrapped as (data, mask)."""
+        """The changed table. Each row of `table` is wrapped `masks` times as (data, mask)."""
 
     @abstractmethod
-    def on_elements(self, block: Block) -> Iterator[Any]: ...
+    def on_elements(self, block: Block) -> Iterator[Any]:
+        """The changed elements of a block whose table has no columns."""
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        for block in self.parent.blocks(loop, epoch, start):
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for block in self.parent.blocks(request):
             table = block.table
             if table not in self._tables:
-                masks = self.masks - (isinstance(table, Batches) and table.collation.masked)
+                masks = self.facts.masks - (isinstance(table, Batches) and table.collation.masked)
                 self._tables[table] = table.recast(partial(self.on_columns, masks))
             if (fused := self._tables[table]) is not None:
                 yield Block(fused, block.rows, block.marks)
@@ -64,7 +67,7 @@ def remake(
             inputs.append((block.numbers, block.marks))
             yield block
 
-    done = 0  # elements of the first of `inputs`
+    done = 0  # How many elements of the first of `inputs` have been handed on.
     for made in make(watched(blocks)):
         start = 0
         while start < len(made):

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from batcher._columns.snapshot import snapshot
-from batcher._runtime.loop import Loop, Mark
+from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map
 from batcher._stages.calling import caller, located
-from batcher._stages.stage import Keys, Stage
+from batcher._stages.keys import Keys
+from batcher._stages.stage import (
+    OneToOne,
+    Request,
+    Stage,
+)
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
@@ -22,9 +29,8 @@ from batcher._values.arguments import AUTOTUNE, function, optional_integer, usab
 from batcher._values.seeds import Seed, derive_key
 
 
-class Map(Stage):
+class Map(OneToOne):
     name = "map"
-    parent: Stage
 
     def __init__(self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None) -> None:
         super().__init__(parent)
@@ -33,46 +39,64 @@ class Map(Stage):
         if self.parallel_calls == 0:
             raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
         self.arguments, self.call = (fn, self.parallel_calls), caller(self, fn)
-        self.indexed, self.form, self.masks = parent.indexed, None, 0
+        self.facts = self.facts._replace(indexed=parent.facts.indexed, spec=None, masks=0)
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
-        """The blocks whose elements, side by side, `compute` takes."""
+        """The blocks from which the calls for the elements of `block` are made."""
         return [block]
 
     def inputs(self, *sources: Block) -> Iterator[Any]:
+        """The argument of `call` for each element of `sources`."""
         block = sources[0]
         return located(block.iter_owned() if self.parallel_calls else block, block)
 
-    def compute(self) -> Callable[[Any], Any]:
-        return self.call
-
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
+        loop, blocks = request.loop, self.parent.blocks(request)
         threads = usable_cpus() if self.parallel_calls == AUTOTUNE else self.parallel_calls
+        calls = Calls(self, loop, threads or 0)
+        if not self.facts.lazy:
+            # A stream is mapped as it comes, so that a buffer after it holds the results.
+            return remake(blocks, partial(calls.on_stream, request.demand))
+        return (
+            Mapped(calls, self.sources(loop, block), calls.are_borrowed).whole(block.marks)
+            for block in blocks
+        )
 
-        compute = self.compute()
-        borrowed = self.lazy and not threads
 
-        def results(inputs: Iterable[Any]) -> Iterator[Any]:
-            # A result that will be held is copied before its thread makes another.
-            each = compute if borrowed else lambda item: snapshot(compute(item))
-            return parallel_map(each, inputs, threads, loop) if threads else map(each, inputs)
+@dataclass(frozen=True)
+class Calls:
+    """How one loop calls the function of `stage`: on `threads`, or with 0 in the caller."""
 
-        def make(blocks: Iterator[Block]) -> Iterator[list[Any]]:
-            inputs = (self.inputs(*self.sources(loop, block)) for block in blocks)
-            return in_lists(results(chain.from_iterable(inputs)), loop.demands[id(self)])
+    stage: Map
+    loop: Loop
+    threads: int
 
-        def apply(*sources: Block) -> Iterator[Any]:
-            return results(self.inputs(*sources))
+    @property
+    def are_borrowed(self) -> bool:
+        """Whether results are handed on uncopied, which is safe if each is used before the next."""
+        return self.stage.facts.lazy and not self.threads
 
-        blocks = self.parent.blocks(loop, epoch, start)
-        if not self.lazy:
-            # A stream is mapped as it comes: in order, and so that buffers hold the results.
-            return remake(blocks, make)
-        return (Mapped(apply, self.sources(loop, b), borrowed).whole(b.marks) for b in blocks)
+    def __call__(self, *sources: Block) -> Iterator[Any]:
+        return self._results(self.stage.inputs(*sources))
+
+    def on_stream(self, size: int, blocks: Iterator[Block]) -> Iterator[list[Any]]:
+        inputs = (self.stage.inputs(*self.stage.sources(self.loop, block)) for block in blocks)
+        return in_lists(self._results(chain.from_iterable(inputs)), size)
+
+    def _results(self, inputs: Iterable[Any]) -> Iterator[Any]:
+        call = self.stage.call
+        if self.threads:
+            return parallel_map(partial(_owned_result, call), inputs, self.threads, self.loop)
+        return map(call, inputs) if self.are_borrowed else map(snapshot, map(call, inputs))
+
+
+def _owned_result(call: Callable[[Any], Any], argument: Any) -> Any:
+    """Copy a result on the thread that made it, before that thread can write over it."""
+    return snapshot(call(argument))
 
 
 class RandomMap(Map):
-    """An element's generator is keyed by its mark, which no other element of any loop has."""
+    """Each position gets its own random generator, which is seeded from the element's mark."""
 
     name = "random_map"
 
@@ -80,23 +104,22 @@ class RandomMap(Map):
         self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None, seed: Seed
     ) -> None:
         super().__init__(parent, fn, parallel_calls)
-        self.keys = Keys(self, seed, chooses_rows=False)
+        self.seed, self.keys = seed, Keys(self, seed)
         self.arguments += (seed,)
-        self.varies = True
+        self.call = partial(_call_with_generator, self.call)
+        self.facts = self.keys.added_to(self.facts, chooses_rows=False)._replace(varies=True)
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
+        """The second block has the key and the offset of each element's mark."""
         epoch, start, step, _ = block.marks
-        key = np.uint64(derive_key(self.keys.key(loop, epoch), *self.branch))
+        key = np.uint64(derive_key(self.keys.key(loop, epoch), *self.facts.branch))
         offsets = range(start + step, start + step * len(block) + 1, step)
         return [block, Columns.of((np.broadcast_to(key, len(block)), offsets)).whole()]
 
     def inputs(self, *sources: Block) -> Iterator[Any]:
         return zip(super().inputs(*sources), sources[1], strict=True)
 
-    def compute(self) -> Callable[[Any], Any]:
-        def with_generator(item: Any) -> Any:
-            element, (key, offset) = item
-            seed = int(key) << 64 | int(offset)
-            return self.call(element, np.random.Generator(np.random.PCG64(seed)))
 
-        return with_generator
+def _call_with_generator(call: Callable[..., Any], argument: Any) -> Any:
+    element, (key, offset) = argument
+    return call(element, np.random.Generator(np.random.PCG64(int(key) << 64 | int(offset))))

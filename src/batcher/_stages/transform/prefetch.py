@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from batcher._runtime.loop import Loop, Mark
 from batcher._runtime.threads import run_ahead
-from batcher._stages.stage import Stage
+from batcher._stages.stage import (
+    Downstream,
+    OneToOne,
+    Request,
+    Stage,
+)
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.objects import ElementTable
 from batcher._tables.table import Block
@@ -18,31 +22,31 @@ AUTOTUNED_SIZE = 2
 LARGEST_SIZE = 1 << 16
 
 
-class Prefetch(Stage):
+class Prefetch(OneToOne):
     name = "prefetch"
-    parent: Stage
 
     def __init__(self, parent: Stage, size: int) -> None:
         super().__init__(parent)
         self.size = integer("buffer_size", size, AUTOTUNE)
-        self.arguments, self.lazy = (self.size,), False
+        self.arguments = (self.size,)
+        self.facts = self.facts._replace(lazy=False)
 
     def settings(self) -> dict[str, Any]:
         return {"buffer_size": self.size}
 
-    def demand(self, elements: int) -> int:
-        return 1
+    def fingerprint_entry(self, downstream: Downstream) -> None:
+        """It changes no element, so a state loads with it or without."""
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
+    def blocks(self, request: Request) -> Iterator[Block]:
         size = AUTOTUNED_SIZE if self.size == AUTOTUNE else min(self.size, LARGEST_SIZE)
-        blocks = self.parent.blocks(loop, epoch, start)
-        if size and self.parent.lazy:
+        blocks = self.parent.blocks(request.with_demand(1))
+        if size and self.parent.facts.lazy:
             first = list(islice(blocks, 1))
             blocks = chain(first, blocks)
             # Handing each batch from a Python thread to the loop costs more than gathering it.
             if first and first[0].table.working_ahead() is not None:
                 return map(_working_ahead, blocks)
-        return run_ahead(_made(blocks), size, loop)
+        return run_ahead(_made(blocks), size, request.loop)
 
 
 def _working_ahead(block: Block) -> Block:
@@ -53,7 +57,7 @@ def _made(blocks: Iterator[Block]) -> Iterator[Block]:
     for block in blocks:
         if isinstance(block.table, ElementTable):
             yield from remake([block], _singly)
-        else:  # rows of columns, which are there already and stay columns
+        else:  # Rows of columns need no making, and stay columns.
             yield block.compacted()
 
 

@@ -8,26 +8,28 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Tree
-from batcher._runtime.loop import Loop, Mark
-from batcher._stages.stage import Stage
+from batcher._stages.stage import (
+    OneToOne,
+    Request,
+    Stage,
+)
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
 from batcher._values.structure import flatten, match, names, parse_shape
 
 
-class CheckShapes(Stage):
+class CheckShapes(OneToOne):
     """Checks the rows whose shapes were not known in advance, before padding hides them."""
 
     name = "check_shapes"
-    parent: Stage
 
     def __init__(self, parent: Stage, shapes: Any, pads: bool) -> None:
         super().__init__(parent)
         self.arguments = shapes, pads
 
-    def blocks(self, loop: Loop, epoch: int, start: Mark | None) -> Iterator[Block]:
-        for block in self.parent.blocks(loop, epoch, start):
+    def blocks(self, request: Request) -> Iterator[Block]:
+        for block in self.parent.blocks(request):
             table = block.table
             if isinstance(table, Columns):
                 check_shapes(table.tree, [spec.shape for spec in table.specs], *self.arguments)

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from batcher._core import Tree
-from batcher._stages.stage import ElementSpec, Stage
+from batcher._stages.facts import ElementSpec
+from batcher._stages.stage import (
+    Stage,
+)
 from batcher._stages.transform.elementwise import Recasting
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
@@ -17,8 +20,9 @@ class Unwrap(Recasting):
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
-        if parent.form is not None:
-            self.form = ElementSpec(unwrapped(parent.form.tree), parent.form.specs)
+        if parent.facts.spec is not None:
+            tree, specs = parent.facts.spec
+            self.facts = self.facts._replace(spec=ElementSpec(unwrapped(tree), specs))
 
     def on_columns(self, masks: int, table: Columns) -> Columns:
         return Columns(unwrapped(table.tree), table.columns, table.numbers)

@@ -1,0 +1,109 @@
+"""Plans that pad the rows of one column to one shape."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._columns.column import ArrayRows, Column, Plan, Shape, Spec
+from batcher._columns.dense import DENSE, real_rows, row_numbers
+from batcher._columns.ragged import RaggedColumn
+from batcher._core import Order, PaddedCollator, Tree, aligned_empty
+from batcher._values.arrays import blank_of, fill_value
+from batcher._values.structure import LEAF
+
+
+class Rule(NamedTuple):
+    """How one column is padded."""
+
+    name: str
+    shape: Shape  # None in it stands for the longest row of each batch.
+    fill: Any  # None stands for zero, or for empty text.
+    with_lengths: bool
+
+    def fill_for(self, like: NDArray[Any]) -> Any:
+        return fill_value(self.fill, like, f"the padding value of {self.name}")
+
+    def too_long(self, shape: Shape, row: int) -> ValueError:
+        return ValueError(
+            f"{self.name} has shape {shape} in row {row}, which does not fit its padded shape "
+            f"{self.shape}; raise padded_shapes, or shorten the rows first"
+        )
+
+
+def padded_specs(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
+    """What one row of a column becomes: itself, a padded row, or that and its length."""
+    if rule is None:
+        return LEAF, [spec]
+    shape = tuple(own if n is None else n for own, n in zip(spec.shape, rule.shape, strict=True))
+    padded = Spec(shape, spec.dtype, DENSE)
+    if rule.with_lengths:
+        return Tree((LEAF, LEAF)), [padded, Spec((), np.dtype(np.int64), DENSE)]
+    return LEAF, [padded]
+
+
+def is_native(column: Column, rule: Rule) -> bool:
+    """Whether the core can pad it: its values are plain, and only the first axis is padded."""
+    if not isinstance(column, RaggedColumn) or column.values.plan().tree is not LEAF:
+        return False
+    further_axes = zip(rule.shape[1:], column.values.spec.shape, strict=True)
+    return all(length in (None, own) for length, own in further_axes)
+
+
+def padded_plan(column: Column, rule: Rule, numbers: Order) -> Plan:
+    """`numbers` are those that errors give the rows."""
+    if isinstance(column, RaggedColumn) and is_native(column, rule):
+        return _native_plan(column, rule, numbers)
+    blank = blank_of(column.some_values()) if rule.fill is None else None
+    pad = partial(_pad_with_numpy, rule, column.spec, blank, numbers)
+    return Plan.call(pad, column.plan(), row_numbers(column.length))
+
+
+def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan:
+    shape, dtype = column.values.spec.shape, column.values.spec.dtype
+    blank = np.zeros(1, dtype)
+    if rule.fill is not None:
+        blank[:] = rule.fill_for(blank)
+    padded = PaddedCollator(
+        column.values.plan().collators[0],
+        column.offsets,
+        -1 if rule.shape[0] is None else rule.shape[0],
+        blank.tobytes() * math.prod(length or 0 for length in shape),
+        lambda row, length: rule.too_long((length, *shape), numbers[row]),
+    )
+    if rule.with_lengths:
+        return Plan.call(None, Plan.of(padded), Plan.call(_lengths, column.bounds_plan()))
+    return Plan.of(padded)
+
+
+def _lengths(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    lengths = aligned_empty((len(offsets) - 1,), np.int64)
+    np.subtract(offsets[1:], offsets[:-1], out=lengths)
+    return lengths
+
+
+def _pad_with_numpy(
+    rule: Rule, spec: Spec, blank: Any, numbers: Order, batch: Any, chosen: NDArray[np.int64]
+) -> Any:
+    kind, rows = spec.kind, real_rows(chosen)
+    assert isinstance(kind, ArrayRows)
+    shapes = kind.row_shapes(batch, spec, len(rows))
+    pairs = zip(rule.shape, shapes.max(axis=0), strict=True)
+    shape = [longest if length is None else length for length, longest in pairs]
+    too_long = np.flatnonzero((shapes[: len(rows)] > shape).any(axis=1))
+    if len(too_long):
+        at = too_long[0]
+        raise rule.too_long(tuple(shapes[at].tolist()), numbers[rows[at]])
+
+    padded = aligned_empty((len(chosen), *shape), spec.dtype)
+    padded[...] = blank if rule.fill is None else rule.fill_for(padded)
+    kind.write_padded(batch, shapes[: len(rows)], padded)
+    if not rule.with_lengths:
+        return padded
+    lengths = aligned_empty((len(chosen),), np.int64)
+    lengths[:] = shapes[:, 0]
+    return padded, lengths
