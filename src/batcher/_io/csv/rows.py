@@ -15,19 +15,25 @@ from batcher._io.files import File
 from batcher._io.text import LONGEST_LINE, too_long
 from batcher.errors import DataError
 
-WHITESPACE = " "
-NO_DELIMITER = "\x1f"  # for a table of one column
+WHITESPACE = " "  # As a delimiter, this stands for any run of spaces and tabs.
+NO_DELIMITER = "\x1f"  # A table of one column is split at this, which text does not hold.
+
+LONGEST_UNFRAMED = LONGEST_LINE + len("\r\n")
 
 
 class Origin(NamedTuple):
-    """Where some rows came from, without holding their text."""
+    """The file and lines that some rows came from, for errors raised after their text is freed."""
 
     file: File
     lines: NDArray[np.int64]
 
 
 class Rows(NamedTuple):
-    """Some rows of `file`: their tidy text, and for each its line, its cell count and its end."""
+    """Some whole rows of `file`. Their `text` has no blank rows, and each row ends in a newline.
+
+    For each row, `lines` has its line number in the file, `cells` has its number of cells, and
+    `ends` has the offset in `text` at which it ends.
+    """
 
     file: File
     delimiter: str
@@ -40,24 +46,32 @@ class Rows(NamedTuple):
     def size(self) -> int:
         return len(self.lines)
 
+    @property
+    def width(self) -> int:
+        """The number of cells in the first row."""
+        return int(self.cells[0])
+
     def origin(self) -> Origin:
         return Origin(self.file, self.lines.copy())
 
     def slice(self, start: int, stop: int | None = None) -> Rows:
         ends = self.ends[start:stop]
         first = int(self.ends[start - 1]) if start else 0
-        text = self.text[first : ends[-1] if len(ends) else first]
+        last = ends[-1] if len(ends) else first
         lines, cells = self.lines[start:stop], self.cells[start:stop]
-        return Rows(self.file, self.delimiter, text, lines, cells, ends - first)
+        return Rows(self.file, self.delimiter, self.text[first:last], lines, cells, ends - first)
 
     def parse(self, types: Mapping[int, Any], **conversion: Any) -> dict[int, Any]:
-        """An Arrow array of each column in `types`. The rows must be of one length."""
+        """Make an Arrow array of each column in `types`, which maps positions to Arrow types.
+
+        All rows must have the same number of cells.
+        """
         if not self.size:
             return {at: pa.nulls(0, kind) for at, kind in types.items()}
         if any(map(pa.types.is_integer, types.values())) and _has_hex(self.text.tobytes()):
             raise pa.ArrowInvalid("pyarrow would take hexadecimal for an integer, and wrap it")
-        names = list(map(str, range(self.cells[0])))
-        # As one block, so that pyarrow has no need to look for the ends of rows again.
+        names = [str(at) for at in range(self.width)]
+        # `block_size` covers all the text, so that pyarrow need not look for row ends again.
         table = pa_csv.read_csv(
             pa.py_buffer(self.text),
             pa_csv.ReadOptions(
@@ -75,49 +89,72 @@ class Rows(NamedTuple):
 
     def as_text(self) -> list[Any]:
         """Every column, as strings."""
-        return list(self.parse(dict.fromkeys(range(self.cells[0]), pa.string())).values())
+        return list(self.parse(dict.fromkeys(range(self.width), pa.string())).values())
 
 
 def _has_hex(text: bytes) -> bool:
-    return any(x in text and b"0" + x in text for x in (b"x", b"X"))  # one byte is found far sooner
+    # One byte is much faster to search for than two, so the letter is looked for first.
+    return any(x in text and b"0" + x in text for x in (b"x", b"X"))
+
+
+class Framed(NamedTuple):
+    """The whole rows at the start of some text, and where and why framing stopped."""
+
+    rows: Rows
+    used_bytes: int
+    next_line: int
+    fault: int  # This is a `RowFault`.
+
+    @property
+    def has_bad_quote(self) -> bool:
+        return self.fault in (RowFault.OPEN_QUOTE, RowFault.TEXT_AFTER_QUOTE)
 
 
 def frame(
     file: File, data: bytes, delimiter: str, drop_spaces: bool, final: bool, line: int, most: int
-) -> tuple[Rows, int, int, int]:
-    """Whole rows from the start of `data`, the bytes they took, the next line, and any fault."""
-    text, rows, *rest = frame_rows(data, ord(delimiter), drop_spaces, final, line, most)
-    used, line, fault = rest
-    return Rows(file, delimiter, text, *rows.T), used, line, fault
+) -> Framed:
+    """Find up to `most` whole rows in `data`, which starts on `line`.
+
+    `final` says that the file ends with `data`, so that its last row needs no line end.
+    """
+    text, table, used_bytes, next_line, fault = frame_rows(
+        data, ord(delimiter), drop_spaces, final, line, most
+    )
+    lines, cells, ends = table.T
+    return Framed(Rows(file, delimiter, text, lines, cells, ends), used_bytes, next_line, fault)
 
 
 def stream_rows(
     file: File, start: bytes, chunks: Iterable[bytes], delimiter: str, drop_spaces: bool, line: int
 ) -> Iterator[Rows]:
-    """If there are no `chunks`, all of `start` comes as one block."""
-    held, unframed = [start], 0
+    """Cut `start` and then `chunks` into whole rows. With no chunks, all the rows come at once."""
+    held = [start]
+    unframed = 0  # This many bytes were left over from the last attempt, as an unfinished row.
     for chunk in chain(chunks, [None]):
         if chunk is not None:
             held.append(chunk)
             size = sum(map(len, held))
-            if size < 2 * unframed and size <= LONGEST_LINE + 2:  # or a long row costs its square
+            # Each attempt scans an unfinished row from its start. Waiting until the text has
+            # doubled keeps the cost of a long row linear.
+            if size < 2 * unframed and size <= LONGEST_UNFRAMED:
                 continue
         data = b"".join(held)
-        rows, used, line, fault = frame(
-            file, data, delimiter, drop_spaces, chunk is None, line, len(data)
-        )
-        if rows.size and rows.ends[0] > LONGEST_LINE + 1:
-            raise too_long(file, int(rows.lines[0]))
+        framed = frame(file, data, delimiter, drop_spaces, chunk is None, line, most=len(data))
+        rows = framed.rows
+        line = framed.next_line
         if rows.size:
+            if rows.ends[0] > LONGEST_LINE + 1:
+                raise too_long(file, int(rows.lines[0]))
             yield rows
-        if fault > RowFault.UNFINISHED_ROW:
-            raise quote_error(file, line, fault)
-        held, unframed = [data[used:]], len(data) - used
-        if unframed > LONGEST_LINE + 2:
+        if framed.has_bad_quote:
+            raise _quote_error(file, line, framed.fault)
+        held = [data[framed.used_bytes :]]
+        unframed = len(data) - framed.used_bytes
+        if unframed > LONGEST_UNFRAMED:
             raise too_long(file, line)
 
 
-def quote_error(file: File, line: int, fault: int) -> DataError:
+def _quote_error(file: File, line: int, fault: int) -> DataError:
     cause = (
         "is never closed" if fault == RowFault.OPEN_QUOTE else "has text after its closing quote"
     )
