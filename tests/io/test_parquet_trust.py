@@ -28,7 +28,7 @@ COLUMNS = {
 def _row_groups(request, monkeypatch):
     """A small row group is decoded whole, and a large one is checked by its page headers."""
     if request.param == "large":
-        monkeypatch.setattr("batcher._io.parquet.sizes.BLOCK_BYTES", 1000)
+        monkeypatch.setattr("batcher._io.parquet.sizes.BATCH_BYTES", 1000)
         monkeypatch.setattr("batcher._io.parquet.sizes.COLUMN_BYTES", 1)
 
 

@@ -1,4 +1,8 @@
-"""One open Parquet file: its row groups, checked and then decoded in blocks of bounded size."""
+"""One open Parquet file, whose row groups are checked and then decoded in bounded batches.
+
+Small row groups are decoded together, to share the cost of a call. Such a list of consecutive
+groups is called a bundle. A group that is too large for one batch is a bundle by itself.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +18,16 @@ from batcher._io.files import CHUNK_BYTES, File
 from batcher._io.parquet.pages import survey_pages
 from batcher._io.parquet.sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, column_chunks
 from batcher._io.parquet.times import misread_time
+from batcher._runtime.runs import ErrorLast
 from batcher._values.foreign import arrow_leaves
 from batcher.errors import DataError
 
-BLOCK_ROWS = 1 << 16
+BATCH_ROWS = 1 << 16  # No batch has more rows than this.
 
 
 @contextmanager
 def open_parquet(file: File, int96_unit: str) -> Iterator[CheckedFile]:
-    """Whatever pyarrow finds wrong with the content meanwhile becomes a `DataError`."""
+    """Open a file. While it is open, pyarrow's complaints about its content become `DataError`."""
     file.check()
     # It is opened twice because pyarrow 16 does not give the descriptor of a file of its own.
     with pa.OSFile(file.path) as stream, open(file.path, "rb", buffering=0) as raw:
@@ -31,18 +36,24 @@ def open_parquet(file: File, int96_unit: str) -> Iterator[CheckedFile]:
         except MemoryError:
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            if type(error) is pa.ArrowException:  # not about the content: no thread would start
+            # The bare base class means that a thread could not start, so the file is not at fault.
+            if type(error) is pa.ArrowException:
                 raise
             file.check()
             raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
 
 
 class CheckedFile:
+    """pyarrow's `decoder` reads `stream`. Our own checks use `descriptor`, for the same file."""
+
     def __init__(self, file: File, stream: Any, descriptor: int, int96_unit: str) -> None:
-        self.file, self.stream, self.descriptor = file, stream, descriptor
+        self.file = file
+        self.stream = stream
+        self.descriptor = descriptor
         self.int96_unit = int96_unit
         self.decoder = self._decoder(coerce_int96_timestamp_unit=int96_unit)
-        self.footer, self.schema = self.decoder.metadata, self.decoder.schema_arrow
+        self.footer = self.decoder.metadata
+        self.schema = self.decoder.schema_arrow
 
     def _decoder(self, **options: Any) -> Any:
         from pyarrow import parquet
@@ -60,20 +71,30 @@ class CheckedFile:
         leaves = []
         for at, path in enumerate(self.decoder.reader.column_paths):
             column = self.footer.schema.column(at)
-            layout = column.length or VALUE_BYTES, column.max_repetition_level > 0
-            leaves.append(Leaf(at, path[0], column.path, column.physical_type, *layout))
+            leaf = Leaf(
+                position=at,
+                name=path[0],
+                path=column.path,
+                stored_as=column.physical_type,
+                value_bytes=column.length or VALUE_BYTES,
+                is_in_list=column.max_repetition_level > 0,
+            )
+            leaves.append(leaf)
         return leaves
 
     @cached_property
     def _time_decoders(self) -> list[Any]:
+        """Two decoders, which read INT96 times as nanoseconds and as milliseconds."""
         units = "ns", "ms"
         return [self._decoder(metadata=self.footer, coerce_int96_timestamp_unit=u) for u in units]
 
     def columns_with_nulls(self, names: Collection[str]) -> set[str]:
-        """Those of `names` that are integers or bools, and by the footer's statistics have any."""
-        found = set()
+        """The integer and bool columns among `names` that have nulls, according to the footer."""
+        found: set[str] = set()
         leaves = [each for each in self._leaves if each.path in names and each.is_whole_number]
-        for number in range(self.footer.num_row_groups) if leaves else ():
+        if not leaves:
+            return found
+        for number in range(self.footer.num_row_groups):
             for leaf, chunk in column_chunks(self.decoder, number, leaves):
                 # pyarrow aborts the process if it is asked for statistics of the wrong type.
                 statistics = chunk.statistics if chunk.physical_type == leaf.stored_as else None
@@ -81,91 +102,101 @@ class CheckedFile:
                     found.add(leaf.path)
         return found
 
-    def blocks(self, names: Collection[str], use_threads: bool) -> Iterator[dict[str, Any]]:
-        """The columns `names`, as Arrow arrays. No row comes from a group that is not whole."""
+    def batches(self, names: Collection[str], use_threads: bool) -> Iterator[dict[str, Any]]:
+        """Yield the columns `names` as Arrow arrays.
+
+        No row is handed out until its group is known to have all of its rows, because a lost page
+        would shift one column against the others.
+        """
         leaves = [leaf for leaf in self._leaves if leaf.name in names]
         sizer = Sizer(self.decoder, self._decoder, self.descriptor, leaves)
         budget = sizer.budget
-        for groups in self._spans(sizer):
-            rows, size = sum(group.rows for group in groups), sum(group.size for group in groups)
-            step = _step(rows, size, budget)
-            self._check_times(groups, leaves)
-            batches: Iterable[Any] = self._decode(groups, list(names), step, use_threads)
+        for bundle in self._bundles(sizer):
+            rows = sum(group.rows for group in bundle)
+            size = sum(group.size for group in bundle)
+            batch_rows = _batch_rows(rows, size, budget)
+            self._check_times(bundle, leaves)
+            batches: Iterable[Any] = self._decode(bundle, list(names), batch_rows, use_threads)
             if size <= budget:
-                batches = list(batches)  # which counts all the rows before any is handed out
-            else:  # a span that is too large is one group
-                self._check_pages(groups[0], leaves, budget)
+                batches = list(batches)  # Decoding to the end checks the number of rows.
+            else:
+                (large_group,) = bundle
+                self._check_pages(large_group, leaves, budget)
             for batch in batches:
                 self.file.check_descriptor(self.descriptor)
                 yield dict(zip(batch.schema.names, batch.columns, strict=True))
 
-    def _spans(self, sizer: Sizer) -> Iterator[list[RowGroup]]:
-        """The row groups, small ones together. An error comes after the groups before it."""
-        span: list[RowGroup] = []
+    def _bundles(self, sizer: Sizer) -> Iterator[list[RowGroup]]:
+        """Yield the row groups in bundles. An error comes after the groups before it."""
+        bundle: list[RowGroup] = []
         size = 0
-        for number in range(self.footer.num_row_groups):
-            try:
-                group = sizer.measure(number)
-            except Exception:
-                yield from filter(None, [span])
-                raise
-            if span and size + group.size > sizer.budget:
-                yield span
-                span, size = [], 0
-            if group.rows:
-                span.append(group)
-                size += group.size
-        yield from filter(None, [span])
+        with ErrorLast(map(sizer.measure, range(self.footer.num_row_groups))) as groups:
+            for group in groups:
+                if bundle and size + group.size > sizer.budget:
+                    yield bundle
+                    bundle = []
+                    size = 0
+                if group.rows:
+                    bundle.append(group)
+                    size += group.size
+            if bundle:
+                yield bundle
 
     def _check_pages(self, group: RowGroup, leaves: list[Leaf], budget: int) -> None:
-        """For a row group that is too large to hold until all its rows have been counted."""
+        """Count the rows of a group that is too large to hold, by the headers of its pages."""
         doubted = set()
         for leaf, chunk in column_chunks(self.decoder, group.number, leaves):
             pages = survey_pages(self.descriptor, chunk)
             fits_rows = chunk.num_values == group.rows or leaf.is_in_list
             if pages is None or pages.values != chunk.num_values or not fits_rows:
                 doubted.add(leaf.name)
-        for name in sorted(doubted):  # decoding decides, as writers differ in what they count
-            step = _step(group.rows, group.size, budget)
-            for _ in self._decode([group], [name], step, use_threads=False):
+        # Writers differ in what they count, so only decoding can prove that a column is damaged.
+        for name in sorted(doubted):
+            batch_rows = _batch_rows(group.rows, group.size, budget)
+            for _ in self._decode([group], [name], batch_rows, use_threads=False):
                 pass
 
     def _decode(
-        self, groups: list[RowGroup], names: list[str], step: int, use_threads: bool
+        self, bundle: list[RowGroup], names: list[str], batch_rows: int, use_threads: bool
     ) -> Iterator[Any]:
-        numbers, found = [group.number for group in groups], 0
-        for batch in self.decoder.iter_batches(step, numbers, names, use_threads):
+        """Yield Arrow record batches, and then raise if their rows do not add up."""
+        numbers = [group.number for group in bundle]
+        expected = sum(group.rows for group in bundle)
+        found = 0
+        for batch in self.decoder.iter_batches(batch_rows, numbers, names, use_threads):
             batch.validate()
             found += batch.num_rows
             yield batch
-        if found != (rows := sum(group.rows for group in groups)):
+        if found != expected:
             self.file.check()
-            place = (
-                f"group {numbers[0]}"
-                if len(groups) == 1
-                else f"groups {numbers[0]} to {numbers[-1]}"
-            )
+            first, last = numbers[0], numbers[-1]
+            place = f"group {first}" if first == last else f"groups {first} to {last}"
             raise DataError(
-                f"{self.file.path} is damaged: its footer gives row {place} {rows} rows, but "
+                f"{self.file.path} is damaged: its footer gives row {place} {expected} rows, but "
                 f"{found} can be read; write or copy the file again"
             )
 
-    def _check_times(self, groups: list[RowGroup], leaves: list[Leaf]) -> None:
-        for leaf in (leaf for leaf in leaves if leaf.stored_as == "INT96"):
-            choice = BLOCK_ROWS, [group.number for group in groups], [leaf.path], False
-            fine, coarse = (_times(each.iter_batches(*choice)) for each in self._time_decoders)
-            for times in zip(fine, coarse, strict=True):
-                if problem := misread_time(*times, self.int96_unit, self.footer.created_by):
+    def _check_times(self, bundle: list[RowGroup], leaves: list[Leaf]) -> None:
+        """Refuse an INT96 time that pyarrow would silently read as a different time."""
+        numbers = [group.number for group in bundle]
+        for leaf in leaves:
+            if leaf.stored_as != "INT96":
+                continue
+            fine, coarse = (_times(decoder, numbers, leaf) for decoder in self._time_decoders)
+            writer = self.footer.created_by
+            for nanoseconds, milliseconds in zip(fine, coarse, strict=True):
+                if problem := misread_time(nanoseconds, milliseconds, self.int96_unit, writer):
                     raise DataError(f"{self.file.path}: column {leaf.name!r} holds {problem}")
 
 
-def _step(rows: int, size: int, budget: int) -> int:
-    """How many rows to decode at a time, where `rows` of them take `size` bytes."""
-    return min(max(0, rows) * budget // size + 1, BLOCK_ROWS)
+def _batch_rows(rows: int, size: int, budget: int) -> int:
+    """How many rows take about `budget` bytes, if `rows` of them take `size` bytes."""
+    return min(max(0, rows) * budget // size + 1, BATCH_ROWS)
 
 
-def _times(batches: Iterator[Any]) -> Iterator[Any]:
-    for batch in batches:
+def _times(decoder: Any, group_numbers: list[int], leaf: Leaf) -> Iterator[Any]:
+    """Yield the times in `leaf` as arrays of int64, without nulls."""
+    for batch in decoder.iter_batches(BATCH_ROWS, group_numbers, [leaf.path], use_threads=False):
         for values in arrow_leaves(batch.column(0)):
             if pa.types.is_timestamp(values.type):
                 yield np.asarray(values.drop_null().cast(pa.int64()))

@@ -1,7 +1,8 @@
-"""The headers of Parquet's pages, which say what a column holds without its being decoded.
+"""The headers of Parquet's pages, which say what a column holds without decoding it.
 
-pyarrow passes over a page whose header is damaged, and no checksum covers a header. The rows after
-such a page would meet other rows' labels. pyarrow does not show the headers, so they are read here.
+pyarrow silently skips a page whose header is damaged, and no checksum covers a header. The later
+values of that column would then be paired with the wrong rows of the other columns. pyarrow does
+not expose the headers, so they are read here.
 """
 
 from __future__ import annotations
@@ -10,32 +11,40 @@ import os
 from typing import Any, NamedTuple
 
 USUAL_HEADER_BYTES = 256
-LONGEST_HEADER_BYTES = 1 << 16  # with the statistics of long text
+LONGEST_HEADER_BYTES = 1 << 16  # A header may hold statistics, which may hold long text.
 
-# The field numbers and codes of parquet.thrift.
+# These numbers come from parquet.thrift. First are the fields of a header, and the types of page.
 PAGE_TYPE, PLAIN_SIZE, STORED_SIZE = 1, 2, 3
 DATA_PAGE, DICTIONARY_PAGE, DATA_PAGE_V2 = 0, 2, 3
+# Each type of page keeps its details in a different field. The count and encoding are inside it.
 DETAILS = {DATA_PAGE: 5, DICTIONARY_PAGE: 7, DATA_PAGE_V2: 8}
 VALUE_COUNT = 1
 ENCODING = {DATA_PAGE: 2, DATA_PAGE_V2: 4}
-# Those in which a value is stored as a reference to another: two of dictionaries, one of prefixes.
-SHARING_ENCODINGS = 2, 8, 7
+# These encodings store a value as a reference to another, so it grows when it is decoded.
+PLAIN_DICTIONARY, DELTA_BYTE_ARRAY, RLE_DICTIONARY = 2, 7, 8
+SHARING_ENCODINGS = PLAIN_DICTIONARY, RLE_DICTIONARY, DELTA_BYTE_ARRAY
 
-# The types of Thrift's compact protocol that a header has.
-BOOLS, INTEGERS, BINARY, STRUCT = (1, 2), (4, 5, 6), 8, 12
+# A header uses only these types of Thrift's compact protocol.
+BOOLS = 1, 2
+INTEGERS = 4, 5, 6
+BINARY = 8
+STRUCT = 12
 
 
 class Pages(NamedTuple):
-    """The pages of one column in one row group."""
+    """Totals over the pages of one column in one row group."""
 
     values: int
-    references: int  # values that take more room decoded than stored
-    distinct: int  # values in the dictionary
-    largest: int  # bytes in the largest page, and so a limit to the length of a value
+    references: int  # This many of the values are stored as references to others.
+    distinct: int  # This many values are in the dictionary.
+    largest: int  # The largest page has this many bytes, so no value is longer.
 
 
 def survey_pages(descriptor: int, chunk: Any) -> Pages | None:
-    """What the headers say of `chunk`, which is pyarrow's metadata. None if they make no sense."""
+    """Read the page headers of a column chunk, or return None if they make no sense.
+
+    `chunk` is pyarrow's metadata for it.
+    """
     position = chunk.data_page_offset
     position = min(position, chunk.dictionary_page_offset or position)
     end = position + chunk.total_compressed_size
@@ -59,7 +68,7 @@ def survey_pages(descriptor: int, chunk: Any) -> Pages | None:
 
 
 def _read_header(descriptor: int, position: int) -> tuple[dict[int, Any], int]:
-    """Its fields by number, and its size."""
+    """Return the header's fields by their numbers, and its size in bytes."""
     try:
         return _read_struct(os.pread(descriptor, USUAL_HEADER_BYTES, position), 0)
     except IndexError:
@@ -67,11 +76,13 @@ def _read_header(descriptor: int, position: int) -> tuple[dict[int, Any], int]:
 
 
 def _read_struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:
-    """The integers and structs in it, and where it ends. Other fields are passed over."""
+    """Return the integer and struct fields of the Thrift struct at `at`, and where it ends."""
     fields: dict[int, Any] = {}
     number = 0
     while tag := data[at]:
-        number, kind, at = number + (tag >> 4), tag & 15, at + 1
+        at += 1
+        number += tag >> 4  # A tag holds the difference from the previous field's number.
+        kind = tag & 15
         if kind in INTEGERS:
             zigzag, at = _read_varint(data, at)
             fields[number] = (zigzag >> 1) ^ -(zigzag & 1)
@@ -88,5 +99,7 @@ def _read_struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
     value = shift = 0
     while (byte := data[at]) > 127:
-        value, shift, at = value | (byte - 128) << shift, shift + 7, at + 1
+        value |= (byte - 128) << shift
+        shift += 7
+        at += 1
     return value | byte << shift, at + 1

@@ -1,4 +1,8 @@
-"""How much room the row groups of a Parquet file take when they are decoded."""
+"""Estimating how much memory the row groups of a Parquet file take once they are decoded.
+
+The footer's sizes are not enough: a text that is stored once in a dictionary is copied into every
+row that refers to it.
+"""
 
 from __future__ import annotations
 
@@ -14,25 +18,25 @@ from batcher._io.arrow import pa, pc
 from batcher._io.parquet.pages import Pages, survey_pages
 from batcher._values.foreign import arrow_leaves
 
-# A block has this many bytes when decoded. In a wide table it has so many for each column, or the
-# cost of making its columns would grow with the square of their number.
-BLOCK_BYTES = 4 << 20
+# A decoded batch has about BATCH_BYTES. A wide table gets COLUMN_BYTES for each column instead, or
+# else the cost of making its arrays would grow with the square of the number of columns.
+BATCH_BYTES = 4 << 20
 COLUMN_BYTES = 16 << 10
-VALUE_BYTES = 8  # a number, or a reference to an object
-# Blocks are sized for usual rows. One that gets only the longest may be this many times larger.
+VALUE_BYTES = 8  # This is the size of a number, or of a reference to an object.
+# Batches are sized for typical rows. One that gets only the longest may be this many times larger.
 WORST_EXCESS = 8
-STRETCH_VALUES = 1 << 14
-PROBED_PREFIXES = 16
-UNPROBED_BYTES = 1 << 20  # a column that cannot grow beyond this is not looked into
+SECTION_VALUES = 1 << 14  # A dictionary column is measured in sections of about this many values.
+PROBED_PREFIXES = 16  # A column of shared prefixes is judged by this many of its first values.
+UNPROBED_BYTES = 1 << 20  # A column that cannot grow by more than this is not measured.
 
 
 class Leaf(NamedTuple):
-    """A column as it is stored: a field of a struct and the items of a list are one each."""
+    """A column as Parquet stores it. Each field of a struct is a leaf, as are a list's items."""
 
     position: int
-    name: str  # of the column that it is in
+    name: str  # This names the top-level column that the leaf belongs to.
     path: str
-    stored_as: str
+    stored_as: str  # This is Parquet's physical type.
     value_bytes: int
     is_in_list: bool
 
@@ -53,34 +57,41 @@ class Leaf(NamedTuple):
 class RowGroup(NamedTuple):
     number: int
     rows: int
-    size: int  # bytes when decoded, roughly
+    size: int  # This estimates its bytes once it is decoded.
 
 
 def column_chunks(decoder: Any, number: int, leaves: list[Leaf]) -> list[tuple[Leaf, Any]]:
-    """Each of `leaves`, with what the footer says of it in row group `number`."""
+    """Pair each leaf with the footer's entry for it in row group `number`."""
     positions = [leaf.position for leaf in leaves]
     # Asked for a damaged entry of the footer, pyarrow aborts the process. Reading no rows of the
     # row group finds the same damage, and raises an error.
     if positions:
         next(decoder.reader.iter_batches(0, [number], positions, False), None)
-    return list(zip(leaves, map(decoder.metadata.row_group(number).column, positions), strict=True))
+    group = decoder.metadata.row_group(number)
+    return [(leaf, group.column(leaf.position)) for leaf in leaves]
 
 
 class Sizer:
-    """Measures `leaves` in the file that is open as `descriptor`, and as pyarrow's `decoder`."""
+    """Measures the columns `leaves` of one file. `budget` is the bytes that a batch should take.
+
+    `decoder` is pyarrow's `ParquetFile`, and `new_decoder` makes another with different options.
+    """
 
     def __init__(
         self, decoder: Any, new_decoder: Callable[..., Any], descriptor: int, leaves: list[Leaf]
     ) -> None:
-        self.decoder, self.new_decoder, self.descriptor = decoder, new_decoder, descriptor
-        self.footer, self.leaves = decoder.metadata, leaves
-        self.budget = max(BLOCK_BYTES, COLUMN_BYTES * len(leaves))
+        self.decoder = decoder
+        self.new_decoder = new_decoder
+        self.descriptor = descriptor
+        self.footer = decoder.metadata
+        self.leaves = leaves
+        self.budget = max(BATCH_BYTES, COLUMN_BYTES * len(leaves))
         self.uneven = [leaf for leaf in leaves if leaf.is_uneven]
         self.even_row_bytes = sum(leaf.value_bytes for leaf in leaves if not leaf.is_uneven)
 
     @cached_property
     def _dictionary_decoder(self) -> Any:
-        """Gives the whole of a dictionary with any row."""
+        """A decoder that leaves texts as indices into their dictionary, so they take no room."""
         texts = [each.path for each in self.leaves if each.is_text]
         return self.new_decoder(metadata=self.footer, read_dictionary=texts)
 
@@ -94,26 +105,32 @@ class Sizer:
         return RowGroup(number, rows, size)
 
     def _repeated_bytes(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
-        """The room to allow for the texts that are stored as references to others.
-
-        Each is allowed the mean length in the stretch of the column where texts are longest.
-        """
+        """The bytes to allow for the texts that are stored as references to others."""
         repeats = pages.references - pages.distinct
         if repeats * pages.largest <= UNPROBED_BYTES:
             return max(0, repeats) * pages.largest // WORST_EXCESS
-        if "DELTA_BYTE_ARRAY" in chunk.encodings:  # which cannot be decoded as references
-            decoder, stretches, values = self.decoder, 1, PROBED_PREFIXES
+        return repeats * self._bytes_per_text(number, leaf, chunk, pages)
+
+    def _bytes_per_text(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
+        """The mean length of a text, in the section of the column where texts are longest."""
+        if "DELTA_BYTE_ARRAY" in chunk.encodings:
+            # Shared prefixes can only be decoded in full, so just the first few values are read.
+            decoder = self.decoder
+            sections = 1
+            values = PROBED_PREFIXES
         else:
-            decoder, stretches = self._dictionary_decoder, pages.references // STRETCH_VALUES + 1
-            values = pages.references // stretches
+            decoder = self._dictionary_decoder
+            sections = pages.references // SECTION_VALUES + 1
+            values = pages.references // sections
         step = max(1, values * self.footer.row_group(number).num_rows // max(1, pages.values))
         room = 0
-        for batch in islice(decoder.iter_batches(step, [number], [leaf.path], False), stretches):
+        for batch in islice(decoder.iter_batches(step, [number], [leaf.path], False), sections):
             lengths = _text_lengths(batch.column(0))
             room = max(room, int(lengths.sum()) // values)
-            if lengths.sum() > BLOCK_BYTES * WORST_EXCESS:
+            # Long texts may lie side by side within a section, and so fill a whole batch.
+            if lengths.sum() > BATCH_BYTES * WORST_EXCESS:
                 room = max(room, int(lengths.max()) // WORST_EXCESS)
-        return repeats * room
+        return room
 
 
 def _text_lengths(column: Any) -> NDArray[np.int64]:
@@ -123,7 +140,7 @@ def _text_lengths(column: Any) -> NDArray[np.int64]:
         texts = getattr(leaf, "dictionary", leaf)
         if not (pa.types.is_primitive(texts.type) or pa.types.is_decimal(texts.type)):
             lengths = np.asarray(pc.binary_length(texts.cast(pa.large_binary())).fill_null(0))
-            found.append(
-                lengths if texts is leaf else lengths[np.asarray(leaf.indices.drop_null())]
-            )
+            if texts is not leaf:
+                lengths = lengths[np.asarray(leaf.indices.drop_null())]
+            found.append(lengths)
     return np.concatenate(found)

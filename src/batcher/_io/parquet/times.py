@@ -16,17 +16,19 @@ INT96_UNITS = "s", "ms", "us", "ns"
 def misread_time(
     nanoseconds: NDArray[np.int64], milliseconds: NDArray[np.int64], unit: str, writer: str
 ) -> str | None:
-    """The first time that would come out as another in `unit`, and what to do about it."""
+    """Describe the first time that `unit` would misread, and the remedy. None means all is well."""
     negative = _has_negative_time_of_day(nanoseconds, milliseconds) & ("parquet-cpp" in writer)
     if unit == "ns":
-        unfit, coarser = (nanoseconds // 10**6 != milliseconds) & ~negative, "us"
+        unfit = (nanoseconds // 10**6 != milliseconds) & ~negative
+        coarser = "us"
     elif negative.any():
         return (
             f"{nanoseconds[negative].view('datetime64[ns]')[0]}, which {writer} stored so that "
             "only int96_unit='ns' reads it; pass that, or write the file with a newer pyarrow"
         )
     else:
-        unfit, coarser = (np.abs(milliseconds) >= LARGEST // 1000) & (unit == "us"), "ms"
+        unfit = (np.abs(milliseconds) >= LARGEST // 1000) & (unit == "us")
+        coarser = "ms"
     if not unfit.any():
         return None
     return (
@@ -40,8 +42,8 @@ def _has_negative_time_of_day(
 ) -> NDArray[np.bool_]:
     """Older pyarrow gave times before 1970 a negative time of day, which reads 2**64 ns too late.
 
-    Such a time seems to lie after 2262. A true one from there was written from a coarser unit, so
-    it has whole microseconds, and these do not.
+    Such a time seems to lie after 2262. A time that really does was written from a coarser unit
+    than nanoseconds, so it is a whole number of microseconds. That tells the two apart.
     """
     late = nanoseconds.view(np.uint64)
     is_wrapped = (nanoseconds < 0) & ((late // 10**6).astype(np.int64) == milliseconds)
