@@ -26,7 +26,7 @@ def target(data):
     _core.survey_example(data)
     framed = record(data)
     for reader in READERS:
-        reader._decode(framed, np.zeros(2, np.int64))
+        reader.decode(framed, np.zeros(2, np.int64))
     if not now_and_then(data):
         return
 

@@ -1,4 +1,7 @@
-"""TFRecord files, as bytes or as Examples."""
+"""The reader behind `read_tfrecord`, which gives records as bytes or decodes them as Examples.
+
+Framing finds where records start, and checks only their lengths. Decoding checks their content.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,12 +38,25 @@ from batcher.errors import DataError
 Data = bytes | NDArray[np.uint8]
 Starts = NDArray[np.int64]
 
-HEADER_BYTES, FRAME_BYTES = 12, 16
-NAMED_FAILURES = 5  # in each block of records; the others are counted
+HEADER_BYTES = 12  # A record starts with its length and the checksum of that length.
+FRAME_BYTES = 16  # The frame is the header, and the checksum that follows the content.
+NAMED_FAILURES = 5  # Of the bad records in one chunk, this many are described and the rest counted.
+
+
+class _Framed(NamedTuple):
+    """Some bytes of a file, and where whole records start in them."""
+
+    data: Data
+    starts: Starts
+    base: int  # This is the offset of `data` in the file.
+    first_number: int  # This many records of the file come before these.
 
 
 def starts_with_record(head: bytes) -> bool:
-    return len(head) >= HEADER_BYTES and scan_records(head, 0)[2] != Fault.BAD_LENGTH
+    if len(head) < HEADER_BYTES:
+        return False
+    _, _, fault, _ = scan_records(head, 0)
+    return fault != Fault.BAD_LENGTH
 
 
 class TFRecordReader(Reader):
@@ -61,7 +77,8 @@ class TFRecordReader(Reader):
         if on_error not in ("raise", "skip"):
             raise ValueError(f"on_error must be 'raise' or 'skip', got {describe(on_error)}")
         self.features: dict[str, Feature] = dict(features or {})
-        self.skips, self.compression = on_error == "skip", check_compression(compression, "infer")
+        self.skips = on_error == "skip"
+        self.compression = check_compression(compression, "infer")
         self.arguments = self.features or None, on_error, compression
 
     def compression_of(self, file: File) -> str | None:
@@ -72,16 +89,17 @@ class TFRecordReader(Reader):
 
     # Framing
 
-    def _frame(
-        self, file: File, chunks: Iterator[Data], size: int | None
-    ) -> Iterator[tuple[Data, Starts, int, int]]:
-        """Bytes, the starts of whole records in them, their offset, and the first's number.
+    def _frame(self, file: File, chunks: Iterator[Data], size: int | None) -> Iterator[_Framed]:
+        """Find the records in `chunks`, whose total `size` may be unknown.
 
-        `size` is that of all `chunks`, if it is known.
+        After a damaged frame, if errors are skipped, this searches onward for a sound header.
         """
         data: Data = b""
-        base = at = number = 0  # `data` begins at byte `base`, and is scanned up to `at`
-        lost_from, ended = None, False
+        base = 0  # `data` begins at this offset in the file.
+        at = 0  # `data` has been scanned up to here.
+        number = 0
+        lost_from = None  # During a search, this is the offset at which the damage began.
+        ended = False
         while True:
             if lost_from is not None:
                 at = find_record(data, at)
@@ -89,23 +107,28 @@ class TFRecordReader(Reader):
             if len(starts):
                 if lost_from is not None:
                     _warn(f"{file.path}: skipped bytes {lost_from} to {base + starts[0]}")
-                yield data, starts, base, number
-                lost_from, number = None, number + len(starts)
-            if fault == Fault.SOUND and at < len(data):
+                yield _Framed(data, starts, base, number)
+                lost_from = None
+                number += len(starts)
+            if fault == Fault.SOUND and at < len(data):  # The scan only paused.
                 continue
-            end = at + (length + FRAME_BYTES if fault else 1)
-            possible = not fault or size is None or base + end <= size
-            if fault in (Fault.SOUND, Fault.CUT_SHORT) and possible and not ended:
-                data, ended = _extend(data[at:], end - at, chunks)
-                base, at = base + at, 0
+
+            needed = length + FRAME_BYTES if fault else 1
+            # A record that would end beyond the file is damaged, so nothing is read in for it.
+            fits_file = size is None or base + at + needed <= size
+            wants_more = fault == Fault.SOUND or (fault == Fault.CUT_SHORT and fits_file)
+            if wants_more and not ended:
+                data, ended = _extend(data[at:], needed, chunks)
+                base += at
+                at = 0
                 continue
-            if not fault:
+            if fault == Fault.SOUND:
                 break
+
             if lost_from is None:
-                self._fail(
-                    _place(file, number, base + at) + _framing_cause(fault, length, base + at)
-                )
                 lost_from = base + at
+                place = _place(file, number, lost_from)
+                self._fail(place + _framing_cause(fault, length, lost_from))
             at += 1
         if lost_from is not None:
             _warn(f"{file.path}: skipped bytes {lost_from} to {base + at}, the end of the file")
@@ -116,6 +139,7 @@ class TFRecordReader(Reader):
         _warn(f"{problem}; it is skipped")
 
     def _surviving_chunks(self, file: File) -> Iterator[bytes]:
+        """If errors are skipped, damaged compression ends the file. A changed file still raises."""
         try:
             yield from self.chunks(file)
         except DataError as error:
@@ -130,23 +154,31 @@ class TFRecordReader(Reader):
         if not self.features:
             return RecordCollator(data, starts)
         wanted = [
-            (k.encode(), f.kind, f.count, f.raw_size, f.default) for k, f in self.features.items()
+            (name.encode(), feature.kind, feature.count, feature.raw_size, feature.default)
+            for name, feature in self.features.items()
         ]
         return ExampleCollator(data, starts, wanted)
 
-    def _decode(self, data: Data, starts: Starts) -> Any:
+    def decode(self, data: Data, starts: Starts) -> Any:
+        """Decode the records at `starts`, and return `(columns, failures)`.
+
+        Each column is `(values, offsets)` over the sound records. `failures` has a row for each
+        other record: its index in `starts`, and then the arguments of `_cause`.
+        """
         rows = Span(range(len(starts)))
         return next(Gather(LEAF, (self._collator(data, starts),), rows, max(1, len(rows))))
 
     def _rows(self, columns: list[Any], count: int | None = None) -> Any:
-        """The first `count` of the sound records."""
+        """Make data of the first `count` sound records, or of all of them."""
         if not self.features:
-            return columns[0][0][:count]
+            records, _ = columns[0]
+            return records[:count]
         stop = None if count is None else count + 1
         pairs = zip(self.features.items(), columns, strict=True)
         return {name: each.column(values, ends[:stop]) for (name, each), (values, ends) in pairs}
 
     def _cause(self, fault: int, column: int, found: int) -> str:
+        """Describe a fault. `found` is the kind, count or size that feature `column` had."""
         if fault <= Fault.BAD_CHECKSUM:
             return "fails its checksum"
         if fault == Fault.NOT_AN_EXAMPLE:
@@ -160,15 +192,13 @@ class TFRecordReader(Reader):
             held = f"{found} {'values' if fault == Fault.WRONG_COUNT else 'bytes'}"
         return f"has {held} in feature {name!r}, which does not fit {feature} in `features`"
 
-    def _check(
-        self, file: File, data: Data, starts: Starts, base: int, number: int
-    ) -> tuple[list[Any], list[int], list[str]]:
-        """The sound records' columns, and the positions and problems of the others."""
-        columns, failures = self._decode(data, starts)
-        problems = [
-            _place(file, number + at, base + starts[at]) + self._cause(*details)
-            for at, *details in failures[:NAMED_FAILURES].tolist()
-        ]
+    def _check(self, file: File, framed: _Framed) -> tuple[list[Any], list[int], list[str]]:
+        """Return the columns of the sound records, the indices of the others, and what is wrong."""
+        columns, failures = self.decode(framed.data, framed.starts)
+        problems = []
+        for at, *details in failures[:NAMED_FAILURES].tolist():
+            place = _place(file, framed.first_number + at, framed.base + framed.starts[at])
+            problems.append(place + self._cause(*details))
         if len(failures) > NAMED_FAILURES:
             problems[-1] += f", and {len(failures) - NAMED_FAILURES} records after it fail too"
         return columns, failures[:, 0].tolist(), problems
@@ -176,25 +206,31 @@ class TFRecordReader(Reader):
     # Reading
 
     def prepare(self, files: Iterable[File]) -> Columns:
-        return Columns.of(self._rows(self._decode(b"", np.empty(0, np.int64))[0]))
+        columns, _ = self.decode(b"", np.empty(0, np.int64))
+        return Columns.of(self._rows(columns))
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         size = None if self.compression_of(file) else file.size
         for framed in self._frame(file, self._surviving_chunks(file), size):
-            columns, failed, problems = self._check(file, *framed)
+            columns, failed, problems = self._check(file, framed)
             yield self._rows(columns, failed[0] if failed and not self.skips else None)
             for problem in problems:
                 self._fail(problem)
 
     def _index(self, file: File, content: NDArray[np.uint8]) -> Iterator[Starts]:
+        """Yield the offsets of a file's records.
+
+        If errors are skipped, every record is decoded now, so that bad ones get no row number.
+        """
         for data, starts, base, number in self._frame(file, iter([content]), file.size):
             if not self.skips:
                 yield starts + base
                 continue
+            # About one chunk is decoded at a time, to bound the memory that this takes.
             step = max(1, CHUNK_BYTES * len(starts) // int(starts[-1] - starts[0] + 1))
             for at in range(0, len(starts), step):
                 some = starts[at : at + step]
-                _, failed, problems = self._check(file, data, some, base, number + at)
+                _, failed, problems = self._check(file, _Framed(data, some, base, number + at))
                 for problem in problems:
                     self._fail(problem)
                 yield np.delete(some, failed) + base
@@ -203,33 +239,39 @@ class TFRecordReader(Reader):
         if any(map(self.compression_of, files)):
             return super().load(files, num_threads)
         data, bases = map_files(files)
-        pieces, counts = [np.empty(0, np.int64)], []
+        pieces = [np.empty(0, np.int64)]
+        counts = []
         for file, base in zip(files, bases, strict=True):
             found = [starts + base for starts in self._index(file, data[base : base + file.size])]
             pieces += found
             counts.append(sum(map(len, found)))
-        starts, firsts = np.concatenate(pieces), list(accumulate(counts, initial=0))
+        starts = np.concatenate(pieces)
+        first_rows = list(accumulate(counts, initial=0))
 
         def finish(batch: Any, rows: Order) -> tuple[Any, Exception | None]:
+            """Return the data before the first bad record of `rows`, and that record's error."""
             columns, failures = batch
             if not len(failures):
                 return self._rows(columns), None
             at, *details = failures[0].tolist()
-            i = bisect_right(firsts, rows[at]) - 1
-            place = _place(files[i], rows[at] - firsts[i], starts[rows[at]] - bases[i])
+            row = rows[at]
+            i = bisect_right(first_rows, row) - 1
+            place = _place(files[i], row - first_rows[i], starts[row] - bases[i])
             return self._rows(columns, at), _error(place + self._cause(*details))
 
         return Records(self._collator(data, starts), finish, num_threads).whole()
 
 
 def _extend(rest: Data, wanted: int, chunks: Iterator[Data]) -> tuple[Data, bool]:
-    """`rest` and chunks up to `wanted` bytes or more, and whether they ran out first."""
+    """Add chunks to `rest` until it has `wanted` bytes. Also return whether they ran out first."""
     parts: list[Any] = [rest] if len(rest) else []
     size = len(rest)
     while size < wanted and (chunk := next(chunks, None)) is not None:
         parts.append(chunk)
         size += len(chunk)
-    return parts[0] if len(parts) == 1 else b"".join(parts), size < wanted
+    # A lone part may be a whole mapped file, which must not be copied.
+    data = parts[0] if len(parts) == 1 else b"".join(parts)
+    return data, size < wanted
 
 
 def _place(file: File, number: int, offset: int) -> str:
@@ -240,7 +282,8 @@ def _framing_cause(fault: int, length: int, offset: int) -> str:
     if fault == Fault.TOO_LARGE:
         return f"has a length of {length} bytes, above the limit of {LARGEST_RECORD >> 30} GiB"
     if fault == Fault.CUT_SHORT:
-        return f"is truncated: the file ends inside its {f'{length} bytes' if length else 'frame'}"
+        part = f"{length} bytes" if length else "frame"
+        return f"is truncated: the file ends inside its {part}"
     other = "" if offset else " (is this a TFRecord file, and is `compression` right?)"
     return f"fails the checksum of its length{other}"
 
