@@ -21,7 +21,7 @@ from batcher._values.arguments import describe
 from batcher.errors import DataError
 
 CHUNK_BYTES = 1 << 20
-WINDOW_BITS = {"gzip": 31, "zlib": 15}
+WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's `wbits` argument selects the format.
 GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
@@ -43,6 +43,7 @@ class File(NamedTuple):
         return File(path, status.st_size, status.st_mtime_ns)
 
     def check(self) -> None:
+        """Raise `DataError` if the path no longer leads to a file of this size and time."""
         try:
             change = None if File.at(self.path) == self else "has changed"
         except FileNotFoundError:
@@ -51,7 +52,7 @@ class File(NamedTuple):
             raise self._outdated(change)
 
     def check_descriptor(self, descriptor: int) -> None:
-        """What is open stays whole if its name is removed, or given to another file."""
+        """Check the open file itself, which stays readable if its path is removed or reused."""
         status = os.fstat(descriptor)
         if (status.st_size, status.st_mtime_ns) != (self.size, self.modified):
             raise self._outdated("has changed")
@@ -92,7 +93,7 @@ def find_paths(patterns: Any, required: bool = True) -> list[str]:
 
 
 def _glob_files(pattern: str) -> list[str]:
-    """Folders are left out. Any other match that is no file may stand for rows, so is an error."""
+    """Folders are left out. A broken link or a pipe is an error, since skipping it loses rows."""
     files = []
     for path in sorted(_matches(pattern)):
         if os.path.isfile(path):
@@ -109,30 +110,34 @@ def _glob_files(pattern: str) -> list[str]:
 
 
 def _matches(pattern: str) -> Iterator[str]:
-    """Under `**`, `glob` goes round a circle of links 40 times, and finds its files each time."""
     checked_folder = None
     for path in glob.iglob(pattern, recursive=True):
         if "**" in pattern and (folder := os.path.dirname(path)) != checked_folder:
             checked_folder = folder
-            links = list(filter(os.path.islink, PurePath(path).parents))
-            for inner, outer in combinations(links, 2):
-                if os.path.samestat(os.lstat(inner), os.lstat(outer)):
-                    raise ValueError(
-                        f"{outer} is a link that leads back to itself, so {pattern!r} would give "
-                        "the same files many times; remove the link, or narrow the pattern"
-                    )
+            _check_no_link_cycle(path, pattern)
         yield path
 
 
+def _check_no_link_cycle(path: str, pattern: str) -> None:
+    """Under `**`, `glob` follows a cycle of links 40 times, and finds the same files each time."""
+    links = list(filter(os.path.islink, PurePath(path).parents))
+    for inner, outer in combinations(links, 2):
+        if os.path.samestat(os.lstat(inner), os.lstat(outer)):
+            raise ValueError(
+                f"{outer} is a link that leads back to itself, so {pattern!r} would give "
+                "the same files many times; remove the link, or narrow the pattern"
+            )
+
+
 def _check_folder_links(pattern: str) -> None:
-    """`glob` passes over a broken link where it looks for a folder."""
+    """Report a broken link in the place of a folder, which `glob` would silently skip."""
     for folder in map(str, PurePath(pattern).parents):
         for path in filterfalse(os.path.exists, sorted(glob.glob(folder, recursive=True))):
             if not os.path.islink(path):
                 continue
             if not folder.endswith("**"):
                 raise FileNotFoundError(_broken_link(path, pattern))
-            # `**` takes in every name in a tree, and most such links never led to a folder.
+            # This only warns, because `**` matches every name and few of them were folders.
             warnings.warn(_broken_link(path, pattern), stacklevel=2)
 
 
@@ -151,7 +156,7 @@ def check_compression(compression: Any, *also: str) -> Any:
 
 
 def read_chunks(file: File, compression: str | None) -> Iterator[bytes]:
-    """The file's content, in pieces of at most CHUNK_BYTES."""
+    """Yield the file's content, decompressed, in chunks of at most `CHUNK_BYTES`."""
     file.check()
     with open(file.path, "rb") as stream:
         if compression is None:
@@ -163,7 +168,7 @@ def read_chunks(file: File, compression: str | None) -> Iterator[bytes]:
 
 def _inflate(stream: BinaryIO, file: File, compression: str) -> Iterator[bytes]:
     pending = stream.read(CHUNK_BYTES)
-    while pending:  # gzip files may be concatenated, and padded with zeros
+    while pending:  # A file may hold several streams, with zeros as padding after each.
         inflater = zlib.decompressobj(WINDOW_BITS[compression])
         while not inflater.eof:
             pending = pending or stream.read(CHUNK_BYTES)
@@ -188,8 +193,10 @@ def _inflate(stream: BinaryIO, file: File, compression: str) -> Iterator[bytes]:
 
 
 def map_files(files: Sequence[File]) -> tuple[NDArray[np.uint8], list[int]]:
-    """One array over all of `files`, and where each begins in it."""
-    *starts, size = accumulate((f.size + -f.size % mmap.PAGESIZE for f in files), initial=0)
+    """Map all of `files` into one array, and return it with the offset at which each begins."""
+    # A mapping must start on a page boundary, so each size is rounded up to whole pages.
+    padded_sizes = (file.size + -file.size % mmap.PAGESIZE for file in files)
+    *starts, size = accumulate(padded_sizes, initial=0)
     space = AddressSpace(size)
     for file, start in zip(files, starts, strict=True):
         with open(file.path, "rb") as stream:
@@ -197,7 +204,8 @@ def map_files(files: Sequence[File]) -> tuple[NDArray[np.uint8], list[int]]:
             try:
                 space.place(stream.fileno(), start, file.size)
             except OSError as error:
-                del space  # or the traceback would keep the maps, and leave the remedy none
+                # The traceback would keep the mappings alive, and a retry could then fail too.
+                del space
                 raise OSError(
                     error.errno, f"{error.strerror} on mapping it; pass stream=True", file.path
                 ) from None

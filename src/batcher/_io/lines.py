@@ -1,4 +1,4 @@
-"""Lines of text."""
+"""The reader behind `read_lines`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ class LinesReader(Reader):
     name = "read_lines"
 
     def __init__(self, skip_rows: int, encoding: str, compression: str | None) -> None:
-        self.skip_rows, self.encoding = integer("skip_rows", skip_rows), check_encoding(encoding)
+        self.skip_rows = integer("skip_rows", skip_rows)
+        self.encoding = check_encoding(encoding)
         self.compression = check_compression(compression, "infer")
         self.arguments = self.skip_rows, encoding, compression
 
@@ -32,7 +33,7 @@ class LinesReader(Reader):
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[NDArray[Any]]:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        unfinished: list[str] = []
+        unfinished: list[str] = []  # These are the pieces of a line whose end has not come yet.
         line = self.skip_rows + 1
         for text in decode(self.chunks(file), file, self.encoding, self.skip_rows):
             lines = newlines.decode(text).split("\n")
@@ -40,8 +41,10 @@ class LinesReader(Reader):
             if sum(map(len, unfinished)) > LONGEST_LINE:
                 raise too_long(file, line)
             if len(lines) > 1:
-                lines[0], unfinished = "".join(unfinished), [lines.pop()]
+                lines[0] = "".join(unfinished)
+                unfinished = [lines.pop()]
                 line += len(lines)
                 yield object_array(lines)
+        # The last line may have no line end, or end in a "\r" that `newlines` is still holding.
         if any(unfinished) or newlines.decode("", final=True):
             yield object_array(["".join(unfinished)])

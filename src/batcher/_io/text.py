@@ -1,4 +1,4 @@
-"""Bytes into text."""
+"""Decoding a file's bytes as text, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -25,33 +25,35 @@ def check_encoding(encoding: str) -> str:
 
 
 def decode(chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int) -> Iterator[str]:
-    """The text without a byte order mark, or its first `skip_lines` lines."""
-    before = size = 0
+    """Yield the text, leaving out any byte order mark and the first `skip_lines` lines."""
+    chunk_start = chunk_end = 0  # These are the offsets of the chunk that is being decoded.
 
     def counted() -> Iterator[bytes]:
-        nonlocal before, size
+        nonlocal chunk_start, chunk_end
         for chunk in chunks:
-            before, size = size, size + len(chunk)
+            chunk_start = chunk_end
+            chunk_end += len(chunk)
             yield chunk
 
     held = ""
     try:
         for i, text in enumerate(codecs.iterdecode(counted(), encoding)):
-            text = held + text if i else text.removeprefix("\ufeff")
+            text = text.removeprefix("\ufeff") if i == 0 else held + text
             if skip_lines:
-                held = "\r" if text.endswith("\r") else ""  # may be half of a line end
+                # A final "\r" is held for the next chunk, because it may be half of "\r\n".
+                held = "\r" if text.endswith("\r") else ""
                 ends = list(islice(_LINE_END.finditer(text, 0, len(text) - len(held)), skip_lines))
                 skip_lines -= len(ends)
                 if skip_lines:
                     continue
-                text, held = text[ends[-1].end() :], ""
+                text = text[ends[-1].end() :]
+                held = ""
             yield text
     except UnicodeError as error:
-        at = (
-            size - len(error.object) + error.start
-            if isinstance(error, UnicodeDecodeError)
-            else before
-        )
+        at = chunk_start
+        if isinstance(error, UnicodeDecodeError):
+            # `error.object` ends with the chunk, but may start with bytes left from the one before.
+            at = chunk_end - len(error.object) + error.start
         raise DataError(
             f"{file.path}: byte {at} is not {encoding} text; pass the file's `encoding`, "
             "such as 'cp1252' or 'utf-16'"
