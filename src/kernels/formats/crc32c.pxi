@@ -1,3 +1,6 @@
+# CRC-32C, the checksum of TFRecord files. The CPU's instruction is used if there is one. Otherwise
+# eight tables take eight bytes in each step, which is known as slicing-by-8.
+
 cdef uint32_t CRC_TABLES[8][256]
 cdef bint use_crc_instruction = cpu_has_crc32c() and not portable
 

@@ -23,7 +23,11 @@ cdef class Encoder:
         return self.put(encoded, size + 1)
 
     cdef int wrap(self, int64_t start, int number) except -1:
-        """Make what was written from `start` on the body of field `number`."""
+        """Turn the bytes written since `start` into the body of a delimited field `number`.
+
+        The tag and length belong before the body, but the length is known only afterward. So they
+        are written at the end, and then moved to the front.
+        """
         cdef int64_t size = self.out.size - start
         cdef char prefix[11]
         self.put_varint(number << 3 | DELIMITED)
@@ -52,6 +56,7 @@ cdef class Encoder:
                 self.put(&column.floats[i], 4)
             else:
                 self.put_varint(column.integers[i])
+        # From the inside out, the wrappers are: packed numbers, the list, the Feature, the Entry.
         if column.kind != BYTES_LIST and stop > first:
             self.wrap(values, 1)
         self.wrap(values, column.kind)
@@ -59,7 +64,7 @@ cdef class Encoder:
         return self.wrap(entry, 1)
 
     def encode(self, list columns not None, int64_t rows):
-        """The records of the first `rows` rows of some FeatureColumns."""
+        """Return one record for each of the first `rows` rows of some FeatureColumns, as bytes."""
         cdef FeatureColumn column
         cdef int64_t row, start, length
         cdef uint8_t frame[FRAME_BYTES]
@@ -83,7 +88,10 @@ cdef class Encoder:
 
 @cython.final
 cdef class FeatureColumn:
-    """Row i has `values[offsets[i]:offsets[i + 1]]`: int64, float32, or from a list of bytes."""
+    """One feature to write, in which row i has `values[offsets[i]:offsets[i + 1]]`.
+
+    `values` is an array of int64 or float32, or a list of bytes.
+    """
 
     cdef bytes name
     cdef int kind

@@ -1,33 +1,38 @@
+# Collators that check TFRecord records, and decode them as tf.train.Example. They write to Spills,
+# which are buffers that grow, because the size of a batch is not known until it is decoded.
+
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.string cimport memcmp
 
 
 cdef struct Wanted:
+    # This describes one feature that is to be decoded.
     const char* name
     int64_t name_size
     int kind
-    int64_t count  # values in a row, or -1 for any number
-    int64_t raw_size  # of the one bytes value that is copied out, or -1
-    const char* default  # as `read_feature` would have stored it, or NULL
+    int64_t count  # Each record must have this many values, or any number if this is -1.
+    int64_t raw_size  # A raw feature is one bytes value of this size. Other features have -1.
+    const char* default  # This is laid out as `read_feature` stores values, or is NULL.
 
 
 cdef struct Failure:
-    # Record `position` of a batch has `fault`, at `feature`, where `found` was found.
+    # The record at `position` in a batch has `fault`. If a feature is to blame, `feature` is its
+    # index, and `found` is the wrong kind, count or size that it had.
     int64_t position, fault, feature, found
 
 
 cdef class RecordCollator(Collator):
     """Checks the records at `starts` in `data`. A batch is `(columns, failures)`.
 
-    Each column is `(values, offsets)` over the sound records; here the one column holds their
-    bytes. `failures` has the fields of a Failure for each of the others.
+    Each column is `(values, offsets)` over the sound records. This class makes one column, of their
+    bytes. `failures` has a row for each other record, with the fields of a Failure.
     """
 
     cdef const uint8_t[::1] data
     cdef const int64_t[::1] starts
     cdef bint mapped
     cdef int column_count
-    cdef list item_types  # by column; None for bytes
+    cdef list item_types  # This has the RowType of each column, or None for bytes objects.
 
     def __cinit__(self, const uint8_t[::1] data not None, const int64_t[::1] starts not None, *_):
         self.data, self.starts, self.length = data, starts, len(starts)
@@ -45,7 +50,8 @@ cdef class RecordCollator(Collator):
         return <const char*>&self.data[start]
 
     cdef set_columns(self, list item_types):
-        # A batch holds each column's byte offsets. Its last two spills are failures and scratch.
+        # Each column has a spill for its values, and the batch itself holds their byte offsets.
+        # Two more spills follow: one for failures, and one as scratch space.
         self.item_types, self.column_count = item_types, len(item_types)
         self.header_bytes = self.row_bytes = self.column_count * sizeof(int64_t)
         self.spill_count = self.column_count + 2
@@ -92,6 +98,7 @@ cdef class RecordCollator(Collator):
             if failure.fault == NO_MEMORY or not append(failures, &failure, sizeof(Failure)):
                 failures.size = -1
                 return
+            # Whatever the bad record had already added to the columns is dropped.
             for column in range(self.column_count):
                 stretch.spills[column].size = ends[column * stride + sound]
 
@@ -132,9 +139,9 @@ cdef class ExampleCollator(RecordCollator):
     """
 
     cdef Wanted* wanted
-    cdef int* by_hash  # open addressing: an index into `wanted`, plus 1
+    cdef int* by_hash  # Each slot of this hash table is an index into `wanted` plus 1, or 0.
     cdef uint32_t hash_mask
-    cdef list held
+    cdef list held  # This keeps alive the objects that `wanted` points into.
 
     def __cinit__(self, data, starts, list features not None):
         cdef bytes name
@@ -161,6 +168,7 @@ cdef class ExampleCollator(RecordCollator):
         self.set_columns(item_types)
 
     cdef const char* store(self, default, int kind, dtype, int64_t count) except NULL:
+        """Lay out a default as `read_feature` would, in memory that lasts as long as `self`."""
         cdef bytes value, stored
         if kind == BYTES_LIST:
             default, dtype, spans = tuple(default), np.uintp, []
@@ -179,6 +187,7 @@ cdef class ExampleCollator(RecordCollator):
         free(self.by_hash)
 
     cdef inline int find(self, Wire key) noexcept nogil:
+        """The index in `wanted` of the feature named `key`, or -1 if it is not wanted."""
         cdef int64_t size = key.end - key.at
         cdef uint32_t slot = crc32c(key.at, size) & self.hash_mask
         cdef Wanted* wanted
@@ -201,7 +210,7 @@ cdef class ExampleCollator(RecordCollator):
         while found > 0:
             column = self.find(key)
             if column >= 0:
-                entries[column] = entry  # so the last of duplicate keys wins
+                entries[column] = entry  # If a key is repeated, its last entry wins.
             found = next_entry(&record, &features, &entry, &key)
         if found:
             return NOT_AN_EXAMPLE
@@ -216,6 +225,7 @@ cdef class ExampleCollator(RecordCollator):
 cdef inline Fault take_feature(
     const Wanted* wanted, Wire entry, Spill* out, Failure* failure
 ) noexcept nogil:
+    """Append a feature's values, or its default, to `out`. An absent one has an empty `entry`."""
     cdef int64_t start = out.size, size = wanted.count * item_bytes(wanted.kind)
     cdef int kind
     cdef Wire raw
@@ -242,7 +252,7 @@ cdef inline Fault take_feature(
 
 
 def survey_example(bytes record not None):
-    """`{name: (kind, count)}` for the features of an Example, or None if it is not one."""
+    """Return `{name: (kind, count)}` for the features of an Example, or None if it is not one."""
     cdef const uint8_t* start = record
     cdef Wire entry, key, example = Wire(start, start + len(record)), features = Wire(NULL, NULL)
     cdef Spill values = Spill(NULL, 0, 0, NULL)

@@ -23,6 +23,7 @@ cpdef enum Kind:
 
 
 cdef struct Wire:
+    # These are the bytes that are still to be read. Reading moves `at` toward `end`.
     const uint8_t* at
     const uint8_t* end
 
@@ -30,8 +31,8 @@ cdef struct Wire:
 cdef struct Field:
     uint64_t number
     int type
-    uint64_t value  # of a varint
-    Wire body  # of any other type
+    uint64_t value  # This is set for a varint.
+    Wire body  # This is set for every other type.
 
 
 cdef inline bint read_varint(Wire* wire, uint64_t* value) noexcept nogil:
@@ -49,7 +50,7 @@ cdef inline bint read_varint(Wire* wire, uint64_t* value) noexcept nogil:
 
 
 cdef inline bint read_field(Wire* wire, Field* field) noexcept nogil:
-    """Read one field, or skip one whole group. False if the bytes are malformed."""
+    """Read one field, or skip one whole group. Return False if the bytes are malformed."""
     cdef uint64_t tag, size
     cdef int64_t depth = 0
     while True:
@@ -79,7 +80,10 @@ cdef inline bint read_field(Wire* wire, Field* field) noexcept nogil:
 
 
 cdef inline int next_message(Wire* wire, uint64_t number, Wire* body) noexcept nogil:
-    """Go to the next delimited field `number`: 1 if there is one, 0 if not, -1 if malformed."""
+    """Find the next delimited field `number`, and set `body` to its bytes.
+
+    Returns 1 if there is one, 0 if there is none, and -1 if the bytes are malformed.
+    """
     cdef Field field
     while wire.at < wire.end:
         if not read_field(wire, &field):
@@ -91,7 +95,10 @@ cdef inline int next_message(Wire* wire, uint64_t number, Wire* body) noexcept n
 
 
 cdef inline int next_entry(Wire* example, Wire* features, Wire* entry, Wire* key) noexcept nogil:
-    """As `next_message`, over the entries of an Example. `features` starts out empty."""
+    """Find the next Entry of an Example, and its key. The result is as for `next_message`.
+
+    `features` is the unread part of the current Features message, and must be empty at first.
+    """
     cdef int found = next_message(features, 1, entry)
     while not found:
         found = next_message(example, 1, features)
@@ -108,7 +115,7 @@ cdef inline int next_entry(Wire* example, Wire* features, Wire* entry, Wire* key
 
 
 cdef inline int64_t item_bytes(int kind) noexcept nogil:
-    # A bytes value is kept as the Wire that spans it.
+    # A bytes value is not copied. It is stored as a Wire that points into the record.
     return sizeof(Wire) if kind == BYTES_LIST else 4 if kind == FLOAT_LIST else 8
 
 
@@ -141,7 +148,10 @@ cdef inline Fault read_list(Wire values, int kind, Spill* out) noexcept nogil:
 
 
 cdef inline Fault read_feature(Wire entry, Spill* out, int* kind) noexcept nogil:
-    """Append an entry's values to `out`. Lists of one kind merge, and the last kind wins."""
+    """Append an Entry's values to `out`, and set `kind`.
+
+    As protobuf requires, lists of the same kind are joined, and one of another kind replaces them.
+    """
     cdef int64_t start = out.size
     cdef Wire feature
     cdef Field field

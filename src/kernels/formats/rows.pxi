@@ -1,6 +1,6 @@
-# pyarrow parses tables. This comes first, for what pyarrow does not do: it finds where rows end
-# so that a stream can be cut, knows their lines, drops blank rows and spaces, and refuses the
-# stray quote that would swallow the rows after it.
+# Framing: a pass over delimited text that runs before pyarrow parses it, and does what pyarrow
+# does not. It finds where rows end, so that a stream can be cut there. It records the line of each
+# row, drops blank rows and spaces, and refuses a stray quote that would swallow the rows after it.
 
 from libc.string cimport memchr
 
@@ -13,17 +13,18 @@ cpdef enum RowFault:
 
 
 cdef struct Row:
-    int64_t line, cells, end  # `end` is in the output
+    int64_t line, cells, end  # `end` is an offset in the output text.
 
 
 cdef struct Framer:
+    # The input is read from `at` up to `end`, and the tidied text is written at `out`.
     const char* at
     const char* end
     char* out
-    char delimiter  # a space stands for any run of spaces and tabs, and is written as a tab
-    bint drop_spaces, final
+    char delimiter  # A space stands for any run of spaces and tabs, and is written as a tab.
+    bint drop_spaces, final  # `final` is true if the file ends where the input does.
     int64_t line, cells
-    bint blank
+    bint blank  # This is true while every cell of the current row has been empty.
 
 
 cdef inline bint is_space(const Framer* framer, char byte) noexcept nogil:
@@ -62,7 +63,7 @@ cdef RowFault copy_quoted(Framer* framer) noexcept nogil:
         elif byte == c'"' and framer.at < framer.end and framer.at[0] == c'"':
             copy_byte(framer)
         elif byte == c'"':
-            # A lone "" is how a table of one column writes a missing value.
+            # A row of just "" is not blank: a table of one column spells a missing value so.
             framer.blank &= framer.at - start == 2 and (framer.cells > 1 or not at_row_end(framer))
             if framer.delimiter != c' ':
                 skip_spaces(framer)
@@ -102,7 +103,7 @@ cdef RowFault copy_cells(Framer* framer) noexcept nogil:
 
 
 cdef inline void copy_plain(Framer* framer, const char* end) noexcept nogil:
-    """A row with no quotes and no spaces to drop, which is the one that has to be fast."""
+    """Copy a row with no quotes and no spaces to drop. This is the usual case, and is fast."""
     cdef const char* row = framer.at
     cdef char delimiter = framer.delimiter
     cdef int i, delimiters = 0, size = end - row
@@ -116,6 +117,7 @@ cdef inline void copy_plain(Framer* framer, const char* end) noexcept nogil:
 
 
 cdef inline const char* next_of(const Framer* framer, char byte, const char* known) noexcept nogil:
+    """Find the next `byte`, or the end. The last result, `known`, is reused until it is passed."""
     if known and known >= framer.at:
         return known
     known = <const char*>memchr(framer.at, byte, framer.end - framer.at)
@@ -123,7 +125,10 @@ cdef inline const char* next_of(const Framer* framer, char byte, const char* kno
 
 
 cdef RowFault frame(Framer* framer, Spill* rows, int64_t most) noexcept nogil:
-    """Copy whole rows, and leave `framer` at the start of the first that is not."""
+    """Copy up to `most` whole rows. After a fault, `framer` is at the start of the faulty row.
+
+    A Row is appended to `rows` for each. If memory runs out, `rows.size` is set to -1.
+    """
     cdef const char* newline = NULL
     cdef const char* carriage_return = NULL
     cdef const char* quote = NULL
@@ -168,8 +173,8 @@ def frame_rows(
 ):
     """Frame up to `most` rows of `data`, which starts on `line`, and ends its file if `final`.
 
-    Returns their tidy text, an array of (line, cells, end) for them, the bytes of `data` that
-    were used, the line that follows, and why it stopped there.
+    Returns the tidied text, an array with (line, cells, end) for each row, how many bytes of `data`
+    were used, the number of the next line, and the RowFault that says why framing stopped.
     """
     if len(data) >> 31 or delimiter in b'"\r\n':
         raise ValueError("cannot frame so much text at once, or with this delimiter")

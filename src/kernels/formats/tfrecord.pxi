@@ -24,12 +24,13 @@ cpdef enum Fault:
 
 
 cdef inline uint32_t masked_crc(const uint8_t* data, int64_t size) noexcept nogil:
+    """TFRecord stores each checksum rotated and offset, because data may itself hold checksums."""
     cdef uint32_t crc = crc32c(data, size)
     return ((crc >> 15) | (crc << 17)) + 0xA282EAD8U
 
 
 cdef inline Fault read_header(const uint8_t* at, int64_t left, uint64_t* length) noexcept nogil:
-    """Check that a whole record lies in the `left` bytes from `at`."""
+    """Read a record's `length`, and check that all of it lies in the `left` bytes from `at`."""
     length[0] = 0
     if left < HEADER_BYTES:
         return CUT_SHORT
@@ -52,13 +53,14 @@ cdef void frame_record(uint8_t* at, uint64_t length) noexcept nogil:
 
 
 def scan_records(const uint8_t[::1] data not None, uint64_t start):
-    """Follow some records from `start`, checking only their lengths.
+    """Find consecutive records from `start`, checking their lengths but not their data.
 
-    Returns where each begins, where the scan stopped, why, and the length that stands there.
+    Returns the offset of each record, the offset where the scan stopped, the Fault there, and the
+    last length that was read. A scan of much data stops early with SOUND, and can be continued.
     """
     cdef int64_t count = 0, size = data.shape[0], at = min(start, <uint64_t>size)
     cdef int64_t[::1] starts = np.empty(min((size - at) // FRAME_BYTES + 1, SCAN_RECORDS), np.int64)
-    cdef int64_t pause = at + (1 << 26)  # to look at Ctrl-C
+    cdef int64_t pause = at + (1 << 26)  # Returning now and then lets Python see Ctrl-C.
     cdef uint64_t length = 0
     cdef Fault fault = SOUND
     with nogil:
@@ -73,7 +75,7 @@ def scan_records(const uint8_t[::1] data not None, uint64_t start):
 
 
 def find_record(const uint8_t[::1] data not None, uint64_t start):
-    """Where the next sound header is, or failing that, where one could begin with more data."""
+    """Find the next sound header, or else the first offset with too few bytes left to hold one."""
     cdef int64_t size = data.shape[0], at = min(start, <uint64_t>size)
     cdef uint64_t length
     while size - at >= HEADER_BYTES:
