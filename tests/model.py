@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from reference_order import derive_key, draws, permutation, shuffle_buffer, split
+from reference_order import derive_key, draws, mix_turns, permutation, shuffle_buffer, split
 
 ENDLESS_PASSES = 2**32
 
@@ -113,6 +113,41 @@ class Model:
             replace(self.then(lambda _, rows=rows: (items[row] for row in rows)), kinds=kinds)
             for rows in split(sizes, seed, self.kinds.count("split"))
         )
+
+    def select(self, rows):
+        def selected(items):
+            items = list(items)
+            return (items[row] for row in rows)
+
+        return self.then(selected)
+
+    @staticmethod
+    def combine(models, combination):
+        """Pass n of the result is made of loop n of each input."""
+
+        def elements(epoch):
+            return combination(*(each.elements(epoch * each.span) for each in models))
+
+        return Model(elements, 1, tuple(kind for each in models for kind in each.kinds))
+
+    def concatenate(*models):
+        return Model.combine(models, itertools.chain)
+
+    def zip(*models, strict=True):
+        return Model.combine(models, zip)
+
+    def mix(models, weights=None):
+        weights = weights or [len(each) for each in models]
+        if not any(weights):
+            return Model.concatenate(*models)
+
+        def mixed(*inputs):
+            for turn in mix_turns([each for each in weights if each]):
+                if not (taken := list(itertools.islice(inputs[turn], 1))):
+                    return
+                yield from taken
+
+        return Model.combine(list(itertools.compress(models, weights)), mixed)
 
     def __len__(self):
         return len(self.loop())

@@ -2,6 +2,8 @@
 
 import hashlib
 import itertools
+import math
+from fractions import Fraction
 
 LARGEST_TABLE = 4096
 FEISTEL_ROUNDS = 8
@@ -129,3 +131,21 @@ def split(counts, seed, ordinal=0):
     n = sum(counts)
     shuffled = map(permutation(n, hashed(f"split {ordinal} {seed}")), range(n))
     return [sorted(itertools.islice(shuffled, count)) for count in counts]
+
+
+def mix_turns(weights):
+    """The input that each element of a mix comes from, without end."""
+    inputs = [at for at, weight in enumerate(weights) if weight]
+    return _turns(inputs, weights)
+
+
+def _turns(inputs, weights):
+    if len(inputs) == 1:
+        yield from itertools.repeat(inputs[0])
+    sides = _turns(inputs[::2], weights), _turns(inputs[1::2], weights)
+    exact = Fraction(sum(weights[at] for at in inputs[::2]), sum(weights[at] for at in inputs))
+    share, gone_left = Fraction(min(math.ceil(exact * 2**64), 2**64 - 1), 2**64), 0
+    for count in itertools.count(1):
+        goes_left = math.floor(count * share + Fraction(1, 2)) > gone_left
+        gone_left += goes_left
+        yield next(sides[0 if goes_left else 1])

@@ -17,11 +17,13 @@ STAGES = {
     "Cache": "_stages.sources.cache.Cache",
     "Cast": "_stages.transform.cast.Cast",
     "CheckShapes": "_stages.transform.shapes.CheckShapes",
+    "Concatenate": "_stages.combine.concatenate.Concatenate",
     "Distribute": "_stages.batching.distribute.Distribute",
     "Filter": "_stages.order.filter.Filter",
     "FromGenerator": "_stages.sources.generator.FromGenerator",
     "FullShuffle": "_stages.order.shuffle.FullShuffle",
     "Map": "_stages.transform.map.Map",
+    "Mix": "_stages.combine.mix.Mix",
     "PaddedBatch": "_stages.batching.padded_batch.PaddedBatch",
     "Part": "_stages.order.split.Part",
     "Prefetch": "_stages.transform.prefetch.Prefetch",
@@ -32,12 +34,14 @@ STAGES = {
     "ReadStream": "_stages.sources.read.ReadStream",
     "Repeat": "_stages.order.repeat.Repeat",
     "Sample": "_stages.order.sample.Sample",
+    "Select": "_stages.order.select.Select",
     "Shard": "_stages.order.subset.Shard",
     "Skip": "_stages.order.subset.Skip",
     "Slices": "_stages.sources.slices.Slices",
     "Take": "_stages.order.subset.Take",
     "Unbatch": "_stages.batching.unbatch.Unbatch",
     "Unwrap": "_stages.transform.unwrap.Unwrap",
+    "Zip": "_stages.combine.zip.Zip",
 }
 
 READERS = {

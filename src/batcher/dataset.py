@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, cast
 
 from batcher._frameworks import lightning
@@ -12,7 +12,8 @@ from batcher._frameworks.callers import called_by_lightning, calling_module, is_
 from batcher._frameworks.like_dataloader import LikeDataLoader
 from batcher._io.files import find_paths
 from batcher._loops import pickling
-from batcher._loops.base_dataset import derive, tracker_of
+from batcher._loops.base_dataset import derive, stage_of, tracker_of
+from batcher._loops.counting import count_elements
 from batcher._loops.iterator import DatasetIterator, iterate
 from batcher._loops.state import load_state, save_state
 from batcher._runtime.loop import Loop, Stats
@@ -22,9 +23,13 @@ from batcher._stages.batching.padded_batch import PaddedBatch
 from batcher._stages.batching.unbatch import Unbatch
 from batcher._stages.checks import known_length
 from batcher._stages.collecting import to_arrays
+from batcher._stages.combine.concatenate import Concatenate
+from batcher._stages.combine.mix import mix
+from batcher._stages.combine.zip import Zip
 from batcher._stages.order.filter import Filter
 from batcher._stages.order.repeat import Repeat
 from batcher._stages.order.sample import Sample
+from batcher._stages.order.select import Select
 from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
 from batcher._stages.order.split import split
 from batcher._stages.order.subset import Shard, Skip, Take
@@ -38,6 +43,7 @@ from batcher._stages.transform.prefetch import Prefetch
 from batcher._stages.transform.torch import AsTorch
 from batcher._values.arguments import integer
 from batcher._values.seeds import LARGEST_SEED, Seed
+from batcher._values.structure import flatten, is_nested
 
 __all__ = ["Dataset"]
 
@@ -75,14 +81,67 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, Range(builtins.range(*bounds)))
 
     @staticmethod
-    def from_generator(fn: Callable[[], Iterable[Any]]) -> Dataset:
-        """The rows that `fn()` yields. It is called once for each pass."""
-        return derive(Dataset, FromGenerator(fn))
+    def from_generator(fn: Callable[..., Iterable[Any]], *, with_epoch: bool = False) -> Dataset:
+        """The rows that `fn()` yields. It is called once for each pass.
+
+        With `with_epoch`, each pass calls `fn(epoch)`, and so may shuffle by it. Resuming replays
+        only the pass that was under way.
+
+        >>> rows = Dataset.from_generator(lambda epoch: [epoch, -epoch], with_epoch=True)
+        >>> list(rows.repeat(3))
+        [0, 0, 1, -1, 2, -2]
+        """
+        return derive(Dataset, FromGenerator(fn, with_epoch))
 
     @staticmethod
     def list_files(pattern: Any) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
         return derive(Dataset, Slices(sorted(find_paths(pattern))))
+
+    # Combinations. Each is called as `Dataset.zip(a, b)`, and the first two also as `a.zip(b)`.
+
+    def concatenate(*datasets: Dataset) -> Dataset:
+        """The elements of each dataset after those of the one before. No row is copied.
+
+        They need the same columns, and only the last may be endless. If all can be reached by
+        number then so can the result, and a full `shuffle` after it mixes them row by row.
+
+        >>> Dataset.range(2).concatenate(Dataset.range(10, 13)).to_arrays().tolist()
+        [0, 1, 10, 11, 12]
+        """
+        return derive(Dataset, Concatenate(_stages_of(datasets, "concatenate")), *datasets)
+
+    def zip(*datasets: Any, strict: bool = True) -> Dataset:
+        """Tuples of one element from each dataset, or the structure of one tuple or dict of them.
+
+        Endless datasets follow the others. Finite ones of different lengths are a `ValueError`,
+        unless `strict` is false, which ends with the shortest.
+
+        >>> Dataset.zip({"x": Dataset.range(3), "y": Dataset.range(7, 10)}).batch(2).peek()
+        {'x': array([0, 1]), 'y': array([7, 8])}
+        """
+        is_structure = len(datasets) == 1 and is_nested(datasets[0])
+        tree, inputs = flatten(datasets[0] if is_structure else datasets)
+        nesting = tree.build(builtins.range(len(inputs)))
+        return derive(Dataset, Zip(_stages_of(inputs, "zip"), nesting, strict), *inputs)
+
+    def mix(datasets: Any, weights: Any = None) -> Dataset:
+        """Interleave a list of datasets in fixed shares, each in its own order. Nothing is random.
+
+        It ends when an element is due from a dataset that has ended, so `repeat` those that should
+        cycle. With no `weights` the shares follow the lengths, and every element comes once.
+
+        >>> ones, twos = Dataset.range(1, 2).repeat(), Dataset.range(2, 3).repeat()
+        >>> Dataset.mix([ones, twos], [0.75, 0.25]).take(8).to_arrays().tolist()
+        [1, 1, 2, 1, 1, 1, 2, 1]
+        """
+        if isinstance(datasets, Dataset | Mapping | Set) or not isinstance(datasets, Iterable):
+            raise TypeError(
+                "mix takes a list of datasets, as in Dataset.mix([a, b], weights=[0.7, 0.3]), "
+                f"got {type(datasets).__name__}"
+            )
+        inputs = list(datasets)
+        return derive(Dataset, mix(_stages_of(inputs, "mix"), weights), *inputs)
 
     # Stages
 
@@ -239,6 +298,17 @@ class Dataset(LikeDataLoader):
         """
         return self._then(Shard(self._stage, num_shards, index))
 
+    def select(self, rows: Any) -> Dataset:
+        """The rows at these positions, in that order, or those where a bool mask is true.
+
+        Positions may repeat and be negative, as in numpy. The dataset must be one whose rows can
+        be reached by number, in an order that is the same in every epoch.
+
+        >>> Dataset.range(10, 15).select([3, 0, -1]).to_arrays().tolist()
+        [13, 10, 14]
+        """
+        return self._then(Select(self._stage, rows))
+
     def split(
         self,
         sizes: Iterable[float],
@@ -309,6 +379,18 @@ class Dataset(LikeDataLoader):
         self._tracker.preview(loop)
         return to_arrays(self._stage, loop)
 
+    def count(self) -> int:
+        """The number of elements in the whole of the next loop, without starting it.
+
+        It is `len` where that is known. Otherwise only the stages that decide the number are run.
+
+        >>> Dataset.range(10).filter(lambda n: n % 3).batch(4).count()
+        2
+        """
+        if self._stage.facts.endless:
+            raise ValueError("an endless dataset cannot be counted; call take() first")
+        return count_elements(self._stage, self._tracker)
+
     def set_epoch(self, epoch: int) -> None:
         """Start the next loop at `epoch`. Loops count epochs by themselves without this.
 
@@ -361,3 +443,16 @@ class Dataset(LikeDataLoader):
         return (
             f"<{type(self).__name__} {self._stage.describe_chain()}{f' of {spec}' if spec else ''}>"
         )
+
+
+def _stages_of(inputs: Sequence[Any], method: str) -> list[Stage]:
+    if not inputs:
+        raise ValueError(f"{method} needs at least one dataset")
+    for number, each in enumerate(inputs):
+        if not isinstance(each, Dataset):
+            is_list = isinstance(each, list | tuple) and each and isinstance(each[0], Dataset)
+            remedy = "unpack it with *" if is_list else "wrap it in Dataset.from_tensor_slices"
+            raise TypeError(
+                f"input {number} of {method} must be a Dataset, got {type(each).__name__}; {remedy}"
+            )
+    return list(map(stage_of, inputs))

@@ -74,6 +74,10 @@ class Column(ABC):
     @abstractmethod
     def cast(self, scaling: Scaling) -> Column: ...
 
+    def is_plain(self) -> bool:
+        """Whether one collator makes its batches, with no help from Python."""
+        return self.plan().tree is LEAF
+
     def some_values(self) -> NDArray[Any]:
         """An array that shows what pads this column, which for Python objects the dtype cannot."""
         return np.empty(0, self.spec.dtype)
@@ -114,6 +118,10 @@ class Kind(ABC):
     def concatenate(self, batches: list[Any], dtype: np.dtype[Any]) -> Any:
         """One batch of the rows of `batches`."""
         return np.concatenate(batches, dtype=dtype)
+
+    def concatenate_columns(self, columns: Sequence[Any]) -> Column | None:
+        """One column that reads `columns` in place. None if the core cannot gather from them so."""
+        return None
 
     def empty(self, row_shape: Shape, dtype: np.dtype[Any]) -> Any:
         """A batch of no rows."""

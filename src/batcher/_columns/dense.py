@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from batcher._columns.memmap import ByPath
 from batcher._columns.scaling import Scaling
 from batcher._core import (
     CastCollator,
+    ConcatenatedCollator,
     DenseCollator,
     MaskCollator,
     Order,
@@ -31,6 +33,9 @@ class DenseKind(ArrayRows):
 
     def stack(self, rows: list[Any], dtype: np.dtype[Any]) -> Column:
         return array_column(np.stack(rows, dtype=dtype))
+
+    def concatenate_columns(self, columns: Sequence[Column]) -> Column | None:
+        return ConcatenatedColumn(columns) if all(each.is_plain() for each in columns) else None
 
     def row_shapes(self, batch: Any, spec: Spec, real: int) -> NDArray[np.int64]:
         shapes = np.tile(np.array(spec.shape, np.int64), (len(batch), 1))
@@ -131,6 +136,22 @@ class PickedColumn(ArrayColumn):
 
     def cast(self, scaling: Scaling) -> Column:
         return PickedColumn(self.column.cast(scaling), self.order)
+
+
+class ConcatenatedColumn(ArrayColumn):
+    """The rows of one plain column after those of another."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self.collator = ConcatenatedCollator(column.plan().collators[0] for column in columns)
+        self.spec, self.length = columns[0].spec, self.collator.length
+
+    def plan(self) -> Plan:
+        return Plan.of(self.collator)
+
+    def cast(self, scaling: Scaling) -> Column:
+        fused = DENSE.concatenate_columns([column.cast(scaling) for column in self.columns])
+        return fused or super().cast(scaling)
 
 
 class ObjectColumn(ArrayColumn):

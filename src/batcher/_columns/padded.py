@@ -48,7 +48,7 @@ def padded_specs(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
 
 def is_native(column: Column, rule: Rule) -> bool:
     """Whether the core can pad it: its values are plain, and only the first axis is padded."""
-    if not isinstance(column, RaggedColumn) or column.values.plan().tree is not LEAF:
+    if not isinstance(column, RaggedColumn) or not column.values.is_plain():
         return False
     further_axes = zip(rule.shape[1:], column.values.spec.shape, strict=True)
     return all(length in (None, own) for length, own in further_axes)

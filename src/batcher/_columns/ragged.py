@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,14 @@ class RaggedKind(ArrayRows, OwnType):
         values = np.concatenate([batch.values for batch in batches], dtype=dtype)
         lengths = np.concatenate([batch.lengths for batch in batches])
         return unchecked_ragged(values, offsets_of(lengths))
+
+    def concatenate_columns(self, columns: Sequence[RaggedColumn]) -> RaggedColumn | None:
+        values = DENSE.concatenate_columns([column.values for column in columns])
+        if values is None:
+            return None
+        arrays = [array for column in columns for array in column.offsets.arrays]
+        counts = [count for column in columns for count in column.offsets.value_counts]
+        return RaggedColumn(values, Offsets(arrays, counts))
 
     def empty(self, row_shape: Shape, dtype: np.dtype[Any]) -> Ragged:
         return Ragged(DENSE.empty(row_shape[1:], dtype), [0])

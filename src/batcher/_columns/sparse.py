@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column, OnArray, OwnType, Plan, Shape, Spec
 from batcher._columns.dense import TransformedColumn
 from batcher._columns.memmap import ByPath, Call
-from batcher._columns.ragged import RaggedColumn
+from batcher._columns.ragged import RAGGED, RaggedColumn
 from batcher._columns.scaling import Scaling
 from batcher._values.arrays import is_sparse
 from batcher._values.bfloat16 import is_bfloat16
@@ -68,6 +68,17 @@ class SparseKind(OwnType):
         from scipy.sparse import vstack
 
         return type(batches[0])(vstack(batches, format="csr"))
+
+    def concatenate_columns(self, columns: Sequence[Any]) -> Column | None:
+        # A column that is cast is no SparseColumn, and scipy has indices of two dtypes.
+        if not all(isinstance(column, SparseColumn) for column in columns):
+            return None
+        if len({column.indices.spec.dtype for column in columns}) > 1:
+            return None
+        data = RAGGED.concatenate_columns([column.data for column in columns])
+        indices = RAGGED.concatenate_columns([column.indices for column in columns])
+        first = columns[0]
+        return data and indices and SparseColumn(first.flavour, data, indices, first.width)
 
     def empty(self, row_shape: Shape, dtype: np.dtype[Any]) -> Any:
         from scipy.sparse import csr_array

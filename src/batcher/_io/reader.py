@@ -24,7 +24,7 @@ class Reader(ABC):
 
     @abstractmethod
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
-        """The file as data of those columns, in blocks of bounded size.
+        """The file as data of those columns, in pieces of bounded size.
 
         An error comes after the rows before it. `num_threads` may help the one that calls this.
         """

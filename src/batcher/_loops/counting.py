@@ -21,6 +21,7 @@ from batcher._values.arguments import LARGEST
 # Rows from a generator are counted this many at a time, to share the cost of a block.
 COUNTED_AT_ONCE = 64
 
+# All placeholders are rows of one table, so that joining or combining them moves only numbers.
 _NUMBERS = Columns.of(range(LARGEST))
 _NUMBERS.stored = True
 
@@ -41,7 +42,7 @@ def count_elements(stage: Stage, tracker: Tracker, at_most: int | None = None) -
 def _placeholders_for(stage: Stage) -> Stage:
     length = stage.facts.length
     if length is not None and length <= LARGEST:
-        return Range(range(length))
+        return Placeholders(Range(range(length)))
     parents = list(map(_placeholders_for, stage.parents))
     counting = stage.counting_stage(parents) or stage
     return counting if counting in parents else Placeholders(counting)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from batcher._columns.column import Plan
 from batcher._columns.kinds import kind_of
-from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, chain_orders
+from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, list_orders
 from batcher._tables.columnar import Columns
 from batcher._tables.objects import ElementTable
 from batcher._tables.padding import Padding
@@ -80,7 +80,7 @@ class Batches(ElementTable):
             return None
         compact = copy(self)
         compact.source = Block(self.source.table, self._rows_of(rows)).compacted()
-        compact.numbers = chain_orders([self.numbers.pick(rows)])
+        compact.numbers = list_orders([self.numbers.pick(rows)])
         compact.stride, compact.real = len(self.real), range(len(self.real))
         return compact.whole()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.kinds import as_column
-from batcher._core import Gather, Order, Span, Tree, chain_orders
+from batcher._core import Gather, Order, Span, Tree, list_orders
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block, Table
 from batcher._values.structure import NESTED, flatten, names, paths
@@ -94,17 +94,23 @@ class Columns(Table):
     def compact(self, rows: Order) -> Block | None:
         return self.merge([Block(self, rows)]) if len(rows) < len(self.numbers) else None
 
+    def is_like(self, other: Columns) -> bool:
+        """Whether it has the same columns, if perhaps with the keys of a dict in another order."""
+        if other.tree == self.tree:
+            return all(map(Spec.matches, other.specs, self.specs))
+        ours, theirs = (dict(zip(paths(t.tree), t.specs, strict=True)) for t in (self, other))
+        return ours.keys() == theirs.keys() and all(ours[at].matches(theirs[at]) for at in ours)
+
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         parts = []
         for block in blocks:
             table = block.table
             assert isinstance(table, Columns)
-            same_tree = list(paths(table.tree)) == list(paths(self.tree))
-            if not (same_tree and all(map(Spec.matches, table.specs, self.specs))):
+            if not self.is_like(table):
                 return None
             parts.append(next(Gather(*table.plan, block.rows, len(block))))
         columns = [column.detached() for column in concatenate(self, parts).columns]
-        return Columns(self.tree, columns, chain_orders([each.numbers for each in blocks])).whole()
+        return Columns(self.tree, columns, list_orders([each.numbers for each in blocks])).whole()
 
 
 def concatenate(like: Columns, batches: list[Any]) -> Columns:

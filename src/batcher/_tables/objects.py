@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from batcher._core import Order, Span, chain_orders
+from batcher._core import Order, Span, list_orders
 from batcher._runtime.runs import in_runs
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import Schema
@@ -49,7 +49,7 @@ class Objects(ElementTable):
 
     def __init__(self, elements: list[Any], numbers: Order) -> None:
         # The numbers are copied, because they may be a few out of a long list.
-        self.elements, self.numbers = object_array(elements), chain_orders([numbers])
+        self.elements, self.numbers = object_array(elements), list_orders([numbers])
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         for start in range(0, len(rows), PIECE_ELEMENTS):
@@ -68,10 +68,19 @@ def join(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     if all(block.table is table for block in blocks):
-        return Block(table, chain_orders([block.rows for block in blocks]))
-    if all(type(block.table) is type(table) for block in blocks) and (
-        merged := table.merge(blocks)
-    ):
+        return Block(table, list_orders([block.rows for block in blocks]))
+    if not any(isinstance(block.table, ElementTable) for block in blocks):
+        blocks = [columns for block in blocks for columns in _as_columns(block)]
+    table = blocks[0].table
+    is_one_class = all(type(block.table) is type(table) for block in blocks)
+    if is_one_class and (merged := table.merge(blocks)):
         return merged
-    numbers = chain_orders([block.numbers for block in blocks])
+    numbers = list_orders([block.numbers for block in blocks])
     return Objects([element for block in blocks for element in block.iter_owned()], numbers).whole()
+
+
+def _as_columns(block: Block) -> Iterable[Block]:
+    """Read a table that makes its columns on demand, so that ragged rows stay ragged in a join."""
+    if isinstance(block.table, Columns):
+        return [block]
+    return (Block(table, rows) for table, rows in block.table.runs(block.rows, 1, Schema()))

@@ -69,6 +69,27 @@ class Table(ABC):
         return Block(self, Span(range(len(self.numbers))), marks)
 
 
+class LatestCombination:
+    """Keeps what was last made of some stored tables.
+
+    Two blocks of one table are joined by their row numbers alone, so a combination of stored
+    tables has to be the same table in every pass.
+    """
+
+    def __init__(self, combine: Callable[[Sequence[Table]], Table]) -> None:
+        self._combine = combine
+        self._latest: tuple[Sequence[Table], Table] | None = None
+
+    def of(self, tables: Sequence[Table]) -> Table:
+        latest = self._latest
+        if latest is not None and latest[0] == tables:
+            return latest[1]
+        combined = self._combine(tables)
+        if all(table.stored for table in tables):
+            combined.stored, self._latest = True, (tables, combined)
+        return combined
+
+
 class Block:
     """The elements of `table` at `rows`. Stages pass on no empty ones."""
 
@@ -90,6 +111,11 @@ class Block:
         """The same elements, in a block that keeps no others in memory."""
         compact = None if self.table.stored else self.table.compact(self.rows)
         return self if compact is None else Block(compact.table, compact.rows, self.marks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is known to be all of its table, in order."""
+        return self.rows.is_range(len(self.table.numbers))
 
     @property
     def numbers(self) -> Order:

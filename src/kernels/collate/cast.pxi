@@ -122,6 +122,9 @@ cdef class CastCollator(FixedWidth):
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
         return self.source.pages(row, size)
 
+    cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
+        self.source.prefetch_span(first, count)
+
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         if use_avx2:
             cast_rows_avx2(&self.rule, out, rows, count)

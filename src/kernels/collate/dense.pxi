@@ -3,6 +3,7 @@ from libc.stdlib cimport llabs
 from mmap import mmap
 
 cdef enum:
+    NARROW_BYTES = 64  # Rows up to this size are copied by moves of a constant size.
     PREFETCH_BYTES = 4096  # of the rows to come, or of a long one; the hardware follows from there
     # A burst of prefetches stalls, so for rows between these sizes they are spread over the copy.
     BURST_BYTES = 1024
@@ -164,7 +165,7 @@ cdef void copy_rows(
         memcpy(out, layout.data + rows[0] * run, count * run)
     elif BURST_BYTES < run <= SPREAD_BYTES:
         copy_by_lines(layout, out, rows, count)
-    elif run > 64:
+    elif run > NARROW_BYTES:
         copy_wide(layout, out, rows, count)
     elif run >= 32:
         copy_narrow(layout, out, rows, count, 32)

@@ -122,10 +122,10 @@ cdef class RecordCollator(Collator):
         return columns, word.view(memory, failures.data or batch, failed, 4)
 
 
-cdef object bytes_of(const Wire* spans, int64_t count):
+cdef object bytes_of(const Wire* wires, int64_t count):
     cdef int64_t i
     cdef list values = [
-        PyBytes_FromStringAndSize(<const char*>spans[i].at, spans[i].end - spans[i].at)
+        PyBytes_FromStringAndSize(<const char*>wires[i].at, wires[i].end - wires[i].at)
         for i in range(count)
     ]
     return np.fromiter(values, object, count)
@@ -171,11 +171,11 @@ cdef class ExampleCollator(RecordCollator):
         """Lay out a default as `read_feature` would, in memory that lasts as long as `self`."""
         cdef bytes value, stored
         if kind == BYTES_LIST:
-            default, dtype, spans = tuple(default), np.uintp, []
+            default, dtype, wires = tuple(default), np.uintp, []
             self.held.append(default)
             for value in default:
-                spans += [<size_t><char*>value, <size_t><char*>value + len(value)]
-            default = spans
+                wires += [<size_t><char*>value, <size_t><char*>value + len(value)]
+            default = wires
         stored = np.array(default, dtype).tobytes()
         if len(stored) != count * item_bytes(kind):
             raise ValueError("a default must have one value for each of the feature's")

@@ -135,7 +135,7 @@ cdef class Listed(Order):
         memcpy(rows, self.rows + start, count * sizeof(int64_t))
 
 
-def chain_orders(list orders not None):
+def list_orders(list orders not None):
     """The numbers of one order after another. They are copied, so that it holds none of them."""
     cdef tuple parts = tuple(orders)
     cdef cnp.ndarray array = np.empty(sum([(<Order?>order).length for order in parts]), np.int64)
@@ -189,7 +189,7 @@ cdef Order compose(Order positions, Order rows):
         return steps[0]
     cdef Order composed = Composed(steps)
     if composed.length <= LONGEST_LISTED and composed.depth > DEEPEST_ORDER:
-        return chain_orders([composed])
+        return list_orders([composed])
     return composed
 
 

@@ -50,12 +50,12 @@ def find_delimiter(opening: Opening, spelling: Spelling) -> str:
         for delimiter, each in framed.items()
         if delimiter != WHITESPACE and _are_mostly_split(each.rows)
     ]
-    spaced = framed[WHITESPACE].rows
     if near_fits:
         return _delimiter_if_even(max(near_fits, key=lambda rows: np.median(rows.cells)))
     if best is not None:
         return WHITESPACE
-    if _are_mostly_split(spaced) and _usual_row_is_numbers(spaced, spelling):
+    spaced = framed[WHITESPACE].rows if WHITESPACE in framed else None
+    if spaced is not None and _are_mostly_split(spaced) and _usual_row_is_numbers(spaced, spelling):
         return _delimiter_if_even(spaced)
     return NO_DELIMITER
 

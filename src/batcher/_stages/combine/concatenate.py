@@ -1,0 +1,75 @@
+"""The elements of one input after those of another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from batcher._runtime.marks import Mark, Marks
+from batcher._stages.combine.alike import AlikeInputs, FirstElements
+from batcher._stages.combine.combination import Combination
+from batcher._stages.stage import Request, Stage
+from batcher._tables.concatenated import Concatenator
+from batcher._tables.table import Block
+from batcher._values.arguments import LARGEST
+
+
+class Concatenate(Combination):
+    name = "concatenate"
+
+    def __init__(self, parents: Sequence[Stage]) -> None:
+        # `a.concatenate(b).concatenate(c)` is one stage, so a loop that adds shards nests nothing.
+        nested = (each.parents if isinstance(each, Concatenate) else [each] for each in parents)
+        super().__init__([parent for group in nested for parent in group])
+        facts = [parent.facts for parent in self.parents]
+        for number, each in enumerate(facts[:-1]):
+            if each.endless:
+                raise ValueError(
+                    f"input {number} of concatenate is endless, so those after it would never "
+                    "come; give it an end with take(), or use mix"
+                )
+        self.inputs = AlikeInputs(self.name, self.parents, range(len(facts)))
+        lengths = [each.length for each in facts]
+        length = None if None in lengths else sum(filter(None, lengths))
+        if self.facts.indexed and (length or 0) > LARGEST:
+            raise ValueError(f"the inputs have {length} rows, but together must have under 2**63")
+        self.facts = self.facts._replace(
+            length=length, endless=facts[-1].endless, spec=self.inputs.spec
+        )
+        self._concatenate = Concatenator()
+
+    def holds_marks_of_inputs(self) -> bool:
+        return not self.facts.indexed
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        return self._as_one_block(request) if self.facts.indexed else self._in_turn(request)
+
+    def _blocks_of(self, at: int, request: Request, firsts: FirstElements) -> Iterator[Block]:
+        return firsts.checked(at, self.inputs.stages[at].blocks(self.request_for(at, request)))
+
+    def _as_one_block(self, request: Request) -> Iterator[Block]:
+        firsts, inputs = FirstElements(self.inputs), range(len(self.parents))
+        blocks = [block for at in inputs for block in self._blocks_of(at, request, firsts)]
+        skipped = request.start.offset if request.start else 0
+        if skipped < sum(map(len, blocks)):
+            whole = self._concatenate(blocks)
+            yield Block(whole.table, whole.rows, Marks(request.epoch, 0)).slice(skipped)
+
+    def _in_turn(self, request: Request) -> Iterator[Block]:
+        """Only the input that is being read has a mark, and those before it are not opened."""
+        loop, epoch, start, _ = request
+        firsts, count = FirstElements(self.inputs), len(self.parents)
+        made = start.offset if start else 0
+        resumed = next((at for at, mark in enumerate(start.parents) if mark), 0) if start else 0
+        for at in range(resumed, count):
+            for block in self._blocks_of(at, request, firsts):
+                loop.check_open()
+                marks_of_inputs = partial(_marks_of_inputs, at, count, block.marks, made)
+                yield Block(block.table, block.rows, Marks(epoch, made, 1, marks_of_inputs))
+                made += len(block)
+
+
+def _marks_of_inputs(
+    at: int, count: int, marks: Marks, made_before: int, offset: int
+) -> tuple[Mark | None, ...]:
+    return (None,) * at + (marks.after(offset - made_before),) + (None,) * (count - at - 1)

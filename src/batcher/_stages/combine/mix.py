@@ -1,0 +1,117 @@
+"""The elements of several inputs, interleaved in fixed shares."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+from batcher._core import Interleaving, Schedule
+from batcher._stages.combine.alike import AlikeInputs, FirstElements
+from batcher._stages.combine.combination import Combination, Input, marks_of
+from batcher._stages.stage import Request, Stage
+from batcher._tables.concatenated import Concatenator
+from batcher._tables.table import Block
+from batcher._values.arguments import describe
+
+
+class Mix(Combination):
+    """`weights` are positive integers, and `numbers` say where each input stood in the call."""
+
+    name = "mix"
+
+    def __init__(self, parents: Sequence[Stage], weights: list[int], numbers: list[int]) -> None:
+        super().__init__(parents)
+        self.arguments = weights, numbers
+        self.weights, self.schedule = weights, Schedule(weights)
+        self.inputs = AlikeInputs(self.name, parents, numbers)
+        lengths = [parent.facts.length for parent in parents]
+        self.facts = self.facts._replace(
+            length=self.schedule.reach(lengths) if self.facts.knows_length else None,
+            endless=all(parent.facts.endless for parent in parents),
+            spec=self.inputs.spec,
+        )
+        self._concatenate = Concatenator()
+
+    def settings(self) -> dict[str, Any]:
+        return {"weights": self.weights}
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        """Each block goes as far as the present blocks of all the inputs allow."""
+        schedule, made = self.schedule, request.start.offset if request.start else 0
+        inputs = self._open_inputs(request, made)
+        lazy = [each for each, of in zip(inputs, self.parents, strict=True) if of.facts.lazy]
+        while True:
+            request.loop.check_open()
+            for each in lazy:  # Any other input is read only once an element of it is due.
+                each.refill()
+            stop = schedule.reach([each.taken + each.ready for each in inputs])
+            assert stop is not None
+            if stop > made:
+                marks = marks_of(inputs, request.epoch, made, schedule.counts)
+                mixed = self._take(inputs, made, stop)
+                yield Block(mixed.table, mixed.rows, marks)
+                made = stop
+            pairs = zip(inputs, schedule.counts(made + 1), strict=True)
+            due = next(each for each, count in pairs if count > each.taken)
+            if not due.refill():
+                return
+
+    def _open_inputs(self, request: Request, made: int) -> list[Input]:
+        inputs, firsts, total = [], FirstElements(self.inputs), sum(self.weights)
+        for at, taken in enumerate(self.schedule.counts(made)):
+            demand = -(-request.demand * self.weights[at] // total)
+            own = self.request_for(at, request).with_demand(demand)
+            blocks = firsts.checked(at, self.inputs.stages[at].blocks(own))
+            inputs.append(Input(blocks, taken, own.start))
+        return inputs
+
+    def _take(self, inputs: list[Input], start: int, stop: int) -> Block:
+        blocks = []
+        for each, count in zip(inputs, self.schedule.counts(stop), strict=True):
+            # A stored table is kept in even with no rows, so that all blocks are of one table.
+            if each.block is not None and (count > each.taken or each.block.table.stored):
+                blocks.append(each.take(count - each.taken))
+        return self._concatenate(blocks).pick(Interleaving(self.schedule, start, stop))
+
+
+def mix(parents: Sequence[Stage], weights: Any) -> Mix:
+    """An input that has no share is checked against the others, and then left out."""
+    AlikeInputs(Mix.name, parents, range(len(parents)))
+    shares = _lengths(parents) if weights is None else _checked_weights(weights, len(parents))
+    numbers = [at for at, share in enumerate(shares) if share]
+    divisor = math.gcd(*shares)
+    return Mix([parents[at] for at in numbers], [shares[at] // divisor for at in numbers], numbers)
+
+
+def _lengths(parents: Sequence[Stage]) -> list[int]:
+    lengths = []
+    for number, parent in enumerate(parents):
+        if parent.facts.length is None:
+            problem = "is endless" if parent.facts.endless else "has an unknown length"
+            raise ValueError(
+                f"with no weights, mix shares by length, but input {number} {problem}; pass weights"
+            )
+        lengths.append(parent.facts.length)
+    return lengths if any(lengths) else [1] * len(lengths)
+
+
+def _checked_weights(weights: Any, count: int) -> list[int]:
+    """Integers in the same proportion. 0.7 is read as exactly seven tenths."""
+    given = weights.tolist() if hasattr(weights, "tolist") else weights
+    if not isinstance(given, Sequence) or not all(isinstance(each, Real) for each in given):
+        raise TypeError(f"weights must be a list of real numbers, got {describe(weights)}")
+    if len(given) != count:
+        raise ValueError(f"mix got {len(given)} weights for {count} inputs; give one for each")
+    for number, weight in enumerate(given):
+        if not 0 <= weight < math.inf:
+            raise ValueError(
+                f"weights must be finite and not negative, but that of input {number} is {weight}"
+            )
+    if not any(given):
+        raise ValueError("weights are all zero; give at least one input a positive weight")
+    exact = [Fraction(weight if isinstance(weight, int) else str(weight)) for weight in given]
+    common = math.lcm(*(each.denominator for each in exact))
+    return [int(each * common) for each in exact]

@@ -1,0 +1,85 @@
+"""One element from each input, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from batcher._stages.combine.combination import Combination, Input, marks_of
+from batcher._stages.facts import ElementSpec
+from batcher._stages.stage import Request, Stage
+from batcher._tables.table import Block
+from batcher._tables.zipped import Zipper
+from batcher._values.arguments import flag
+from batcher._values.structure import flatten, graft, paths
+
+_REMEDY = "give them one length, or pass strict=False to end with the shortest"
+
+
+class Zip(Combination):
+    """`nesting` is an element in which the number of each input stands for that input's element."""
+
+    name = "zip"
+
+    def __init__(self, parents: Sequence[Stage], nesting: Any, strict: bool) -> None:
+        super().__init__(parents)
+        self.tree, self.strict = flatten(nesting)[0], flag("strict", strict)
+        self.arguments = nesting, self.strict
+        self.finite = [at for at, parent in enumerate(parents) if not parent.facts.endless]
+        self.facts = self.facts._replace(
+            length=self._length(), endless=not self.finite, spec=self._spec(), masks=0
+        )
+        self._zip = Zipper(self.tree)
+
+    def _length(self) -> int | None:
+        lengths = {at: self.parents[at].facts.length for at in self.finite}
+        known = {at: length for at, length in lengths.items() if length is not None}
+        if self.strict and len(set(known.values())) > 1:
+            short, long = min(known, key=known.__getitem__), max(known, key=known.__getitem__)
+            raise ValueError(
+                f"the inputs of zip differ in length: {self._label(short)} has {known[short]} "
+                f"elements, and {self._label(long)} has {known[long]}; {_REMEDY}"
+            )
+        return min(known.values()) if known and self.facts.knows_length else None
+
+    def _spec(self) -> ElementSpec | None:
+        facts = [parent.facts for parent in self.parents]
+        inputs = [each.spec for each in facts if each.spec is not None]
+        if len(inputs) < len(facts) or len({each.batch_axes for each in facts}) > 1:
+            return None
+        tree = graft(self.tree, [each.tree for each in inputs])
+        return ElementSpec(tree, [spec for each in inputs for spec in each.specs])
+
+    def _label(self, at: int) -> str:
+        path = list(paths(self.tree, fields=True))[at]
+        return f"input {path[0] if len(path) == 1 else path!r}"
+
+    def settings(self) -> dict[str, Any]:
+        is_flat_tuple = list(paths(self.tree)) == [(at,) for at in range(len(self.parents))]
+        nesting = {} if is_flat_tuple else {"nesting": self.tree.build(range(len(self.parents)))}
+        return nesting if self.strict else nesting | {"strict": False}
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        made, inputs = request.start.offset if request.start else 0, []
+        for at, parent in enumerate(self.parents):
+            own = self.request_for(at, request)
+            inputs.append(Input(parent.blocks(own), made, own.start))
+        # The finite inputs are asked first, so that an endless one is not read past the end.
+        asking_order = list(dict.fromkeys([*self.finite, *range(len(inputs))]))
+        while (ended := next((at for at in asking_order if not inputs[at].refill()), None)) is None:
+            request.loop.check_open()
+            marks = marks_of(inputs, request.epoch, made, partial(_same_for_all, len(inputs)))
+            count = min(each.ready for each in inputs)
+            yield self._zip([each.take(count) for each in inputs]).whole(marks)
+            made += count
+        for at in self.finite if self.strict else ():
+            if inputs[at].refill():
+                raise ValueError(
+                    f"the inputs of zip differ in length: {self._label(ended)} ended after {made} "
+                    f"elements, but {self._label(at)} has more; {_REMEDY}"
+                )
+
+
+def _same_for_all(inputs: int, offset: int) -> list[int]:
+    return [offset] * inputs

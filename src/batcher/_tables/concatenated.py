@@ -1,0 +1,114 @@
+"""Several tables as one, whose rows are numbered end to end. No row is copied to make it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._core import ConcatenatedOrder, Listed, Order
+from batcher._tables.columnar import Columns
+from batcher._tables.fetched import Fetched, cut
+from batcher._tables.objects import ElementTable, join
+from batcher._tables.table import Block, LatestCombination, Table
+
+# Elements are sorted out to their tables this many at a time.
+SORTED_ELEMENTS = 4096
+
+
+class Concatenator:
+    """Makes one lazy block of the elements of several."""
+
+    def __init__(self) -> None:
+        self._tables = LatestCombination(_concatenated)
+
+    def __call__(self, blocks: Sequence[Block]) -> Block:
+        if len(blocks) == 1:
+            return blocks[0]
+        tables = list(dict.fromkeys(block.table for block in blocks))
+        first_rows = dict(zip(tables, _first_rows(tables), strict=True))
+        bases = [first_rows[block.table] for block in blocks]
+        table = tables[0] if len(tables) == 1 else self._tables.of(tables)
+        if len(tables) == len(blocks) and all(block.is_whole for block in blocks):
+            return table.whole()
+        return Block(table, ConcatenatedOrder([block.rows for block in blocks], bases))
+
+
+def _concatenated(tables: Sequence[Table]) -> Table:
+    """The fastest table that can read all of `tables`."""
+    if any(isinstance(table, ElementTable) for table in tables):
+        return ConcatenatedElements(tables)
+    columnar = [table for table in tables if isinstance(table, Columns)]
+    # Columns are paired by their index, so the keys must also be in one order.
+    is_one_tree = len(columnar) == len(tables) and len({table.tree for table in columnar}) == 1
+    if is_one_tree and all(map(columnar[0].is_like, columnar)):
+        by_column = zip(*(table.columns for table in columnar), strict=True)
+        joined = [each[0].spec.kind.concatenate_columns(each) for each in by_column]
+        if all(joined):
+            return Columns(columnar[0].tree, list(filter(None, joined)), _numbers(tables))
+    return ConcatenatedCopies(tables)
+
+
+def _first_rows(tables: Sequence[Table]) -> list[int]:
+    return list(accumulate((len(table.numbers) for table in tables[:-1]), initial=0))
+
+
+def _numbers(tables: Sequence[Table]) -> Order:
+    """An error gives a row the number that it has in its own table."""
+    return ConcatenatedOrder([table.numbers for table in tables], [0] * len(tables))
+
+
+class Concatenated(Table):
+    """The base of the concatenations that Python has to sort out."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        self.tables, self.numbers = tables, _numbers(tables)
+        self.first_rows = np.array(_first_rows(tables))
+
+    def by_table(self, rows: Order) -> tuple[list[Block], NDArray[np.intp], Order]:
+        """A block for each table that `rows` has rows of.
+
+        With them come the block of each row, and its position among the rows of all the blocks.
+        """
+        numbers = rows.to_array()
+        tables = self.first_rows.searchsorted(numbers, "right") - 1
+        numbers -= self.first_rows[tables]
+        # numpy's stable sort is a radix sort, and so far faster, for integers of up to 16 bits.
+        by_table = tables.astype(np.min_scalar_type(len(self.tables))).argsort(kind="stable")
+        counts = np.bincount(tables)
+        used = np.flatnonzero(counts)
+        parts = np.split(numbers[by_table], np.cumsum(counts[used])[:-1])
+        pairs = zip(used.tolist(), parts, strict=True)
+        blocks = [Block(self.tables[at], Listed(part)) for at, part in pairs]
+        positions = np.empty_like(by_table)
+        positions[by_table] = np.arange(len(by_table))
+        return blocks, (np.cumsum(counts > 0) - 1)[tables], Listed(positions)
+
+
+class ConcatenatedCopies(Concatenated, Fetched):
+    """Tables of columns that no one collator can read, such as text or TFRecords."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        super().__init__(tables)
+        self.typical_bytes = max(table.typical_bytes or 1 for table in tables)
+
+    def fetch(self, rows: Order, threads: int) -> Block:
+        blocks, _, positions = self.by_table(rows)
+        return join(blocks).pick(positions)
+
+
+class ConcatenatedElements(Concatenated, ElementTable):
+    """Tables of which some make their elements one by one. Each is asked only when it is due."""
+
+    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
+        for run in cut(rows, SORTED_ELEMENTS):
+            blocks, turns, _ = self.by_table(run)
+            elements = [block.iter_owned() for block in blocks]
+            yield map(next, map(elements.__getitem__, turns.tolist()))
+
+    def compact(self, rows: Order) -> Block:
+        blocks, _, positions = self.by_table(rows)
+        return Concatenator()([block.compacted() for block in blocks]).pick(positions)

@@ -1,0 +1,122 @@
+cdef struct Placement:
+    # The rows of an array start `offset` bytes from those of the first, and are `stride` apart.
+    int64_t offset, stride
+
+
+@cython.final
+cdef class ConcatenatedCollator(FixedWidth):
+    """The rows of one source after those of another. All must have rows of one type."""
+
+    cdef tuple sources
+    cdef Partition parts
+    # If every row is one run of bytes, all the sources are read as one array whose "row numbers"
+    # are byte offsets. Rows are then prefetched and copied just as those of one array are.
+    cdef Placement* placements
+    cdef Layout layout
+
+    def __cinit__(self, sources):
+        cdef FixedWidth source
+        self.sources = tuple(sources)
+        self.parts = Partition([(<FixedWidth?>each).length for each in self.sources])
+        self.length = self.parts.length
+        self.set_row((<FixedWidth>self.sources[0]).row)
+        for source in self.sources:
+            if source.row.dtype != self.row.dtype or source.row_bytes != self.row_bytes:
+                raise ValueError("the sources must have rows of one type")
+            self.scattered |= source.scattered
+        if all([has_unbroken_rows(each) for each in self.sources]):
+            self.place_sources()
+
+    cdef place_sources(self):
+        cdef DenseCollator source
+        cdef Py_ssize_t part
+        self.placements = <Placement*>malloc(self.parts.count * sizeof(Placement))
+        if not self.placements:
+            raise MemoryError
+        self.layout.data = (<DenseCollator>self.sources[0]).layout.data
+        self.layout.stride, self.layout.size, self.layout.run = 1, self.row_bytes, self.row_bytes
+        for part, source in enumerate(self.sources):
+            self.placements[part].offset = <int64_t>source.layout.data - <int64_t>self.layout.data
+            self.placements[part].stride = source.layout.stride
+
+    def __dealloc__(self):
+        free(self.placements)
+
+    cdef inline PyObject* source_of(self, int64_t* row) noexcept nogil:
+        """The source that has `row`, which is changed to its number there."""
+        cdef Py_ssize_t part = self.parts.find(row[0])
+        row[0] -= self.parts.starts[part]
+        return tuple_item(<PyObject*>self.sources, part)
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        cdef PyObject* source = self.source_of(&row)
+        return (<FixedWidth>source).pages(row, size)
+
+    cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
+        cdef PyObject* source = self.source_of(&first)
+        (<FixedWidth>source).prefetch_span(first, count)
+
+    cdef void write_span(self, char* out, int64_t first, int64_t count) noexcept nogil:
+        cdef PyObject* source
+        cdef int64_t row, length
+        while count:
+            row = first
+            source = self.source_of(&row)
+            length = min(count, (<FixedWidth>source).length - row)
+            (<FixedWidth>source).write_span(out, row, length)
+            out, first, count = out + length * self.row_bytes, first + length, count - length
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t strip
+        while count:
+            strip = min(count, <int64_t>ORDER_STRIP)
+            if self.placements:
+                self.write_as_one_array(out, rows, strip)
+            else:
+                self.write_by_source(out, rows, strip)
+            out, rows, count = out + strip * self.row_bytes, rows + strip, count - strip
+
+    cdef inline void find_bytes(
+        self, const int64_t* rows, int64_t* offsets, int64_t start, int64_t stop
+    ) noexcept nogil:
+        cdef Py_ssize_t part
+        cdef int64_t i, row
+        for i in range(start, stop):
+            part = self.parts.find(rows[i])
+            row = rows[i] - self.parts.starts[part]
+            offsets[i] = self.placements[part].offset + row * self.placements[part].stride
+
+    cdef void write_as_one_array(
+        self, char* out, const int64_t* rows, int64_t count
+    ) noexcept nogil:
+        cdef int64_t offsets[ORDER_STRIP + LOOKAHEAD]
+        cdef bint is_narrow = self.row_bytes <= NARROW_BYTES
+        cdef int64_t ahead = LOOKAHEAD if is_narrow else rows_ahead(self.row_bytes)
+        # Only the rows that are copied or prefetched are looked up, as a batch may have few.
+        self.find_bytes(rows, offsets, 0, count)
+        self.find_bytes(rows, offsets, max(count, ahead), count + ahead)
+        copy_rows(&self.layout, out, offsets, count)
+
+    cdef void write_by_source(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        # Each run of rows from one source is one call. A source looks ahead of its run, and finds
+        # zeros there, so the prefetching is done here.
+        cdef int64_t run[ORDER_STRIP + LOOKAHEAD]
+        cdef int64_t start, length, done = 0, ahead = rows_ahead(max(1, self.row_bytes))
+        cdef Py_ssize_t part
+        memset(run, 0, (count + LOOKAHEAD) * sizeof(int64_t))
+        while done < count:
+            self.prefetch_span(rows[done + ahead], 1)
+            part, length = self.parts.find(rows[done]), 0
+            start = self.parts.starts[part]
+            while done + length < count and self.parts.find(rows[done + length]) == part:
+                run[length] = rows[done + length] - start
+                length += 1
+            (<FixedWidth>tuple_item(<PyObject*>self.sources, part)).write(
+                out + done * self.row_bytes, run, length
+            )
+            memset(run, 0, length * sizeof(int64_t))
+            done += length
+
+
+cdef bint has_unbroken_rows(FixedWidth source) except -1:
+    return type(source) is DenseCollator and not (<DenseCollator>source).layout.axes
