@@ -1,6 +1,10 @@
+cdef enum:
+    ROWS_AT_ONCE = 2048  # Their row numbers fit on the stack.
+
+
 cdef struct Placement:
-    # The rows of an array start `offset` bytes from those of the first, and are `stride` apart.
-    int64_t offset, stride
+    # Row r of the whole is `origin + r * stride` bytes after the first, modulo 2 ** 64.
+    uint64_t origin, stride
 
 
 @cython.final
@@ -29,6 +33,7 @@ cdef class ConcatenatedCollator(FixedWidth):
 
     cdef place_sources(self):
         cdef DenseCollator source
+        cdef uint64_t offset, start, stride
         cdef Py_ssize_t part
         self.placements = <Placement*>malloc(self.parts.count * sizeof(Placement))
         if not self.placements:
@@ -36,8 +41,9 @@ cdef class ConcatenatedCollator(FixedWidth):
         self.layout.data = (<DenseCollator>self.sources[0]).layout.data
         self.layout.stride, self.layout.size, self.layout.run = 1, self.row_bytes, self.row_bytes
         for part, source in enumerate(self.sources):
-            self.placements[part].offset = <int64_t>source.layout.data - <int64_t>self.layout.data
-            self.placements[part].stride = source.layout.stride
+            stride, start = source.layout.stride, self.parts.starts[part]
+            offset = <uint64_t>source.layout.data - <uint64_t>self.layout.data
+            self.placements[part] = Placement(offset - start * stride, stride)
 
     def __dealloc__(self):
         free(self.placements)
@@ -69,7 +75,7 @@ cdef class ConcatenatedCollator(FixedWidth):
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t strip
         while count:
-            strip = min(count, <int64_t>ORDER_STRIP)
+            strip = min(count, <int64_t>ROWS_AT_ONCE)
             if self.placements:
                 self.write_as_one_array(out, rows, strip)
             else:
@@ -79,17 +85,18 @@ cdef class ConcatenatedCollator(FixedWidth):
     cdef inline void find_bytes(
         self, const int64_t* rows, int64_t* offsets, int64_t start, int64_t stop
     ) noexcept nogil:
-        cdef Py_ssize_t part
-        cdef int64_t i, row
+        cdef Finder finder = self.parts.finder
+        cdef const Placement* placements = self.placements
+        cdef Placement placement
+        cdef int64_t i
         for i in range(start, stop):
-            part = self.parts.find(rows[i])
-            row = rows[i] - self.parts.starts[part]
-            offsets[i] = self.placements[part].offset + row * self.placements[part].stride
+            placement = placements[find_part(finder, rows[i])]
+            offsets[i] = placement.origin + <uint64_t>rows[i] * placement.stride
 
     cdef void write_as_one_array(
         self, char* out, const int64_t* rows, int64_t count
     ) noexcept nogil:
-        cdef int64_t offsets[ORDER_STRIP + LOOKAHEAD]
+        cdef int64_t offsets[ROWS_AT_ONCE + LOOKAHEAD]
         cdef bint is_narrow = self.row_bytes <= NARROW_BYTES
         cdef int64_t ahead = LOOKAHEAD if is_narrow else rows_ahead(self.row_bytes)
         # Only the rows that are copied or prefetched are looked up, as a batch may have few.
@@ -100,7 +107,7 @@ cdef class ConcatenatedCollator(FixedWidth):
     cdef void write_by_source(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         # Each run of rows from one source is one call. A source looks ahead of its run, and finds
         # zeros there, so the prefetching is done here.
-        cdef int64_t run[ORDER_STRIP + LOOKAHEAD]
+        cdef int64_t run[ROWS_AT_ONCE + LOOKAHEAD]
         cdef int64_t start, length, done = 0, ahead = rows_ahead(max(1, self.row_bytes))
         cdef Py_ssize_t part
         memset(run, 0, (count + LOOKAHEAD) * sizeof(int64_t))

@@ -1,4 +1,5 @@
 cdef enum:
+    FEW_PARTS = 6
     SORT_BUCKETS = 256
 
 
@@ -32,28 +33,41 @@ cdef class ConcatenatedOrder(Order):
             values[i] += base
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
-        cdef Py_ssize_t parts[ORDER_STRIP]
-        cdef Py_ssize_t differing = 0
-        cdef int64_t i
-        for i in range(count):
-            parts[i] = self.parts.find(values[i])
-            differing |= parts[i] ^ parts[0]
-        if differing:
-            self.map_sorted(values, parts, count)
-        elif count:
-            self.map_part(parts[0], values, count)
+        # An order is fastest on many positions at once, so those of each part are brought together.
+        if self.parts.count <= FEW_PARTS:
+            self.map_sifted(values, count)
+        else:
+            self.map_sorted(values, count)
 
-    cdef void map_sorted(
-        self, int64_t* values, const Py_ssize_t* parts, int64_t count
-    ) noexcept nogil:
-        # An order is fastest on many positions at once, so those of one part are brought together
-        # by a counting sort. Parts that share a bucket are still told apart, in shorter runs.
+    cdef void map_sifted(self, int64_t* values, int64_t count) noexcept nogil:
+        """Go through all the positions once for each part, without a branch."""
+        cdef int64_t positions[ORDER_STRIP]
+        cdef int64_t grouped[ORDER_STRIP]
+        cdef int origins[ORDER_STRIP]
+        cdef uint64_t start, length
+        cdef int i, part, found
+        memcpy(positions, values, count * sizeof(int64_t))
+        for part in range(self.parts.count):
+            start, found = self.parts.starts[part], 0
+            length = self.parts.starts[part + 1] - start
+            for i in range(count):
+                grouped[found], origins[found] = positions[i], i
+                found += <uint64_t>positions[i] - start < length
+            self.map_part(part, grouped, found)
+            for i in range(found):
+                values[origins[i]] = grouped[i]
+
+    cdef void map_sorted(self, int64_t* values, int64_t count) noexcept nogil:
+        """Sort the positions by counting. Parts that share a bucket come in shorter runs."""
+        cdef Py_ssize_t parts[ORDER_STRIP]
         cdef int64_t grouped[ORDER_STRIP]
         cdef int origins[ORDER_STRIP]
         cdef int starts[SORT_BUCKETS + 1]
+        cdef Finder finder = self.parts.finder
         cdef int i, bucket, first = 0
         memset(starts, 0, sizeof(starts))
         for i in range(count):
+            parts[i] = find_part(finder, values[i])
             starts[parts[i] % SORT_BUCKETS + 1] += 1
         for bucket in range(min(self.parts.count, <Py_ssize_t>SORT_BUCKETS)):
             starts[bucket + 1] += starts[bucket]

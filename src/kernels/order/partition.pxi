@@ -1,57 +1,73 @@
+from libc.stdint cimport INT64_MAX
+
 cdef enum:
-    GUIDE_CELLS = 16  # for each part, so that few cells of the guide hold a boundary
+    GUIDE_CELLS = 8  # for each part, so that few cells of the guide hold two boundaries
+
+
+cdef struct Finder:
+    # The numbers are cut into cells of 2 ** cell_bits, and `guide` has the part in which each cell
+    # starts. Each part has the numbers up to its entry in `lasts`, and the last part all others.
+    const int64_t* lasts
+    const Py_ssize_t* guide
+    int cell_bits
+
+
+cdef inline Py_ssize_t find_part(Finder finder, int64_t number) noexcept nogil:
+    cdef Py_ssize_t middle, high, cell = number >> finder.cell_bits
+    cdef Py_ssize_t low = finder.guide[cell]
+    low += finder.lasts[low] < number  # One boundary in a cell is passed without a branch.
+    if finder.lasts[low] >= number:
+        return low
+    high = finder.guide[cell + 1]
+    while low < high:
+        middle = (low + high) // 2
+        if finder.lasts[middle] < number:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @cython.final
 @cython.internal
 cdef class Partition:
-    """range(length) cut into consecutive parts, which finds the part that a number is in.
+    """range(length) cut into consecutive parts. Finding a number's part seldom takes a search.
 
-    A guide says which parts each cell of equal width overlaps. Most cells overlap only one, so a
-    search seldom takes a step, however many parts there are.
+    A tight loop copies `finder` and calls `find_part`, so that its fields stay in registers.
     """
 
     cdef int64_t length
     cdef Py_ssize_t count
     cdef int64_t* starts  # by part, and then `length`
-    cdef Py_ssize_t* guide  # by cell, the part that its first number is in
-    cdef int cell_bits
+    cdef Finder finder
 
     def __cinit__(self, lengths):
-        cdef Py_ssize_t cell, part
         lengths = list(lengths)
         if not lengths or min(lengths) < 0:
             raise ValueError("a partition needs at least one part, and no negative length")
         self.count, self.length = len(lengths), sum(lengths)
-        self.cell_bits = (<object>(self.length // (GUIDE_CELLS * self.count))).bit_length()
-        cdef Py_ssize_t cells = (self.length >> self.cell_bits) + 1
+        cdef int cell_bits = (<object>(self.length // (GUIDE_CELLS * self.count))).bit_length()
+        cdef Py_ssize_t cell, part, cells = (self.length >> cell_bits) + 1
+        cdef int64_t* lasts = <int64_t*>malloc(self.count * sizeof(int64_t))
+        cdef Py_ssize_t* guide = <Py_ssize_t*>malloc((cells + 1) * sizeof(Py_ssize_t))
+        self.finder = Finder(lasts, guide, cell_bits)
         self.starts = <int64_t*>calloc(self.count + 1, sizeof(int64_t))
-        self.guide = <Py_ssize_t*>malloc((cells + 1) * sizeof(Py_ssize_t))
-        if not self.starts or not self.guide:
+        if not (self.starts and lasts and guide):
             raise MemoryError
         for part in range(self.count):
             self.starts[part + 1] = self.starts[part] + <int64_t>lengths[part]
-        part = 0
+            lasts[part] = self.starts[part + 1] - 1
+        lasts[self.count - 1], guide[cells], part = INT64_MAX, self.count - 1, 0
         for cell in range(cells):
-            while part + 1 < self.count and self.starts[part + 1] <= cell << self.cell_bits:
+            while lasts[part] < cell << cell_bits:
                 part += 1
-            self.guide[cell] = part
-        self.guide[cells] = self.count - 1
+            guide[cell] = part
 
     def __dealloc__(self):
         free(self.starts)
-        free(self.guide)
+        free(<void*>self.finder.lasts)
+        free(<void*>self.finder.guide)
 
     cdef inline Py_ssize_t find(self, int64_t number) noexcept nogil:
-        """The last part that starts at or before `number`, which is from 0 to `length`."""
-        if self.count == 1:
-            return 0
-        cdef Py_ssize_t middle, cell = number >> self.cell_bits
-        cdef Py_ssize_t low = self.guide[cell], high = self.guide[cell + 1]
-        while low < high:
-            middle = (low + high + 1) // 2
-            if self.starts[middle] <= number:
-                low = middle
-            else:
-                high = middle - 1
-        return low
+        """The part that has `number`. `length` itself counts as in the last part."""
+        return 0 if self.count == 1 else find_part(self.finder, number)

@@ -108,15 +108,18 @@ cdef class Interleaving(Order):
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         cdef const Fork* forks = self.schedule.forks
-        cdef uint64_t before, left
+        cdef const int64_t* shifts = &self.shifts[0]
+        cdef uint64_t before, left, share, start = self.start
         cdef Py_ssize_t node, root = self.schedule.root
         cdef bint goes_right
         cdef int64_t i
         for i in range(count):
-            before, node = self.start + values[i], root
+            before, node = start + values[i], root
             while node >= 0:
-                left = taken_left(forks[node].share, before)
-                goes_right = taken_left(forks[node].share, before + 1) == left
-                before = before - left if goes_right else left
+                share = forks[node].share
+                left = taken_left(share, before)
+                # An element goes left if one more share carries into the rounded product.
+                goes_right = before * share + ONE_HALF <= ~share
+                before = left + goes_right * (before - 2 * left)
                 node = forks[node].sides[goes_right]
-            values[i] = <int64_t>before + self.shifts[~node]
+            values[i] = <int64_t>before + shifts[~node]
