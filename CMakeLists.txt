@@ -20,7 +20,7 @@ add_custom_command(
   COMMAND Python::Interpreter -m cython -3 -M --module-name batcher._core
           $<$<BOOL:${BATCHER_WERROR}>:-Werror>
           -X boundscheck=${checks},initializedcheck=${checks},nonecheck=${checks}
-          -X wraparound=False,cdivision=True,auto_pickle=False
+          -X wraparound=False,cdivision=True,auto_pickle=False,autotestdict=False
           "${CMAKE_CURRENT_SOURCE_DIR}/src/_core.pyx" -o "${core_c}"
   DEPENDS src/_core.pyx
   DEPFILE "${core_c}.dep"

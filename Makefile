@@ -62,7 +62,9 @@ lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint src/_core.pyx src/kernels/*/*.pxi
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batcher._core
 
 bench: $(VENV)/built
 	$(BIN)/python -m bench

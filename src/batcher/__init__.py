@@ -1,8 +1,8 @@
 """Fast, exact and resumable batches for training loops."""
 
-from batcher import huggingface as huggingface
-from batcher import tf1
-from batcher._io.tfrecord.features import FixedLenFeature, RawFeature, VarLenFeature
+import importlib as _importlib
+import typing as _typing
+
 from batcher._loops.iterator import DatasetIterator
 from batcher._runtime.loop import Stats
 from batcher._values.arguments import AUTOTUNE
@@ -11,15 +11,6 @@ from batcher.errors import DataError, OutOfRangeError
 from batcher.indexing import Permutation, gather
 from batcher.loader import Batcher
 from batcher.ragged import Ragged
-from batcher.reading import (
-    infer_features,
-    read_csv,
-    read_fixed_length,
-    read_lines,
-    read_parquet,
-    read_tfrecord,
-)
-from batcher.writing import write_tfrecord
 
 __version__ = "0.1.0"
 
@@ -46,3 +37,31 @@ __all__ = [
     "tf1",
     "write_tfrecord",
 ]
+
+if _typing.TYPE_CHECKING:
+    from batcher import tf1
+    from batcher.reading import (
+        FixedLenFeature,
+        RawFeature,
+        VarLenFeature,
+        infer_features,
+        read_csv,
+        read_fixed_length,
+        read_lines,
+        read_parquet,
+        read_tfrecord,
+    )
+    from batcher.writing import write_tfrecord
+else:
+
+    def __getattr__(name: str) -> object:
+        """What a `Batcher` does not need is imported at its first use, so start-up stays quick."""
+        if name in ("huggingface", "tf1"):
+            return _importlib.import_module(f"batcher.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module 'batcher' has no attribute {name!r}")
+        module = "writing" if name.startswith("write_") else "reading"
+        return getattr(_importlib.import_module(f"batcher.{module}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

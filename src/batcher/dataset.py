@@ -1,4 +1,7 @@
-"""`Dataset`: the public face of a chain of stages."""
+"""`Dataset`: the public face of a chain of stages.
+
+What a `Batcher` does not need is imported by the method that does, so that start-up stays quick.
+"""
 
 from __future__ import annotations
 
@@ -7,40 +10,20 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, cast
 
-from batcher._frameworks import lightning
 from batcher._frameworks.callers import called_by_lightning, calling_module, is_sampled_by_torch
 from batcher._frameworks.like_dataloader import LikeDataLoader
-from batcher._io.files import find_paths
 from batcher._loops import pickling
 from batcher._loops.base_dataset import derive, stage_of, tracker_of
-from batcher._loops.counting import count_elements
 from batcher._loops.iterator import DatasetIterator, iterate
-from batcher._loops.state import load_state, save_state
 from batcher._runtime.loop import Loop, Stats
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
-from batcher._stages.batching.padded_batch import PaddedBatch
-from batcher._stages.batching.unbatch import Unbatch
 from batcher._stages.checks import known_length
-from batcher._stages.collecting import to_arrays
-from batcher._stages.combine.concatenate import Concatenate
-from batcher._stages.combine.mix import mix
-from batcher._stages.combine.zip import Zip
-from batcher._stages.order.filter import Filter
 from batcher._stages.order.repeat import Repeat
-from batcher._stages.order.sample import Sample
-from batcher._stages.order.select import Select
 from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
-from batcher._stages.order.split import split
 from batcher._stages.order.subset import Shard, Skip, Take
-from batcher._stages.sources.cache import cache
-from batcher._stages.sources.generator import FromGenerator
 from batcher._stages.sources.slices import Range, Slices
 from batcher._stages.stage import Stage
-from batcher._stages.transform.cast import Cast
-from batcher._stages.transform.map import Map, RandomMap
-from batcher._stages.transform.prefetch import Prefetch
-from batcher._stages.transform.torch import AsTorch
 from batcher._values.arguments import integer
 from batcher._values.seeds import LARGEST_SEED, Seed
 from batcher._values.structure import flatten, is_nested
@@ -91,11 +74,15 @@ class Dataset(LikeDataLoader):
         >>> list(rows.repeat(3))
         [0, 0, 1, -1, 2, -2]
         """
+        from batcher._stages.sources.generator import FromGenerator
+
         return derive(Dataset, FromGenerator(fn, with_epoch))
 
     @staticmethod
     def list_files(pattern: Any) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
+        from batcher._io.files import find_paths
+
         return derive(Dataset, Slices(sorted(find_paths(pattern))))
 
     # Combinations. Each is called as `Dataset.zip(a, b)`, and the first two also as `a.zip(b)`.
@@ -109,6 +96,8 @@ class Dataset(LikeDataLoader):
         >>> Dataset.range(2).concatenate(Dataset.range(10, 13)).to_arrays().tolist()
         [0, 1, 10, 11, 12]
         """
+        from batcher._stages.combine.concatenate import Concatenate
+
         return derive(Dataset, Concatenate(_stages_of(datasets, "concatenate")), *datasets)
 
     def zip(*datasets: Any, strict: bool = True) -> Dataset:
@@ -120,6 +109,8 @@ class Dataset(LikeDataLoader):
         >>> Dataset.zip({"x": Dataset.range(3), "y": Dataset.range(7, 10)}).batch(2).peek()
         {'x': array([0, 1]), 'y': array([7, 8])}
         """
+        from batcher._stages.combine.zip import Zip
+
         is_structure = len(datasets) == 1 and is_nested(datasets[0])
         tree, inputs = flatten(datasets[0] if is_structure else datasets)
         nesting = tree.build(builtins.range(len(inputs)))
@@ -135,6 +126,8 @@ class Dataset(LikeDataLoader):
         >>> Dataset.mix([ones, twos], [0.75, 0.25]).take(8).to_arrays().tolist()
         [1, 1, 2, 1, 1, 1, 2, 1]
         """
+        from batcher._stages.combine.mix import mix
+
         if isinstance(datasets, Dataset | Mapping | Set) or not isinstance(datasets, Iterable):
             raise TypeError(
                 "mix takes a list of datasets, as in Dataset.mix([a, b], weights=[0.7, 0.3]), "
@@ -204,6 +197,8 @@ class Dataset(LikeDataLoader):
         >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
         [[1, -1], [2, 3]]
         """
+        from batcher._stages.batching.padded_batch import PaddedBatch
+
         batching = batch_size, drop_remainder, pad_remainder, num_threads
         stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
         return self._then(stage)
@@ -214,6 +209,8 @@ class Dataset(LikeDataLoader):
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
         """
+        from batcher._stages.transform.map import Map
+
         return self._then(Map(self._stage, fn, num_parallel_calls))
 
     def random_map(
@@ -227,10 +224,14 @@ class Dataset(LikeDataLoader):
 
         It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
         """
+        from batcher._stages.transform.map import RandomMap
+
         return self._then(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)))
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
         """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
+        from batcher._stages.order.filter import Filter
+
         return self._then(Filter(self._stage, fn))
 
     def cast(self, dtype: Any, *, column: Any = None, scale: Any = 1, offset: Any = 0) -> Dataset:
@@ -239,6 +240,8 @@ class Dataset(LikeDataLoader):
         `column` is a key, a position or a tuple of them, and is needed if there are several.
         `scale` and `offset` need float32, float64 or bfloat16, and broadcast against a row.
         """
+        from batcher._stages.transform.cast import Cast
+
         return self._then(Cast(self._stage, dtype, column, scale, offset))
 
     def prefetch(self, buffer_size: int) -> Dataset:
@@ -246,10 +249,14 @@ class Dataset(LikeDataLoader):
 
         Batches that the core gathers from arrays are made ahead by its own threads instead.
         """
+        from batcher._stages.transform.prefetch import Prefetch
+
         return self._then(Prefetch(self._stage, buffer_size))
 
     def cache(self) -> Dataset:
         """Read one pass into memory, now. The result's rows can be reached by number."""
+        from batcher._stages.sources.cache import cache
+
         loop = Loop()
         loop.epoch = self._tracker.counter.epoch
         return self._then(cache(self._stage, loop))
@@ -259,6 +266,8 @@ class Dataset(LikeDataLoader):
 
         A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
         """
+        from batcher._stages.transform.torch import AsTorch
+
         tensors = self._then(AsTorch(self._stage, device))
         tracker_of(tensors).shares_feed = self._stage.facts.endless
         return tensors
@@ -268,12 +277,14 @@ class Dataset(LikeDataLoader):
 
         A mask becomes `sample_weight`. A dataset of unknown length is read once, now, to count it.
         """
-        from batcher._frameworks.keras import KerasDataset  # This imports Keras.
+        from batcher._frameworks.keras import KerasDataset
 
         return KerasDataset(self)
 
     def unbatch(self) -> Dataset:
         """Split each element along its first axis."""
+        from batcher._stages.batching.unbatch import Unbatch
+
         return self._then(Unbatch(self._stage))
 
     def take(self, count: int) -> Dataset:
@@ -307,6 +318,8 @@ class Dataset(LikeDataLoader):
         >>> Dataset.range(10, 15).select([3, 0, -1]).to_arrays().tolist()
         [13, 10, 14]
         """
+        from batcher._stages.order.select import Select
+
         return self._then(Select(self._stage, rows))
 
     def split(
@@ -326,6 +339,8 @@ class Dataset(LikeDataLoader):
         >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
         [8, 2]
         """
+        from batcher._stages.order.split import split
+
         parts = split(self._stage, sizes, shuffle, seed, stratify)
         return tuple(self._then(part) for part in parts)
 
@@ -336,6 +351,8 @@ class Dataset(LikeDataLoader):
 
         `weights` has a number for each row, to which its chance is proportional.
         """
+        from batcher._stages.order.sample import Sample
+
         return self._then(Sample(self._stage, num_samples, weights, Seed(seed)))
 
     def distribute(self, rank: int, world_size: int) -> Dataset:
@@ -350,9 +367,11 @@ class Dataset(LikeDataLoader):
 
     def __iter__(self) -> DatasetIterator:
         stage, tracker = self._stage, self._tracker
-        is_lightning = calling_module().endswith("utilities.combined_loader")
-        if is_lightning and (batches := lightning.batches(stage, tracker)) is not None:
-            return cast(DatasetIterator, batches)
+        if calling_module().endswith("utilities.combined_loader"):
+            from batcher._frameworks import lightning
+
+            if (batches := lightning.batches(stage, tracker)) is not None:
+                return cast(DatasetIterator, batches)
         return iterate(stage, lambda loop: tracker.claim(loop, stage))
 
     def _overrides_iter(self) -> bool:
@@ -375,6 +394,8 @@ class Dataset(LikeDataLoader):
 
     def to_arrays(self) -> Any:
         """All the rows of the next loop as one batch, without starting it."""
+        from batcher._stages.collecting import to_arrays
+
         loop = Loop()
         self._tracker.preview(loop)
         return to_arrays(self._stage, loop)
@@ -387,6 +408,8 @@ class Dataset(LikeDataLoader):
         >>> Dataset.range(10).filter(lambda n: n % 3).batch(4).count()
         2
         """
+        from batcher._loops.counting import count_elements
+
         if self._stage.facts.endless:
             raise ValueError("an endless dataset cannot be counted; call take() first")
         return count_elements(self._stage, self._tracker)
@@ -409,8 +432,13 @@ class Dataset(LikeDataLoader):
         >>> [batch.tolist() for batch in restarted]
         [[2, 3, 4], [5]]
         """
-        if called_by_lightning() and (state := lightning.state_dict(self._tracker)) is not None:
-            return state
+        from batcher._loops.state import save_state
+
+        if called_by_lightning():
+            from batcher._frameworks import lightning
+
+            if (state := lightning.state_dict(self._tracker)) is not None:
+                return state
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -418,6 +446,8 @@ class Dataset(LikeDataLoader):
 
         A state that is damaged or from another chain is a `ValueError`, and changes nothing.
         """
+        from batcher._loops.state import load_state
+
         load_state(self._stage, self._tracker, state)
 
     def __reduce__(self) -> tuple[Any, ...]:

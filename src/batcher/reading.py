@@ -14,7 +14,13 @@ import numpy as np
 
 from batcher._core import Kind, survey_example
 from batcher._io.files import File, find_paths
-from batcher._io.tfrecord.features import DTYPES, Feature, FixedLenFeature, VarLenFeature
+from batcher._io.tfrecord.features import (
+    DTYPES,
+    Feature,
+    FixedLenFeature,
+    RawFeature,
+    VarLenFeature,
+)
 from batcher._loops.base_dataset import (
     derive,
     stage_of,
@@ -24,6 +30,18 @@ from batcher._stages.sources.read_paths import ReadPaths
 from batcher._values.arguments import flag, integer
 from batcher.dataset import Dataset
 from batcher.errors import DataError
+
+__all__ = [
+    "FixedLenFeature",
+    "RawFeature",
+    "VarLenFeature",
+    "infer_features",
+    "read_csv",
+    "read_fixed_length",
+    "read_lines",
+    "read_parquet",
+    "read_tfrecord",
+]
 
 
 def _read(files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None) -> Dataset:

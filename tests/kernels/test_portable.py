@@ -2,11 +2,14 @@
 
 import hashlib
 import itertools
+from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import assert_same, run_python
 
 from batcher import Batcher, Permutation
+from batcher._core import cpu_features
 
 
 def long_rows():
@@ -43,7 +46,20 @@ def digests():
 
 
 def test_portable_kernels_give_the_same_bytes():
-    assert run_python(__file__, BATCHER_PORTABLE="1").splitlines() == digests()
+    features, *portable = run_python(__file__, BATCHER_PORTABLE="1").splitlines()
+    assert features == "[]"
+    assert portable == digests()
+
+
+def test_without_the_switch_the_kernels_use_what_the_cpu_has():
+    """Otherwise the test above would compare the portable kernels with themselves."""
+    cpu = Path("/proc/cpuinfo")
+    if not cpu.exists():
+        pytest.skip("only Linux lists the features of its CPU")
+    flags = cpu.read_text().split()
+    expected = [name for name, flag in [("avx2", "avx2"), ("crc32c", "sse4_2")] if flag in flags]
+    program = "from batcher._core import cpu_features; print(cpu_features())"
+    assert run_python("-c", program, BATCHER_PORTABLE="0").strip() == str(expected)
 
 
 def test_rows_stored_around_the_cache_keep_every_byte():
@@ -52,4 +68,4 @@ def test_rows_stored_around_the_cache_keep_every_byte():
 
 
 if __name__ == "__main__":
-    print(*digests(), sep="\n")
+    print(cpu_features(), *digests(), sep="\n")

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from batcher._frameworks import lightning
 from batcher._frameworks.callers import calling_module
 from batcher._loops.base_dataset import BaseDataset
 
@@ -25,6 +24,8 @@ class LikeDataLoader(BaseDataset):
     def sampler(self) -> Sampler:
         """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
         if calling_module().endswith("fabric.utilities.data"):
+            from batcher._frameworks import lightning
+
             return Sampler(partial(lightning.set_epoch, self._tracker))
         return Sampler(self.set_epoch)
 

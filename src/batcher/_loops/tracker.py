@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 from _thread import allocate_lock
-from collections import deque
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -102,9 +101,9 @@ class Tracker:
     def ancestors(self) -> Iterable[Tracker]:
         """The trackers of all the datasets that this one was made from, nearest first."""
         found: dict[Tracker, None] = {}
-        unvisited = deque(self.parents)
-        while unvisited:
-            if (tracker := unvisited.popleft()) not in found:
+        unvisited = list(self.parents)
+        for tracker in unvisited:  # The list grows as it is read.
+            if tracker not in found:
                 found[tracker] = None
                 unvisited += tracker.parents
         return found

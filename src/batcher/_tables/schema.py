@@ -41,7 +41,7 @@ class Schema:
             return
         if self.tree is None:
             self.tree = tree
-        if set(paths(tree)) != set(paths(self.tree)):
+        if tree is not self.tree and set(paths(tree)) != set(paths(self.tree)):
             raise nesting_error(self.tree, tree, row)
         for name, spec in zip(names(tree), specs, strict=True):
             self.admit_column(name, spec, row)

@@ -17,7 +17,7 @@ ctypedef fused Target:
 cdef enum:
     CAST_STEP_BYTES = 256  # of a row, converted while as many of a later row are prefetched
 
-CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
+cdef tuple CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 
 
 cdef struct CastRule:

@@ -36,6 +36,7 @@ cdef class Collator:
         return NULL
 
 
+@cython.internal
 cdef class FixedWidth(Collator):
     """A collator whose rows are all of one type, and whose padding is zero."""
 

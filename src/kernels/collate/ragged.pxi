@@ -52,6 +52,7 @@ cdef class Offsets:
         return max(start, min(ends[1], count)) - start
 
 
+@cython.internal
 cdef class OffsetCollator(Collator):
     """A collator of ragged rows."""
 

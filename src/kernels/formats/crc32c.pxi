@@ -20,6 +20,11 @@ cdef void fill_crc_tables() noexcept:
 fill_crc_tables()
 
 
+def cpu_features():
+    """The names of the optional CPU features that the kernels use in this process."""
+    return ["avx2"] * use_avx2 + ["crc32c"] * use_crc_instruction
+
+
 cdef inline uint32_t load32(const uint8_t* data) noexcept nogil:
     cdef uint32_t value
     memcpy(&value, data, 4)

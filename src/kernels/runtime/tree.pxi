@@ -1,6 +1,7 @@
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 
+@cython.internal
 cdef class Leaves:
     """Supplies the leaves of a tree, left to right."""
 

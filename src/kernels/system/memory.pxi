@@ -108,6 +108,7 @@ cdef struct Spill:
 
 
 @cython.final
+@cython.internal
 cdef class Memory:
     """The bytes under some batches of one column. It lives as long as any of them does."""
 
@@ -163,6 +164,7 @@ cdef Memory reserve(int64_t size, int64_t spill_count):
 
 
 @cython.final
+@cython.internal
 cdef class RowType:
     """The dtype and shape of one row, ready to make views with."""
 
