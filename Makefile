@@ -9,7 +9,8 @@ FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,
 
-.PHONY: sanitize sanitize-threads fuzz soak demo test test-oldest test-ecosystem lint bench bench-peers clean
+.PHONY: sanitize sanitize-threads fuzz soak demo test test-oldest test-ecosystem lint bench bench-peers \
+  fixtures clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -65,6 +66,9 @@ lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batcher._core
+
+fixtures: $(VENV)/built $(VENV)/has-test
+	PYTHONPATH=$(CURDIR)/tests $(BIN)/python tests/loops/test_stored.py
 
 bench: $(VENV)/built
 	$(BIN)/python -m bench

@@ -40,6 +40,8 @@ STAGES = {
     "take": lambda rows: rows.take(10**9),
     "skip": lambda rows: rows.skip(0),
     "shard": lambda rows: rows.shard(2, 0),
+    "concatenate": lambda rows: rows.concatenate(rows),
+    "mix": lambda rows: Dataset.mix([rows, rows], [1, 1]),
     "cache": Dataset.cache,
 }
 PYTHON_STAGES = {
@@ -47,14 +49,17 @@ PYTHON_STAGES = {
     "map": lambda rows: rows.map(same),
     "map on threads": lambda rows: rows.map(same, 2),
     "random_map": lambda rows: rows.random_map(same),
+    "zip": lambda rows: rows.zip(rows).map(same),
     "filter": lambda rows: rows.filter(always),
 }
 INDEXED_STAGES = {
     "shuffle()": lambda rows: rows.shuffle(),
     "sample": lambda rows: rows.sample(),
     "split": lambda rows: rows.split([0.5, 0.5])[0],
+    "select": lambda rows: rows.select(slice(None, None, -1)),
 }
-SHARES = {"distribute": 0.5, "shard": 0.5, "split": 0.5, "repeat": 2}  # of the rows, where not 1
+# How many rows come for each of the source's, where that is not 1.
+SHARES = {"distribute": 0.5, "shard": 0.5, "split": 0.5, "repeat": 2, "concatenate": 2, "mix": 2}
 
 
 def write_rows(path, rows):

@@ -56,14 +56,17 @@ Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_thre
 Dataset.batch_sampler
 Dataset.cache()
 Dataset.cast(dtype, *, column=None, scale=1, offset=0)
+Dataset.concatenate(*datasets)
+Dataset.count()
 Dataset.distribute(rank, world_size)
 Dataset.filter(fn)
-Dataset.from_generator(fn)
+Dataset.from_generator(fn, *, with_epoch=False)
 Dataset.from_tensor_slices(data)
 Dataset.list_files(pattern)
 Dataset.load_state_dict(state)
 Dataset.make_one_shot_iterator()
 Dataset.map(fn, num_parallel_calls=None)
+Dataset.mix(datasets, weights=None)
 Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_remainder=False, *,
     pad_remainder=False, lengths=False, num_threads=None)
 Dataset.peek()
@@ -73,6 +76,7 @@ Dataset.range(*args)
 Dataset.repeat(count=None)
 Dataset.sample(num_samples=None, *, weights=None, seed=None)
 Dataset.sampler
+Dataset.select(rows)
 Dataset.set_epoch(epoch)
 Dataset.shard(num_shards, index)
 Dataset.shuffle(buffer_size=None, seed=None, reshuffle_each_iteration=True)
@@ -83,6 +87,7 @@ Dataset.stats
 Dataset.take(count)
 Dataset.to_arrays()
 Dataset.unbatch()
+Dataset.zip(*datasets, strict=True)
 Ragged.from_rows(rows, dtype=None)
 Ragged.lengths
 Ragged.offsets

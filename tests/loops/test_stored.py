@@ -1,7 +1,7 @@
 """Every release loads what earlier ones saved. If a test here fails, the change is wrong.
 
 The files in stored/ are never rewritten. For a new stage or format, add a case under a new name
-and run this file where torch is installed. It writes only the files that are missing. The pickles
+and run `make fixtures`. It writes only the files that are missing. The pickles
 name the functions of this module, so those keep their names and meanings.
 """
 
@@ -27,6 +27,7 @@ from batcher import Batcher, Dataset, Ragged, _pickled, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
 from batcher._loops.counting import Placeholders
+from batcher._stages.combine.alike import Aligned
 from batcher._stages.order.subset import Subset
 from batcher._stages.stage import Stage
 
@@ -187,6 +188,34 @@ def padded_lists():
     return Dataset.from_tensor_slices(lists).shuffle(seed=23).padded_batch(2)
 
 
+def rows_of_epoch(epoch):
+    return np.roll(np.arange(100, 107), epoch)
+
+
+def joined_shards():
+    shards = [Dataset.range(at, at + 6).shuffle(seed=24) for at in (0, 10)]
+    folds = (
+        Dataset.range(20, 40).select([7, -1, 3, 3]),
+        Dataset.range(40, 50).select(range(1, 9, 3)),
+    )
+    return Dataset.concatenate(*shards, *folds).batch(2)
+
+
+def joined_streams():
+    streamed = Dataset.from_generator(rows_of_epoch, with_epoch=True)
+    return Dataset.range(3).repeat(2).concatenate(streamed.skip(1), streamed).batch(2)
+
+
+def mixed_corpora():
+    corpora = [Dataset.range(at, at + 5).shuffle(seed=25).repeat() for at in range(0, 50, 10)]
+    return Dataset.mix(corpora, [0.35, 0.1, 0, 0.3, 0.25]).batch(4).take(12)
+
+
+def zipped_mix():
+    mixed = Dataset.mix([Dataset.range(9).shuffle(seed=26), Dataset.range(10, 14)])
+    return Batcher(Dataset.zip({"n": mixed, "step": Dataset.range(4).repeat()}), 2)
+
+
 def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
@@ -217,6 +246,11 @@ CASES = ROW_NUMBER_CASES | {
     "v1-padded-lists": padded_lists,
     "v1-padded-grids": padded_grids,
     "v1-scaled-pixels": scaled_pixels,
+    "v2-joined-shards": joined_shards,
+    "v2-joined-streams": joined_streams,
+    "v2-mixed-corpora": mixed_corpora,
+    "v2-zipped-mix": zipped_mix,
+    "v2-one-chain": functions,  # whose state has version 1, and whose pickle has format 2
 }
 TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads
 
@@ -297,7 +331,7 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     kinds = {
         kind for kind in descendants(Stage) | descendants(Reader) if not inspect.isabstract(kind)
     }
-    kinds -= {Subset, Placeholders}  # No dataset holds one of these.
+    kinds -= {Subset, Placeholders, Aligned}  # No dataset holds one of these.
     named = {
         argument
         for name in CASES | TORCH_CASES

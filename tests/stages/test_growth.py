@@ -69,14 +69,18 @@ STAGES = {
     "filter": lambda rows: rows.filter(two_in_three()),
     "prefetch": lambda rows: rows.prefetch(2),
     "take": lambda rows: rows.take(10**9),
-    "skip": lambda rows: rows.skip(7),
+    "skip": lambda rows: rows.skip(5),
     "shard": lambda rows: rows.shard(3, 1),
+    "concatenate": lambda rows: rows.concatenate(rows),
+    "mix": lambda rows: Dataset.mix([rows, rows], [2, 1]),
+    "zip": lambda rows: rows.zip(rows, strict=False).map(same),
 }
 NUMERIC_STAGES = {"cast": lambda rows: rows.cast("int16")}
 INDEXED_STAGES = {
     "full shuffle": lambda rows: rows.shuffle(seed=0),
     "sample": lambda rows: rows.sample(seed=0),
     "split": lambda rows: rows.split([0.5, 0.5])[1],
+    "select": lambda rows: rows.select(slice(None, None, -1)),
 }
 ALL_STAGES = STAGES | NUMERIC_STAGES | INDEXED_STAGES | {"cache": Dataset.cache}
 

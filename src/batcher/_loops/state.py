@@ -167,5 +167,5 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
         if (seed.pinned or not seed.drawn) and seed.value != value:
             raise ValueError(
                 f"the state was saved with seed={value}, but this dataset has seed={seed.value}; "
-                "pass that seed. seed=None takes the state's, but not at or before a split or cache"
+                "pass that seed. seed=None takes the state's, but not before split, select or cache"
             )
