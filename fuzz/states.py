@@ -13,6 +13,10 @@ CHAINS = [
     ),
     lambda rows: rows.repeat(2).shuffle(4, seed=1).batch(4, True).distribute(1, 2).repeat(2),
     lambda rows: rows.sample(seed=2).filter(lambda row: row % 2).batch(2).take(3).repeat(),
+    lambda rows: batcher.Dataset.mix([rows.shuffle(seed=3).repeat(), rows.skip(1)], [2, 1]).batch(
+        2
+    ),
+    lambda rows: rows.repeat(2).concatenate(rows).zip(rows.repeat()).map(max).batch(3),
 ]
 
 

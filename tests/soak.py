@@ -158,6 +158,9 @@ def long_loops(steps):
     stored = read_parquet("long.parquet", "n", stream=True)
     return {
         "prefetched batches": Batcher(np.arange(steps), 1, shuffle=True).prefetch(2),
+        "a mix of an array and a stream": Dataset.mix(
+            [Dataset.range(0, steps, 2).shuffle(), stored.take(steps).shard(2, 1)], [1, 1]
+        ),
         "a map over a stream": lines.map(int),
         "a filtered stream in a buffer": stored.filter(lambda n: n < steps).shuffle(10_000),
         "a threaded map, prefetched": Dataset.range(steps).shuffle().map(same, 2).prefetch(64),

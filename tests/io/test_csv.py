@@ -194,6 +194,10 @@ def test_text_may_hold_some_numbers(read, others):
     assert_rows(read(column_of(cells), "value"), objects(*cells))
 
 
+def test_a_space_as_the_decimal_mark_of_a_single_column(read):
+    assert_rows(read("value\n1 5\n2 25\n", decimal=" "), {"value": [1.5, 2.25]})
+
+
 def test_decimal_commas_name_decimal(read):
     text = "n;value\n1;1,5\n2;-2,25\n3;4\n"
     with refused("table.csv", "1,5", "decimal"):

@@ -18,7 +18,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import TESTS, assert_same, ragged_rows
+from helpers import TESTS, assert_same, ragged_rows, run_python
 from resuming import loaded, saved_after
 from scipy import sparse
 
@@ -392,6 +392,25 @@ def test_a_state_with_a_frameworks_counts_loads():
     loader = loaded(state, Batcher(range(10), 3, shuffle=True, seed=0))
     assert loader.state_dict() == state
     assert np.concatenate(list(loader)).tolist() == batcher.Permutation(10, 0, 1)[6:].tolist()
+
+
+def test_a_new_pickle_names_no_private_module_but_the_table():
+    """So any other module can be moved."""
+    modules = {
+        argument.split()[0]
+        for build in CASES.values()
+        for _, argument, _ in pickletools.genops(pickle.dumps(build(), protocol=2))
+        if isinstance(argument, str) and argument.startswith("batcher.")
+    }
+    assert {name for name in modules if "._" in name} == {"batcher._pickled"}
+
+
+@pytest.mark.parametrize("name", ["v1-overlapping-windows", "v1-birds-tfrecord"])
+def test_a_pickle_of_format_1_loads_in_a_process_that_has_not_imported_batcher(name):
+    if np.__version__ == "1.26.0":
+        pytest.skip("it cannot load an array which numpy 2 pickled")
+    program = f"import pickle; print(pickle.load(open({str(STORED / name)!r} + '.pickle', 'rb')))"
+    assert run_python("-c", program).startswith(("<Batcher", "<Queue"))
 
 
 def store(name, build):

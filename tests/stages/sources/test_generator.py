@@ -7,6 +7,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from helpers import as_lists, assert_fresh, assert_same, naming, rows_of, run_python, streamed
+from resuming import assert_resumes_at_every_step, loaded, saved_after
 
 from batcher import Batcher, Dataset
 
@@ -161,3 +162,47 @@ def test_batches_keep_the_byte_order_of_their_rows(step):
     assert_same(streamed([row, row]).batch(2).peek(), np.array([row, row], ">i4"))
     batches = streamed([row, row, row, row[:1]]).padded_batch(2)
     assert [batch.dtype for batch in batches] == [row.dtype] * 2
+
+
+# Generators that are told their epoch
+
+
+def rolled(epoch):
+    return np.roll(np.arange(5), epoch)
+
+
+def test_each_pass_is_told_its_epoch():
+    epochs = []
+    rows = Dataset.from_generator(lambda epoch: epochs.append(epoch) or [0], with_epoch=True)
+    for loop in (rows, rows.batch(1), rows.repeat(2)):
+        list(loop)
+    rows.peek()
+    rows.set_epoch(9)
+    list(rows)
+    assert epochs == [0, 1, 2, 3, 4, 9]
+    assert set(map(type, epochs)) == {int}
+
+
+def test_a_generator_with_epochs_resumes_at_every_step():
+    assert_resumes_at_every_step(
+        lambda: Dataset.from_generator(rolled, with_epoch=True).repeat(2).batch(3)
+    )
+
+
+def test_a_resume_replays_only_the_pass_that_was_under_way():
+    epochs = []
+
+    def build():
+        noting = Dataset.from_generator(lambda n: epochs.append(n) or rolled(n), with_epoch=True)
+        return noting.repeat()
+
+    state = saved_after(5 * 40 + 2, build())
+    epochs.clear()
+    assert (loaded(state, build()).peek(), epochs) == (rolled(40)[2], [40])
+    with pytest.raises(ValueError, match="with_epoch"):
+        Dataset.from_generator(list).repeat().load_state_dict(state)
+
+
+def test_an_endless_repeat_goes_past_an_epoch_that_is_empty():
+    rows = Dataset.from_generator(lambda epoch: [epoch] * (epoch % 2), with_epoch=True)
+    assert list(rows.repeat().take(3)) == [1, 3, 5]

@@ -15,6 +15,7 @@ from batcher._stages.stage import Request, Stage
 from batcher._tables.concatenated import Concatenator
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
+from batcher._values.arrays import as_array
 
 
 class Mix(Combination):
@@ -100,7 +101,7 @@ def _lengths(parents: Sequence[Stage]) -> list[int]:
 
 def _checked_weights(weights: Any, count: int) -> list[int]:
     """Integers in the same proportion. 0.7 is read as exactly seven tenths."""
-    given = weights.tolist() if hasattr(weights, "tolist") else weights
+    given = list(as_array(weights, "weights")) if hasattr(weights, "__array__") else weights
     if not isinstance(given, Sequence) or not all(isinstance(each, Real) for each in given):
         raise TypeError(f"weights must be a list of real numbers, got {describe(weights)}")
     if len(given) != count:
