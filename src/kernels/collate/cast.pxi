@@ -15,7 +15,8 @@ ctypedef fused Target:
     double
 
 cdef enum:
-    CAST_STEP_BYTES = 256  # of a row, converted while as many of a later row are prefetched
+    # This many bytes of a row are converted while as many of a later row are prefetched.
+    CAST_STEP_BYTES = 256
 
 cdef tuple CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 

@@ -3,7 +3,8 @@ cdef enum:
 
 
 cdef struct Stretch:
-    # Rows from `at` in one column of a batch of `size`: `count` real ones, then `blank` of padding.
+    # A stretch is the rows from `at` on in one column of a batch of `size` rows. It has `count`
+    # real rows, and then `blank` rows of padding.
     char* batch
     Spill* spills
     int64_t size
@@ -22,7 +23,7 @@ cdef class Collator:
     cdef readonly int64_t length  # rows in the source
     cdef readonly int64_t typical_bytes  # what a row adds to a batch, spills included
     cdef int64_t row_bytes, header_bytes  # a batch of n rows gets header_bytes + n * row_bytes
-    cdef int spill_count  # a collator that spills is given each batch in one stretch
+    cdef int spill_count  # A collator that spills is given each batch in one stretch.
     cdef bint scattered  # whether a row shares its cache lines with other rows, in many places
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
@@ -32,7 +33,7 @@ cdef class Collator:
         return None
 
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
-        """Where a row lies, if that is in a mapped file."""
+        """The address of `row`, with its bytes in `size`. NULL unless it is in a mapped file."""
         return NULL
 
 

@@ -4,11 +4,13 @@ from mmap import mmap
 
 cdef enum:
     NARROW_BYTES = 64  # Rows up to this size are copied by moves of a constant size.
-    PREFETCH_BYTES = 4096  # of the rows to come, or of a long one; the hardware follows from there
+    # This many bytes of the coming rows, or of one long row, are prefetched. The hardware follows
+    # on from there.
+    PREFETCH_BYTES = 4096
     # A burst of prefetches stalls, so for rows between these sizes they are spread over the copy.
     BURST_BYTES = 1024
     SPREAD_BYTES = 1 << 14
-    # A batch this large leaves the cache before it is used, so its long rows go around it.
+    # A batch this large leaves the cache before it is used, so its long rows bypass the cache.
     UNCACHED_BATCH_BYTES = 1 << 22
     UNCACHED_ROW_BYTES = 1 << 14
 
@@ -48,8 +50,8 @@ cdef Layout layout_of(cnp.ndarray array) except *:
 cdef inline void copy_narrow(
     const Layout* layout, char* out, const int64_t* rows, int64_t count, int64_t move
 ) noexcept nogil:
-    # Rows of `move` to 2 * `move` bytes, as two moves that may overlap. Inlined with a constant
-    # `move`, they become plain loads and stores.
+    # This copies rows of `move` to 2 * `move` bytes as two moves that may overlap. When it is
+    # inlined with a constant `move`, they become plain loads and stores.
     cdef const char* data = layout.data
     cdef const char* row
     cdef int64_t i, stride = layout.stride, run = layout.run, rest = layout.run - move
@@ -91,6 +93,7 @@ cdef void copy_wide(
 cdef void copy_by_lines(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
+    """Copy rows a cache line at a time, and prefetch one line of a later row for each."""
     cdef int64_t i, line, last = layout.run - CACHE_LINE, ahead = rows_ahead(layout.run)
     cdef const char* row
     cdef const char* coming
@@ -109,8 +112,8 @@ cdef inline void copy_tile(
     const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
     int64_t run,
 ) noexcept nogil:
-    # The last axis of some rows. If that axis is the slow one, as in Fortran order, going across
-    # the rows stays within a few pages at a time.
+    # This copies the last axis of some rows. If that axis is the slow one, as in Fortran order, the
+    # inner loop goes across the rows, which stays within a few pages at a time.
     cdef int64_t length = layout.shape[layout.axes - 1], step = layout.strides[layout.axes - 1]
     cdef int64_t i, item, stride = layout.stride, size = layout.size
     if llabs(step) <= llabs(stride):
@@ -128,6 +131,7 @@ cdef char* copy_grid(
     const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
     int axis,
 ) noexcept nogil:
+    """Copy rows that are not contiguous, from `axis` inwards, and return the next `out`."""
     cdef int64_t i, run = layout.run
     if axis + 1 < layout.axes:
         for i in range(layout.shape[axis]):

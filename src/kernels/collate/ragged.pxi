@@ -1,6 +1,7 @@
 cdef enum:
-    # Rows to prefetch ahead by. A batch is measured and then copied, so these stay well within one.
-    # Neither may pass LOOKAHEAD, which is as far as the row numbers go.
+    # Offsets and values are prefetched this many rows ahead. A batch is measured and then copied,
+    # so both distances stay well within a batch. Neither may pass LOOKAHEAD, which is as far as the
+    # row numbers go.
     OFFSETS_AHEAD = 16
     VALUES_AHEAD = 8
 
@@ -62,6 +63,7 @@ cdef class OffsetCollator(Collator):
         self.offsets, self.length = offsets, offsets.length
 
     cdef int64_t measure(self, const Stretch* stretch, int64_t* longest) noexcept nogil:
+        """The number of values in the stretch. Its longest row's length is put in `longest`."""
         cdef int64_t i, first, length, total = 0
         longest[0] = 0
         for i in range(stretch.count):
@@ -82,7 +84,9 @@ cdef class BoundsCollator(OffsetCollator):
         self.set_offsets(offsets)
         self.offset = RowType(np.int64)
         self.header_bytes = self.row_bytes = self.typical_bytes = sizeof(int64_t)
-        self.spill_count = 1  # It is unused, but a running total needs each batch in one stretch.
+        # The spill is unused, but having one gets each batch in one stretch, which a running total
+        # needs.
+        self.spill_count = 1
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         cdef int64_t* out = <int64_t*>stretch.batch
@@ -143,9 +147,10 @@ cdef class ValuesCollator(OffsetCollator):
 
 @cython.final
 cdef class PaddedCollator(ValuesCollator):
-    """Ragged rows as a dense batch, `width` wide or with -1 as wide as its longest row.
+    """Ragged rows as a dense batch, `width` wide, or as wide as its longest row if that is -1.
 
-    `blank` holds the bytes of one padding value. `refuse(row, length)` raises for a long row.
+    `blank` holds the bytes of one padding value. `refuse(row, length)` returns the error to raise
+    for a row that is too long.
     """
 
     cdef int64_t width
@@ -159,7 +164,8 @@ cdef class PaddedCollator(ValuesCollator):
             raise ValueError("the padding must be the size of one value")
         self.width, self.blank, self.pattern, self.refuse = width, blank, blank, refuse
         self.one_byte = len(set(blank)) <= 1
-        self.header_bytes = sizeof(int64_t)  # It holds the row that is too long, or -1.
+        # The header holds the number of a row that is too long, or -1.
+        self.header_bytes = sizeof(int64_t)
         # The longest row of a batch is usually a few times the mean.
         self.typical_bytes = 3 * self.typical_bytes if width < 0 else len(blank) * <object>width
 

@@ -1,10 +1,14 @@
 from cpython.exc cimport PyErr_CheckSignals
 
 cdef enum:
-    ORDER_STRIP = 512  # positions mapped at a time, so that scratch space fits on the stack
-    SIGNAL_ROWS = 1 << 20  # rows between two looks at Ctrl-C
-    DEEPEST_ORDER = 32  # a deeper order is listed, which frees those that it was made from,
-    LONGEST_LISTED = 1 << 22  # unless it has more numbers than this
+    # This many positions are mapped at a time, so that scratch space fits on the stack.
+    ORDER_STRIP = 512
+    # Ctrl-C is checked for after this many rows.
+    SIGNAL_ROWS = 1 << 20
+    # An order deeper than DEEPEST_ORDER is replaced by a list of its numbers, which frees the
+    # orders that it was made from, unless it has more than LONGEST_LISTED numbers.
+    DEEPEST_ORDER = 32
+    LONGEST_LISTED = 1 << 22
 
 
 cdef class Order:
@@ -136,7 +140,7 @@ cdef class Listed(Order):
 
 
 def list_orders(list orders not None):
-    """The numbers of one order after another. They are copied, so that it holds none of them."""
+    """The numbers of `orders` end to end, copied so that the result keeps none of them alive."""
     cdef tuple parts = tuple(orders)
     cdef cnp.ndarray array = np.empty(sum([(<Order?>order).length for order in parts]), np.int64)
     cdef int64_t* rows = <int64_t*>cnp.PyArray_DATA(array)
@@ -182,7 +186,7 @@ cdef Order compose(Order positions, Order rows):
         return positions
     cdef tuple first = steps_of(positions), then = steps_of(rows)
     cdef Py_ssize_t last = len(first) - 1
-    if type(first[last]) is Span and type(then[0]) is Span:  # a slice of a slice is one slice
+    if type(first[last]) is Span and type(then[0]) is Span:  # A slice of a slice is one slice.
         first, then = (*first[:last], (<Span>first[last]).within(<Span>then[0])), then[1:]
     cdef tuple steps = first + then
     if len(steps) == 1:
@@ -215,7 +219,8 @@ cdef class Groups(Order):
         cdef int64_t groups[ORDER_STRIP]
         cdef int64_t i, group = 0, first = 0, size = self.size
         for i in range(count):
-            if <uint64_t>(values[i] - first) >= <uint64_t>size:  # neighbours share a division
+            # Neighbouring positions in one group share a division.
+            if <uint64_t>(values[i] - first) >= <uint64_t>size:
                 group = values[i] // size
                 first = group * size
             groups[i] = group

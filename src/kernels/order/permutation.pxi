@@ -23,8 +23,8 @@ cdef void fisher_yates(int64_t* rows, int64_t n, uint64_t state) noexcept nogil:
 
 
 cdef struct Network:
-    # A bijection of the grid range(height) x range(2 ** width_bits), which holds n cells and
-    # less than one line more.
+    # The network is a bijection of the grid range(height) x range(2 ** width_bits), which has at
+    # least n cells, and less than one line more.
     uint32_t keys[FEISTEL_ROUNDS]
     uint32_t height
     int width_bits
@@ -36,7 +36,7 @@ cdef inline uint32_t scramble(uint32_t bits, uint32_t key) noexcept nogil:
 
 
 cdef inline void encipher(Network network, int64_t* values, int64_t count) noexcept nogil:
-    # One round at a time over the whole strip, which compilers turn into vector code.
+    # Each round runs over the whole strip, so that compilers turn it into vector code.
     cdef uint32_t high[ORDER_STRIP]
     cdef uint32_t low[ORDER_STRIP]
     cdef uint32_t shift, height = network.height
@@ -70,7 +70,8 @@ cdef class Feistel(Order):
         self.length = self.limit = n
         width_bits = ((n - 1).bit_length() + 1) // 2
         self.network.width_bits = width_bits
-        self.network.height = ((n - 1) >> width_bits) + 1  # at most 2**31, so sums do not wrap
+        # The height is at most 2**31, so the 32-bit sums in `encipher` do not wrap.
+        self.network.height = ((n - 1) >> width_bits) + 1
         for turn in range(FEISTEL_ROUNDS):
             self.network.keys[turn] = <uint32_t>(next_random(&key) >> 32)
 
@@ -81,5 +82,6 @@ cdef class Feistel(Order):
         else:
             encipher(self.network, values, count)
         for i in range(count):
-            while values[i] >= n:  # following the cycle back into range(n) keeps a bijection
+            # Enciphering again until the value is in range(n) keeps the map a bijection.
+            while values[i] >= n:
                 encipher(self.network, values + i, 1)

@@ -2,7 +2,7 @@ from libc.math cimport isfinite
 
 
 cdef inline uint64_t stream_at(uint64_t key, int64_t position) noexcept nogil:
-    # A generator of its own for each draw, so that any draw can be made without the others.
+    # Each draw has a generator of its own, so that any draw can be made without the others.
     key += <uint64_t>position * 0x9E3779B97F4A7C15ULL
     return next_random(&key)
 
@@ -63,7 +63,8 @@ cdef bint quantise(const double* weights, int64_t* units, int64_t n, int bits) n
     cdef double largest = weights[heaviest]
     if not largest:
         return False
-    for i in range(n):  # Kahan's sum, of weights scaled so that it cannot overflow
+    # This is Kahan's sum, with the weights scaled so that it cannot overflow.
+    for i in range(n):
         term = weights[i] / largest - lost
         grown = total + term
         lost, total = (grown - total) - term, grown

@@ -20,7 +20,7 @@ cdef class ShuffleBuffer:
         self.state = state
 
     def drain(self, int64_t[::1] held not None, int64_t count):
-        """Draw `count` of `held` and move them to its end, the first one last."""
+        """Draw `count` of `held` and move them to its end, with the first draw placed last."""
         cdef int64_t last, slot, size = held.shape[0]
         cdef uint64_t state = self.state
         with nogil:

@@ -1,4 +1,4 @@
-# What is done to each element on its way, where a Python frame would double the cost.
+# These functions run once for each element, where a Python frame would double the cost.
 
 cdef frozenset IMMUTABLE = frozenset(
     {bool, int, float, str, bytes, type(None), *np.sctypeDict.values()} - {np.void}
@@ -19,9 +19,9 @@ cdef copy_array(cnp.ndarray array):
 
 
 cpdef copy_nested(copy_other, int depth, value):
-    """Copy plain arrays, tuples, lists and dicts. The rest is left to `copy_other(value, depth)`.
+    """Copy plain arrays, and `depth` levels of plain tuples, lists and dicts.
 
-    So is whatever lies at depth 0, the deepest.
+    Immutable values are kept, and everything else is left to `copy_other(value, depth)`.
     """
     kind = type(value)
     if kind is np.ndarray and not cnp.PyArray_ISOBJECT(<cnp.ndarray>value):
@@ -55,7 +55,7 @@ def stack_arrays(list arrays not None):
 
 
 cdef bint is_plain(cnp.ndarray array) noexcept:
-    """Whether it has what any framework can share: writable C order, and a usual real type."""
+    """Whether any framework can share `array`: it is writable, in C order and of a usual type."""
     cdef int axis, kind = cnp.PyArray_TYPE(array)
     for axis in range(cnp.PyArray_NDIM(array)):
         # numpy calls an array contiguous whatever the stride of an axis of length 1.
@@ -67,7 +67,10 @@ cdef bint is_plain(cnp.ndarray array) noexcept:
 
 
 cpdef map_plain_arrays(on_array, on_other, int depth, value):
-    """`on_array` of the plain arrays in `depth` levels of tuples and dicts, else `on_other`."""
+    """Call `on_array` on each plain array in `value`, and `on_other` on everything else.
+
+    Only `depth` levels of plain tuples and dicts are entered.
+    """
     kind = type(value)
     if kind is np.ndarray and is_plain(<cnp.ndarray>value):
         return on_array(value)
@@ -81,7 +84,7 @@ cpdef map_plain_arrays(on_array, on_other, int depth, value):
 def call(function, on_error, tuple located not None, *more):
     """Call a user's function on an element. A plain tuple is unpacked into arguments.
 
-    `located` is the element and then where it stands, which `on_error` is given after the error.
+    `located` holds the element and then its place. `on_error` is given an error and that place.
     """
     element = located[0]
     try:

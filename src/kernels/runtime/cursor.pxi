@@ -109,12 +109,15 @@ cdef class IteratorBase:
         if not self.loop.closed:
             self.loop.closed = True
             self.loop.stopped = seconds_now()
-        if self.busy:  # the thread inside __next__ comes back here
+        # The thread that is inside `__next__` will call this again as it leaves.
+        if self.busy:
             return
         work = self.piece, self.pieces
         self.piece = self.pieces = None
         if self.forks != fork_count:
-            Py_INCREF(work)  # its clean-up could wait for locks that no thread here will release
+            # The work is leaked in a forked child, because its clean-up could wait for locks that
+            # no thread there will release.
+            Py_INCREF(work)
 
     def close(self):
         """End the loop now, and release its threads, files and memory."""
@@ -129,6 +132,6 @@ cdef release_frames(error):
         if frame.f_globals.get("__name__", "").startswith("batcher."):
             try:
                 frame.clear()
-            except RuntimeError:  # still running, on another thread
+            except RuntimeError:  # The frame is still running, on another thread.
                 pass
         traceback = traceback.tb_next

@@ -1,10 +1,15 @@
 cdef enum:
-    JOB_BYTES = 1 << 18  # batches are made about this many bytes at a time, to fit in an L2,
-    CHUNK_BYTES = 1 << 17  # and shared out between threads in chunks of this many,
-    CHUNK_ROWS = 2048  # or of this many rows
-    SCATTERED_CHUNK_BYTES = 1 << 21  # many rows at a time use more of each line that they read
-    AHEAD_BYTES = 6 << 20  # how far threads run ahead of a slow loop, in at most 8 jobs
-    THREADED_BYTES = 1 << 22  # below this, starting a thread costs more than it saves
+    # Batches are made about this many bytes at a time, so that they fit in an L2 cache.
+    JOB_BYTES = 1 << 18
+    # Threads share a job out in chunks of about this many bytes, or of CHUNK_ROWS narrow rows.
+    CHUNK_BYTES = 1 << 17
+    CHUNK_ROWS = 2048
+    # Scattered rows get larger chunks, which use more of each cache line that they read.
+    SCATTERED_CHUNK_BYTES = 1 << 21
+    # Threads run this far ahead of a slow loop, in at most 8 jobs.
+    AHEAD_BYTES = 6 << 20
+    # For a gather of fewer bytes than this, starting a thread costs more than it saves.
+    THREADED_BYTES = 1 << 22
 
 
 @cython.final
@@ -28,7 +33,7 @@ cdef class Gather(Leaves):
     cdef list ring  # the Memory of job j and column c, at (j % ring_size) * column_count + c
     cdef Workers workers
 
-    # The finished job that is being handed out, and the leaf that is being made.
+    # These describe the finished job that is being handed out, and the leaf that is being made.
     cdef list current
     cdef int64_t jobs_taken, batch, batch_in_job, ready
     cdef int column
@@ -66,6 +71,7 @@ cdef class Gather(Leaves):
         self.divide(max(1, row_bytes), chunk_bytes, spills, min(threads, MOST_THREADS))
 
     cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
+        """Choose the sizes of chunks, jobs and the ring of buffers, and start the threads."""
         cdef int64_t lines = CACHE_LINE * self.column_count
         self.chunk_rows = max(1, min(chunk_bytes // row_bytes, <int64_t>CHUNK_ROWS))
         if whole_batches:
@@ -73,7 +79,7 @@ cdef class Gather(Leaves):
         # However narrow a row is, reading it costs a cache line.
         if <double>self.rows.length * (row_bytes + lines) >= THREADED_BYTES:
             self.threads = max(0, min(threads, (self.rows.length - 1) // self.chunk_rows))
-        # Alone, the caller fills one chunk at a time, which is then still in its cache.
+        # With no threads, a job has only a chunk's bytes, so it is still in cache when it is used.
         cdef int64_t job_bytes = max(chunk_bytes, JOB_BYTES if self.threads else 0)
         self.job_batches = max(1, job_bytes // (self.size * row_bytes + lines))
         self.job_count = (self.batch_count - 1) // self.job_batches + 1
@@ -106,6 +112,7 @@ cdef class Gather(Leaves):
         return (self.batches_in(job) - 1) * self.size + last
 
     cdef void fill_chunk(self, int64_t job, int64_t chunk, int thread) noexcept nogil:
+        """Compute the row numbers of one chunk, and copy those rows into each column's batches."""
         cdef int64_t* rows = self.scratch + thread * (self.chunk_rows + LOOKAHEAD)
         cdef int64_t start = chunk * self.chunk_rows, first = job * self.job_batches * self.size
         cdef int64_t total = min(self.chunk_rows, self.rows_in(job) - start)
@@ -155,13 +162,15 @@ cdef class Gather(Leaves):
             workers_submit(&self.workers, max(0, self.rows_in(job) - 1) // self.chunk_rows + 1)
 
     cdef take_job(self):
+        """Submit more jobs, help until the next one is finished, and make it the current one."""
         cdef int64_t job = self.jobs_taken
         cdef int column, slot = (job % self.ring_size) * self.column_count
         if self.workers.forks != fork_count:
             raise RuntimeError("a gather cannot go on in a forked process")
         self.current = None
-        # A loop that waits is best fed from few buffers, which stay in cache. For any other,
-        # waking a thread is the dearest part of a step, so the whole ring is filled, but seldom.
+        # A loop that waits is best fed from few buffers, which stay in cache. For a loop that does
+        # not wait, waking a thread is the dearest part of a step, so the whole ring is filled, but
+        # seldom.
         if self.workers.submitted - job < self.fewest_ahead:
             self.submit_up_to(job + (self.fewest_ahead if self.kept_waiting else self.ring_size))
         self.kept_waiting = not workers_done(&self.workers, job)

@@ -1,16 +1,22 @@
 # A shuffle reads a mapped file in an order that the system cannot guess, but that we know ahead.
 # Asking for each row's pages costs a system call, so it is done only while reads are seen to wait.
-# They are timed because mincore reports every page of another user's file as resident.
+# Reads are timed because mincore reports every page of another user's file as resident.
 
 cdef enum:
-    COLD_CHUNKS = 16  # chunks in a row that must find their probe in memory before we stop asking
+    # Pages are requested until this many chunks in a row have found their probe in memory.
+    COLD_CHUNKS = 16
 
-cdef double DISK_SECONDS = 30e-6  # between a page fault that finds its page and one that does not
+# A page fault takes less than this if its page is in memory, and more if it reads the disk.
+cdef double DISK_SECONDS = 30e-6
 
 
 cdef void page_in(
     Collator collator, const int64_t* rows, int64_t count, uint8_t* cold
 ) noexcept nogil:
+    """Request the pages of `rows` if the file seems cold, as timing a read of the last row shows.
+
+    `cold` counts the chunks for which pages are still to be requested.
+    """
     cdef int64_t size = 0
     cdef bint asked = cold[0]
     if not count or not collator.pages(rows[0], &size) or are_consecutive(rows, count):

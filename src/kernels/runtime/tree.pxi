@@ -69,13 +69,15 @@ cdef class Tree:
         return self.assemble(given)
 
     cdef bint scatter(self, element, list columns, Py_ssize_t first, tuple nested) except -1:
+        """Append the leaves of `element` to `columns[first:]`. False if its nesting differs."""
         cdef Py_ssize_t i
         cdef Tree child
         if self.children is None:
             (<list>columns[first]).append(element)
             if isinstance(element, cnp.ndarray) or type(element) in IMMUTABLE:
                 return True
-            return not isinstance(element, nested) or hasattr(element, "tocsr")  # a DOK matrix
+            # A scipy DOK matrix is a dict, but counts as a leaf.
+            return not isinstance(element, nested) or hasattr(element, "tocsr")
         if self.keys is None and not isinstance(element, tuple):
             return False
         if self.keys is not None and not (isinstance(element, nested) and hasattr(element, "keys")):
@@ -93,9 +95,10 @@ cdef class Tree:
         return True
 
     def transpose(self, list elements not None, tuple nested not None):
-        """A list for each leaf, and how many of `elements` came before one nested otherwise.
+        """A list of values for each leaf, and the number of leading `elements` that fit.
 
-        `nested` holds the types that are not leaves.
+        It stops at the first element that is nested differently from this tree. `nested` holds the
+        types that are not leaves.
         """
         cdef list columns = [[] for _ in range(self.leaf_count)]
         cdef Py_ssize_t fitting = 0

@@ -83,7 +83,7 @@ cdef void workers_finish(Workers* workers, int64_t job) noexcept nogil:
 
 
 cdef bint run_next_chunk(Workers* workers, int thread) noexcept nogil:
-    # Entered and left with the mutex held.
+    # The mutex is held on entry and on return, but not while the chunk runs.
     cdef int64_t job = workers.claiming, chunk = workers.claimed
     if job == workers.submitted:
         return False

@@ -40,7 +40,8 @@ cdef inline int64_t round_to_line(int64_t size) noexcept nogil:
 
 
 cdef char* allocate_buffer(int64_t size, void** allocation) noexcept nogil:
-    # Aligned by hand: the allocator cannot reuse a freed aligned buffer for one of the same size.
+    # The buffer is aligned by hand, because the allocator cannot reuse a freed aligned buffer for
+    # one of the same size.
     allocation[0] = malloc(size + CACHE_LINE)
     if not allocation[0]:
         return NULL
@@ -50,7 +51,7 @@ cdef char* allocate_buffer(int64_t size, void** allocation) noexcept nogil:
 
 # Large buffers that nothing refers to any more are kept for the next job, or the next loop: the
 # system would take their pages back, and faulting them in again costs more than filling them.
-# The GIL guards these.
+# The GIL guards the list of these spares.
 
 cdef enum:
     SPARE_COUNT = 16
@@ -101,7 +102,7 @@ cdef void release_buffer(Buffer buffer) noexcept:
 
 
 cdef struct Spill:
-    # Output whose size only the worker finds out, such as the values of ragged rows.
+    # A spill holds output whose size only the worker finds out, such as the values of ragged rows.
     char* data
     int64_t size, capacity
     void* allocation
@@ -185,7 +186,7 @@ cdef class RowType:
         self.nbytes = nbytes
 
     cdef object view(self, Memory memory, char* data, int64_t count, int64_t width=-1):
-        """`count` rows at `data`, or `count` by `width` rows."""
+        """An array over `count` rows at `data`, or `count` by `width`. It keeps `memory` alive."""
         cdef cnp.npy_intp shape[NPY_MAXDIMS + 2]
         cdef int axis, leading = 1 if width < 0 else 2
         shape[0] = count

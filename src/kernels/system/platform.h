@@ -85,7 +85,7 @@ static inline void *allocate_aligned(size_t size) {
     return posix_memalign(&data, CACHE_LINE, size ? size : 1) ? NULL : data;
 }
 
-/* Filling a large new block costs more in page faults than in copying, unless pages are huge. */
+/* Filling a large new buffer costs more in page faults than in copying, unless pages are huge. */
 static inline void prefer_huge_pages(void *data, size_t size) {
 #ifdef MADV_HUGEPAGE
     size_t skipped = -(uintptr_t)data % page_size();
@@ -101,7 +101,7 @@ static inline void request_pages(const void *data, size_t size) {
     posix_madvise((char *)data - before, size + before, POSIX_MADV_WILLNEED);
 }
 
-/* Readable zeros that take no memory, for files to be mapped over. NULL on failure. */
+/* Reserve readable zeros that take no memory, for files to be mapped over. NULL on failure. */
 static inline void *reserve_addresses(size_t size) {
     void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);
     return data == MAP_FAILED ? NULL : data;

@@ -7,7 +7,7 @@ import os
 
 
 cdef extern from "platform.h" nogil:
-    # A function declared to return this is compiled for AVX2, with all that it calls.
+    # A function that is declared to return this type is compiled for AVX2, with all that it calls.
     ctypedef void avx2_void "AVX2_TARGET void"
     bint cpu_has_avx2()
     bint cpu_has_crc32c()
