@@ -1,4 +1,4 @@
-"""Who is calling. Frameworks tell a loader nothing of themselves, so it looks at the stack."""
+"""Finds the caller on the stack, because frameworks tell a loader nothing of themselves."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ class LikeDataLoader(BaseDataset):
 
     @property
     def batch_sampler(self) -> None:
-        """None, as for a `DataLoader` over ready batches. Lightning asks for it."""
+        """None, as for a `DataLoader` over ready batches. Lightning reads this attribute."""
 
     def __getitems__(self, rows: Any) -> Any:
         """How a `DataLoader` asks its dataset for a batch."""
@@ -39,7 +39,7 @@ class LikeDataLoader(BaseDataset):
         return [self[row] for row in rows]  # type: ignore[index]
 
     def _refuse_dataloader(self) -> None:
-        """A user's subclass may give rows by number, and can then be the dataset of one."""
+        """Raise unless a user's subclass gives rows by number, as a `DataLoader` needs."""
         if not hasattr(self, "__getitem__"):
             raise TypeError(
                 "a batcher dataset takes the place of a DataLoader, and cannot be the dataset of "

@@ -26,6 +26,8 @@ from batcher._values.structure import flatten
 
 
 class EvaluationLoader:
+    """This process's batches of one evaluation, with spare steps until all processes are done."""
+
     def __init__(
         self, dataset: BaseDataset, accelerator: Any, for_model: Callable[[Any], Any]
     ) -> None:
@@ -63,13 +65,14 @@ class EvaluationLoader:
         return gather_rows(results if self.own_rows else recursively_apply(_no_rows, results))
 
     def _any_batch(self) -> Any:
+        """A batch for the spare steps of a process that has no batch of its own to repeat."""
         for element in iterate(self.whole, self.tracker.preview_whole):
             return element[0] if self.whole.facts.masks else element
         raise ValueError("this process has no rows to evaluate; leave out shard(), or add rows")
 
 
 def _unpadded(elements: Iterator[Any], stage: Stage) -> Iterator[tuple[Any, int]]:
-    """Each batch that has real rows, cut to those, and their number."""
+    """Each batch that has real rows, without its padding, and the number of those rows."""
     for element in elements:
         batch, rows = element[0] if stage.facts.masks else element, _real_rows(element, stage)
         check_named(batch)

@@ -70,7 +70,7 @@ def prepare(accelerator: Any, loader: BaseDataset) -> PreparedLoader:
 class Phase(Enum):
     """Which batch a loop has handed out last."""
 
-    BEFORE_LAST = auto()  # reading ahead finds the end: to AT_LAST
+    BEFORE_LAST = auto()  # When reading ahead finds the end, this leads to AT_LAST.
     AT_LAST = auto()
 
 
@@ -97,7 +97,7 @@ class ActiveLoop:
         try:
             yield self
         finally:
-            if state.initialized:  # a new Trainer clears it
+            if state.initialized:  # Making a new Trainer clears the state.
                 state._remove_dataloader(self)
 
 
@@ -128,12 +128,16 @@ class PreparedLoader(SkippableLoader):
             feed.close_if_finite()
 
     def open(self, skip: int | None) -> Feed:
-        """The next loop, less `skip` batches. A loaded position stands for those."""
+        """A feed of the next loop, less `skip` batches.
+
+        A loaded position is past the skipped batches already, so it takes the place of `skip`.
+        """
         stage, tracker = self._stage, self._tracker
         saved_steps = tracker.save_point().counts.get("steps") if tracker.loaded else None
         if tracker.loaded and tracker.loaded.epoch is not None:
             feed, done = open_feed(stage, tracker), saved_steps or skip or 0
-            if skip == 0 and not feed.reach(1):  # The caller counts that loop as done.
+            # The state is from the end of a loop, which the caller counts as done.
+            if skip == 0 and not feed.reach(1):
                 return self.open(skip)
             if skip and skip != done and not stage.facts.endless:
                 warnings.warn(
@@ -150,13 +154,13 @@ class PreparedLoader(SkippableLoader):
         return feed
 
     def set_epoch(self, epoch: int) -> None:
-        """As `Dataset.set_epoch`, but endless data carries on."""
+        """Set the epoch as `Dataset.set_epoch` does, except that endless data carries on."""
         tracker = self._tracker
         if not (tracker.carries_on or (self._stage.facts.endless and tracker.loaded)):
             tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 
     def state_dict(self) -> dict[str, Any]:
-        """As `Dataset.state_dict`."""
+        """The position as a state, like that of `Dataset.state_dict`."""
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""A chain that was written for one process, as this process's share of it."""
+"""Turns a chain that was written for one process into this process's share of it."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from batcher._tables.table import Block
 
 
 class DistributeUnevenly(Distribute):
-    """For evaluation, where a rank that gets no row of a last batch has one step fewer."""
+    """A `Distribute` for evaluation, in which a rank with no row of the last batch skips it."""
 
     def check_last_batch(self, rows: int | None) -> None:
-        """Any number of rows will do."""
+        """Accept a last batch of any number of rows."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for block in super().blocks(request):
@@ -81,6 +81,7 @@ def _is_shared_already(stage: Stage, equal_steps: bool) -> bool:
 
 
 def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
+    """The chain, built again so that this process gets only its part of the batches."""
     rank, world_size = accelerator.process_index, accelerator.num_processes
     parallelism = getattr(accelerator, "parallelism_config", None)
     if getattr(parallelism, "non_data_parallel_size", 1) > 1:
@@ -91,7 +92,8 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     chain = stage.chain()
     at = max((i for i, each in enumerate(chain) if isinstance(each, Batch)), default=None)
     if not equal_steps and (at is None or not _pass_batches_on(chain[at:])):
-        return Shard(stage, world_size, rank)  # whole batches in turn, which keeps their order
+        # The processes take whole batches in turn, which keeps the rows in order.
+        return Shard(stage, world_size, rank)
     if at is None or any(isinstance(each, UnknownLength) for each in chain[at:]):
         raise ValueError(
             "processes share the rows of each batch, so the chain needs a batch or "

@@ -1,7 +1,7 @@
-"""What lets accelerate's `skip_first_batches` cut a loader that is not a `DataLoader`.
+"""Lets accelerate's `skip_first_batches` cut a loader that is not a `DataLoader`.
 
-It makes a plain `DataLoader` of the loader's `dataset`, its `batch_sampler` less the first few
-entries, and whatever other options of a `DataLoader` it has.
+That function makes a plain `DataLoader` of the loader's `dataset`, its `batch_sampler` less the
+first few entries, and whatever other options of a `DataLoader` it has.
 """
 
 from __future__ import annotations
@@ -15,11 +15,13 @@ import torch
 
 from batcher._frameworks.like_dataloader import Sampler
 
-# The number of a step, and a place for the loop that all the steps of one pass share.
+# A step is its number, and a list that holds the one loop that all the steps of a pass share.
 Step = tuple[int, list[Iterator[Any]]]
 
 
 class SkippableLoader(ABC):
+    """A loader with the attributes from which `skip_first_batches` makes its `DataLoader`."""
+
     prefetch_factor = None
 
     @abstractmethod
@@ -47,7 +49,7 @@ class SkippableLoader(ABC):
 
     @property
     def generator(self) -> Any:
-        """A `DataLoader` draws a seed for each loop, which must not move torch's own generator."""
+        """A spare generator, so that a `DataLoader` draws its seed without moving torch's own."""
         return torch.Generator()
 
     @staticmethod
@@ -56,7 +58,7 @@ class SkippableLoader(ABC):
 
 
 class Steps:
-    """Both the batch sampler and the dataset of that `DataLoader`.
+    """Both the batch sampler and the dataset of the `DataLoader` that `skip_first_batches` makes.
 
     As the sampler it numbers the steps. As the dataset it learns how many were dropped from the
     first number that arrives, so no skipped batch is ever made.
@@ -73,7 +75,7 @@ class Steps:
         return ((number, loop) for number in count())
 
     def __getitems__(self, step: Step) -> Any:
-        """The loop's `StopIteration` ends the `DataLoader`'s too."""
+        """The next batch. At the end, the loop's `StopIteration` ends the `DataLoader` too."""
         number, loop = step
         if not loop:
             loop.append(self.loader.batches(number))

@@ -73,6 +73,7 @@ class TrainingLoader(SkippableLoader):
         return self.length
 
     def set_epoch(self, epoch: int) -> None:
+        """Set the epoch, and warn if that drops a loaded state whose epoch had steps left."""
         loaded = self.tracker.save_point() if self.tracker.loaded else None
         self.prepared.set_epoch(epoch * self.stage.facts.epochs)
         is_dropped = loaded is not None and self.tracker.loaded is None
@@ -102,7 +103,10 @@ class TrainingLoader(SkippableLoader):
 
 
 def _length_may_vary(stage: Stage) -> bool:
-    """Whether a stage such as `filter` sees other rows in each epoch, and not only reordered."""
+    """Whether the number of elements may differ between epochs.
+
+    It may if a stage such as `filter` sees other rows in each epoch, and not only another order.
+    """
     with_other_rows: set[Stage] = set()
     for each in stage.upstream():
         inherits = not with_other_rows.isdisjoint(each.parents)
@@ -175,7 +179,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return loader
 
     def _save_rng_state(self, output_dir: str) -> None:
-        """Every process calls this for a checkpoint that can be resumed."""
+        """Save the loader's state too. Every process calls this for a resumable checkpoint."""
         super()._save_rng_state(output_dir)
         if (loader := self._training_loader) is not None:
             saved = {"state": loader.prepared.state_dict(), "epoch_size": self._epoch_size(loader)}
@@ -183,7 +187,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             path.write_text(json.dumps(saved), "utf-8")
 
     def _load_position(self, loader: TrainingLoader, checkpoint: Path) -> None:
-        """A process that was not in the saved run takes the first one's state."""
+        """Load this process's state, or the first one's if it was not in the saved run."""
         paths = (checkpoint / STATE_FILE.format(rank=rank) for rank in (self.args.process_index, 0))
         path = next(filter(Path.exists, paths), None)
         if path is None:
@@ -216,7 +220,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return int(size * args.gradient_accumulation_steps)
 
     def num_examples(self, dataloader: Any) -> int:
-        """For logs. The last batch counts as full."""
+        """The number of rows for the logs, in which the last batch counts as full."""
         if not isinstance(dataloader, TrainingLoader | EvaluationLoader):
             return int(super().num_examples(dataloader))
         return len(dataloader) * (batch_size_of(dataloader.stage) or 1)
@@ -242,7 +246,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self.args, self._evaluation_loader = copy(args), dataloader
         # The base class weights a loss by this batch size, which `prediction_step` does instead.
         self.args.per_device_eval_batch_size = 1
-        self.args.average_tokens_across_devices = False  # It would count a spare step's tokens.
+        # Averaging over devices would count the tokens of a spare step.
+        self.args.average_tokens_across_devices = False
         self.gather_function = partial(
             dataloader.gather, use_gather_object=args.eval_use_gather_object
         )
@@ -259,7 +264,10 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         return loss, *outputs
 
     def _for_model(self, description: str) -> Callable[[Any], Any]:
-        """What drops the columns that the model does not take, and renames as a collator does."""
+        """A function that drops the columns that the model does not take, and renames labels.
+
+        It renames `label` and `label_ids` to `labels`, as a data collator does.
+        """
 
         def renamed(batches: list[Any]) -> dict[str, Any]:
             labels = () if "labels" in batches[0] else ("label", "label_ids")

@@ -16,25 +16,32 @@ from batcher._loops.base_dataset import (
 from batcher._loops.iterator import iterate
 from batcher._runtime.loop import Loop
 
-# How many batches Keras looks at to learn their shapes.
+# Keras looks at this many batches to learn their shapes.
 SHAPE_BATCHES = 2
 
 
 class Phase(Enum):
-    """What an index means. Each comment then names the event that leaves the phase."""
+    """What an index means. Each comment also names the event that leaves the phase."""
 
-    OUTSIDE = auto()  # that batch of the next loop. An epoch begins: to SERVING
-    SERVING = auto()  # nothing, as batches come in order. The epoch ends: to PROBED or OUTSIDE
-    PROBED = auto()  # as OUTSIDE, after one step that built the model. An epoch: to SERVING_AGAIN
-    SERVING_AGAIN = auto()  # as SERVING, from that first batch on. The epoch ends: to OUTSIDE
+    # An index names that batch of the next loop. An epoch's start leads to SERVING.
+    OUTSIDE = auto()
+    # The index is ignored, and batches come in order. The epoch's end leads to PROBED or OUTSIDE.
+    SERVING = auto()
+    # One step has built the model, and an index means what it does in OUTSIDE. An epoch's start
+    # leads to SERVING_AGAIN.
+    PROBED = auto()
+    # Batches come in order, from the one that built the model. The epoch's end leads to OUTSIDE.
+    SERVING_AGAIN = auto()
 
 
 class ByIndex:
+    """Serves a loop's batches in order within an epoch, and by their index outside one."""
+
     def __init__(self, dataset: BaseDataset, length: int | None) -> None:
         self.dataset, self.length = dataset, length
         self.phase = Phase.OUTSIDE
-        self.steps = length  # in the present epoch
-        self.served = 0  # of the present loop
+        self.steps = length  # the steps of the present epoch
+        self.served = 0  # the batches that the present loop has served
         self._batches: Iterator[Any] | None = None
         self._first: Any = None
         self._looked: tuple[Iterator[Any], int] | None = None
@@ -72,6 +79,7 @@ class ByIndex:
         return self.phase in (Phase.SERVING, Phase.SERVING_AGAIN)
 
     def _steps_of_next_loop(self) -> int | None:
+        """The number of batches in the next loop, which is smaller if a state resumes it."""
         loop, stage = Loop(), stage_of(self.dataset)
         tracker_of(self.dataset).preview(loop)
         if loop.start is None:
@@ -83,6 +91,7 @@ class ByIndex:
         return self.length
 
     def _look(self, index: int) -> Any:
+        """Batch `index` of the next loop, which is not claimed. Rising indices share one pass."""
         batches, taken = self._looked or (iter(()), index + 1)
         if index < taken:
             batches, taken = (

@@ -47,23 +47,27 @@ NUMBERS_LAST_STEP = tuple(map(int, keras.version().split(".")[:2])) >= (3, 11)
 class Phase(Enum):
     """Where a call stands. Each comment names the event that leaves the phase."""
 
-    BUILDING = auto()  # Batches are looks, which claim nothing. The first epoch: to RUNNING
-    RUNNING = auto()  # A batch is used when its step has ended. The epoch's end: to RESTING
-    RESTING = auto()  # An endless loop waits, whatever set_epoch says. The next epoch: to RUNNING
+    # Batches are looks, which claim no epoch. The first epoch's start leads to RUNNING.
+    BUILDING = auto()
+    # A batch is used when its step has ended. The epoch's end leads to RESTING.
+    RUNNING = auto()
+    # An endless loop waits, whatever `set_epoch` says. The next epoch's start leads to RUNNING.
+    RESTING = auto()
 
 
 class Caller(NamedTuple):
     """A method of a model that is on the stack."""
 
     method: str
-    callbacks: Any = None  # once it has made them
+    callbacks: Any = None  # None until the method has made its callbacks
     epoch: int = 0
     adapter: Any = None
 
 
 def take_over_call(dataset: Any, stage: Stage, tracker: Tracker) -> None:
     """Serve the call of Keras that is asking about `dataset`, if there is one."""
-    if not hasattr(EpochIterator, "_enumerate_iterator"):  # Before 3.7, it is served by index.
+    # Before Keras 3.7 there is no such method to replace, so `ByIndex` serves the call.
+    if not hasattr(EpochIterator, "_enumerate_iterator"):
         return
     for frame in calling_frames(EpochIterator.__module__):
         epoch_iterator: Any = frame.f_locals.get("self")
@@ -79,7 +83,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         self.epoch_iterator, self.stage, self.tracker = epoch_iterator, stage, tracker
         self.phase = Phase.BUILDING
         self.feed: Feed | None = None
-        self.first_batch = 0  # of this epoch, in the feed
+        self.first_batch = 0  # the feed's number for the first batch of this epoch
 
     def epoch(self) -> Iterator[tuple[Any, ...]]:
         """Each group of `steps_per_execution` steps, with the iterator that has its batches."""
@@ -107,6 +111,7 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
                 self.phase = Phase.RESTING
 
     def _steps(self, feed: Feed, limit: int | None, caller: Caller) -> Iterator[tuple[Any, ...]]:
+        """Yield an epoch's groups of steps, and mark their batches as used when they end."""
         first, group = feed.used, self.epoch_iterator.steps_per_execution
         regroups = group > 1 and caller.method != "predict" and self._takes_plain_tensors()
         batches = self._numpy_batches() if regroups else self._backend_iterator()
@@ -121,7 +126,9 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
                     if limit:
                         self.epoch_iterator._interrupted_warning()
                     return
-                if not self.stage.facts.endless:  # A state after the last step is to show the end.
+                # Reading one batch more lets a state that is saved after the last step show the
+                # end.
+                if not self.stage.facts.endless:
                     feed.read_ahead(first + step + group + 1)
                 taken = tensorflow_group(list(islice(batches, group))) if regroups else batches
                 yield self._numbered(step, taken)
@@ -196,7 +203,10 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         return batches
 
     def _takes_plain_tensors(self) -> bool:
-        """TensorFlow on one replica does, and traces its step again when a shape is new."""
+        """Whether this is TensorFlow on one replica, which needs no tf.data dataset.
+
+        It takes plain tensors, and traces its step again when a shape is new.
+        """
         strategy = getattr(self.epoch_iterator, "_distribute_strategy", None)
         return strategy is not None and strategy.num_replicas_in_sync == 1
 
@@ -219,20 +229,21 @@ class Call(PyDatasetAdapter):  # type: ignore[misc]
         if self._takes_plain_tensors():
             return tf.data.Dataset.range(0)  # Keras needs one, but will not read it.
         signature = get_tensor_spec(list(islice(self._get_iterator(), 2)))
-        call = weakref.proxy(self)  # TensorFlow keeps a generator for long
+        # TensorFlow keeps a generator for a long time, so it must not keep this call alive.
+        call = weakref.proxy(self)
         return tf.data.Dataset.from_generator(
             lambda: call._get_iterator(), output_signature=signature
         )
 
     def on_epoch_begin(self) -> None:
-        """`epoch` knows its own bounds."""
+        """Do nothing, because `epoch` knows when it begins."""
 
     def on_epoch_end(self) -> None:
-        """`epoch` knows its own bounds."""
+        """Do nothing, because `epoch` knows when it ends."""
 
 
 def _callers() -> list[Caller]:
-    """Innermost first."""
+    """The methods of Keras models that are on the stack, innermost first."""
     callers = []
     for frame in calling_frames("keras.src."):
         names = frame.f_locals
@@ -251,7 +262,8 @@ def _after_each_step(caller: Caller, action: Callable[[int], None]) -> Iterator[
     if callbacks is None:
         yield
         return
-    # Validation shares the callbacks of `fit`, whose last ones may come late, from another thread.
+    # Validation shares the callbacks of `fit`, whose last calls may come late, from another thread.
+    # So only the hook of the calling method is set.
     hook = {"evaluate": "test", "predict": "predict"}.get(caller.method, "train")
     ours = keras.callbacks.Callback()
     setattr(ours, f"on_{hook}_batch_end", lambda step, logs=None: action(step))

@@ -47,7 +47,7 @@ class KerasDataset(PyDataset):  # type: ignore[misc]
 
     @property
     def num_batches(self) -> int | None:
-        """The first thing that Keras asks in each call."""
+        """The number of batches. Keras asks this first in each call, so a `Call` starts here."""
         if not has_own_loop(self._dataset):  # A `Call` would bypass a subclass's own loop.
             take_over_call(self, self._stage, tracker_of(self._dataset))
         return self._by_index.num_batches

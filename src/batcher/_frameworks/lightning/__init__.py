@@ -54,13 +54,19 @@ def state_dict(tracker: Tracker) -> dict[str, Any] | None:
         fit = Fit.kept_by(frame.f_locals.get("self"))
         if fit is not None and tracker in fit.loaders:
             state = fit.state_dict(tracker)
-            # Every rank makes a checkpoint, but only that of the first is written.
+            # Every rank makes a checkpoint, but only the first rank's is written, so it has to hold
+            # the states of all.
             is_checkpoint = frame.f_code.co_name == "on_save_checkpoint"
             return with_states_of_ranks(state) if is_checkpoint else state
     return None
 
 
 def _evaluation_batches(stage: Stage, tracker: Tracker, runner: Any) -> Iterator[Any]:
+    """The batches of one validation, test or prediction.
+
+    Endless data carries on from one to the next, unless this is a sanity check or the fit is also
+    training on it.
+    """
     if getattr(runner, "restarted_mid_evaluation", False):
         _warn(
             "this checkpoint was saved inside a validation step, so Lightning will end that "

@@ -38,11 +38,16 @@ from batcher._loops.tracker import Tracker
 class Phase(Enum):
     """Where a fit stands. Each comment names the events that leave the phase."""
 
-    RESTORING = auto()  # an epoch begins: to BEGUN, IN_EPOCH or CLOSING, as the checkpoint has it
-    CLOSING = auto()  # Lightning ends an epoch that has no step left. The next begins: to BEGUN
-    BEGUN = auto()  # a step: to IN_EPOCH. The next epoch begins, after an empty one: to ENDED
-    IN_EPOCH = auto()  # the last step, or the next epoch begins: to ENDED
-    ENDED = auto()  # the next epoch begins: to BEGUN
+    # When an epoch begins, the checkpoint decides between BEGUN, IN_EPOCH and CLOSING.
+    RESTORING = auto()
+    # Lightning is ending an epoch that has no step left. The next epoch's start leads to BEGUN.
+    CLOSING = auto()
+    # A step leads to IN_EPOCH. If the epoch is empty, the next epoch's start leads to ENDED.
+    BEGUN = auto()
+    # The last step, or the next epoch's start, leads to ENDED.
+    IN_EPOCH = auto()
+    # The next epoch's start leads to BEGUN.
+    ENDED = auto()
 
 
 def fit_of(fit_loop: Any) -> Fit:
@@ -52,15 +57,19 @@ def fit_of(fit_loop: Any) -> Fit:
         return previous
     methods = [frame.f_code.co_name for frame in calling_frames(*LIGHTNING)]
     fit = fit_loop._batcher_fit = Fit(fit_loop, "estimated_stepping_batches" in methods)
-    # As an epoch starts, Lightning may load its loaders again. At other times they are a new fit's.
+    # Lightning may reload its loaders as an epoch starts, and the fit then goes on. New loaders at
+    # any other time belong to a new fit.
     if previous is not None and "on_advance_start" in methods:
         fit.take_over(previous)
     return fit
 
 
 class Fit:
+    """The epoch and phase of one fit, and the position of each of its batcher loaders."""
+
     def __init__(self, fit_loop: Any, is_set_up_early: bool) -> None:
-        self.is_set_up_early = is_set_up_early  # before Lightning would have read a checkpoint
+        # This is true if the loaders were set up before Lightning would have read a checkpoint.
+        self.is_set_up_early = is_set_up_early
         self.fit_loop, self.combined_loader = fit_loop, fit_loop._combined_loader
         self.loaders = {
             tracker: Loader(stage_of(each), tracker, index)
@@ -72,22 +81,23 @@ class Fit:
         self.epoch = self.lightning_epoch = fit_loop.epoch_progress.current.processed
         self.first_step = 0  # Lightning's total of steps when this epoch began
         self.epoch_steps = 0
-        # Lightning's iterators over all the loaders, from which a batch has been taken.
+        # These are Lightning's iterators over all the loaders, once a batch has been taken from
+        # them.
         self.combined_iterators: weakref.WeakSet[Any] = weakref.WeakSet()
 
     @staticmethod
     def kept_by(fit_loop: Any) -> Fit | None:
-        """The fit loop keeps it, so that both are freed together."""
+        """The `Fit` that is stored on `fit_loop`, where it is freed together with the loop."""
         return getattr(fit_loop, "_batcher_fit", None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A trainer that is sent to another process goes without it."""
+        """Pickle as None, so that a trainer is sent to another process without its `Fit`."""
         return type(None), ()
 
     # Lightning's calls
 
     def begin_epoch(self) -> None:
-        """Lightning says so once for each loader."""
+        """Begin an epoch. Lightning calls this once for each loader, so it must be repeatable."""
         epochs = self.fit_loop.epoch_progress.current
         if self.phase is Phase.RESTORING:
             self._begin_first_epoch()
@@ -113,13 +123,13 @@ class Fit:
         return save_state(loader.stage, tracker, loader.place(self.epoch)._replace(counts=counts))
 
     def take_over(self, previous: Fit) -> None:
-        """Go on from the loaders that these replace."""
+        """Continue from the epoch and positions of `previous`, whose loaders these replace."""
         if previous.phase is Phase.RESTORING and previous.saved is None:
             return
         previous._leave_epoch()
         self.epoch = previous.epoch
         for old, new in zip(previous.loaders, self.loaders.values(), strict=False):
-            with suppress(ValueError):  # other data starts afresh
+            with suppress(ValueError):  # A loader of other data starts afresh.
                 load_state(new.stage, new.tracker, previous.state_dict(old))
 
     # Transitions
@@ -133,6 +143,7 @@ class Fit:
         return saved is not None
 
     def _begin_first_epoch(self) -> None:
+        """Choose the first phase from the checkpoint, if any, and mend Lightning's counts."""
         self._refuse_twins()
         arrived_late, fetcher = self._restore(), self.fit_loop._data_fetcher
         self.epoch_steps, self.first_step = fetcher.length or 0, self._steps.total.processed
@@ -162,7 +173,7 @@ class Fit:
             self._end_epoch()
 
     def _leave_epoch(self) -> None:
-        """Lightning has moved on, so an epoch that its last step did not end is ended now."""
+        """End the epoch that Lightning has left, unless its last step has ended it already."""
         self._catch_up()
         if self.phase in (Phase.BEGUN, Phase.IN_EPOCH):
             self._end_epoch()
@@ -190,7 +201,10 @@ class Fit:
             feed.close_if_finite()
 
     def _meet(self, combined_iterator: Any) -> None:
-        """A new iterator starts the epoch, or starts it again before any step."""
+        """Reset the loaders' cycles if `combined_iterator` is new.
+
+        Lightning makes a new iterator to start an epoch, or to start it again before any step.
+        """
         if combined_iterator in self.combined_iterators:
             return
         self.combined_iterators.add(combined_iterator)

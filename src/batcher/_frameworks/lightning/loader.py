@@ -28,6 +28,8 @@ class Cycle(NamedTuple):
 
 
 class Loader:
+    """The cycles of one training loader in the present epoch, and how far steps have used them."""
+
     def __init__(self, stage: Stage, tracker: Tracker, index: int) -> None:
         self.stage, self.tracker, self.index = stage, tracker, index
         self.restored: SavePoint | None = None  # where a checkpoint has left it
@@ -36,7 +38,7 @@ class Loader:
         self.handed_out = 0
 
     def open(self) -> Feed:
-        """The next cycle. The first may be the rest of a restored one."""
+        """Open the next cycle's feed. An epoch's first cycle may continue a restored position."""
         if self.cycles:
             self.tracker.set_epoch(self.cycles[-1].feed.next_epoch)
         elif self.restored is not None:
@@ -46,7 +48,7 @@ class Loader:
         return feed
 
     def use(self, steps: int) -> None:
-        """Move to just after so many steps of the epoch."""
+        """Move to just after the first `steps` steps of the epoch."""
         steps = min(steps, self.handed_out)
         for cycle in self.cycles:
             cycle.feed.use(steps - cycle.first_step)
@@ -57,7 +59,7 @@ class Loader:
         self.cycles, self.handed_out = [], 0
 
     def end_epoch(self) -> None:
-        """Only an endless loader keeps its position."""
+        """Drop this epoch's cycles. Only an endless loader keeps its position."""
         if self.cycles:
             self.cycles[0].feed.finish()
         if self.cycles or not self.stage.facts.endless:
@@ -66,7 +68,7 @@ class Loader:
         self.drop_cycles()
 
     def place(self, epoch: int) -> SavePoint:
-        """Where it stands, if that is not at the start of `epoch`."""
+        """Where the loader stands. With no position of its own, that is the start of `epoch`."""
         if self.cycles:
             feed = self.cycles[0].feed
         elif self.restored is not None:

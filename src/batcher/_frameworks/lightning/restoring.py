@@ -43,7 +43,7 @@ def _saved_at(place: SavePoint, fit_loop: Any) -> Saved:
     counts, began = place.counts, place.position.epoch
     if counts.keys() >= set(Saved._fields):
         return Saved(counts["epoch"], bool(counts["in_epoch"]), counts["epoch_steps"])
-    # The state is from release 0.1.0, or from a loop outside Lightning.
+    # A state without these counts is from release 0.1.0, or from a loop outside Lightning.
     if fit_loop.trainer.ckpt_path:
         in_epoch = not fit_loop.epoch_loop.batch_progress.is_last_batch
         return Saved(max(0, fit_loop.epoch_progress.current.started - in_epoch), in_epoch, 0)
@@ -51,6 +51,7 @@ def _saved_at(place: SavePoint, fit_loop: Any) -> Saved:
 
 
 def _load_skipped_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> None:
+    """Load the loaders' states that Lightning has read from a checkpoint but left unloaded."""
     states, steps = fit_loop._combined_loader_states_to_load, fit_loop.epoch_loop.batch_progress
     stateful = [each for each in fit_loop._combined_loader.flattened if hasattr(each, "state_dict")]
     if len(states) != len(stateful):
@@ -67,7 +68,10 @@ def _load_skipped_states(fit_loop: Any, loaders: dict[Tracker, Loader]) -> None:
 
 
 def reopen_stopped_epoch(fit_loop: Any, saved: Saved) -> None:
-    """Lightning counts an epoch as done even if `max_steps` or `should_stop` ended it early."""
+    """Count an epoch as unfinished if `max_steps` or `should_stop` ended it early.
+
+    Lightning counts such an epoch as done, and would leave out the rest of it.
+    """
     progress = fit_loop.epoch_progress
     is_counted = progress.current.started == progress.current.processed > 0
     if saved.in_epoch and is_counted and fit_loop.trainer.ckpt_path and _is_recent(fit_loop):
@@ -78,7 +82,10 @@ def reopen_stopped_epoch(fit_loop: Any, saved: Saved) -> None:
 
 
 def warn_if_last_epoch_is_lost(fit_loop: Any) -> None:
-    """Loaders that are set up early are not asked again once `max_epochs` is counted as reached."""
+    """Warn if an epoch that was stopped early is the last, and so cannot be resumed.
+
+    Loaders that are set up early are not asked again once `max_epochs` is counted as reached.
+    """
     if fit_loop.epoch_progress.current.processed == fit_loop.max_epochs:
         warnings.warn(
             "this checkpoint counts the last epoch as done though it was stopped early, and a "
@@ -128,7 +135,10 @@ def mend_counts(fit_loop: Any, saved: Saved, loaders: list[Loader]) -> None:
 
 
 def _mend_for_other_batches(steps: Any, length: int, loaders: list[Loader]) -> None:
-    """With another batch size or world size, the steps so far are another part of the epoch."""
+    """Recount the epoch's steps for another batch size or world size, or warn if that fails.
+
+    The rows that have been used make up a different number of steps in batches of the new size.
+    """
     stage, restored = loaders[0].stage, loaders[0].restored
     if len(loaders) == 1 and stage.facts.length == length and restored is not None:
         epoch, mark = restored.position
