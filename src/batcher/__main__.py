@@ -36,7 +36,7 @@ def _open(file: File) -> tuple[str, Dataset]:
     suffix = f", {compression}" if compression else ""
     if starts_with_record(head):
         features = None
-        with suppress(DataError):  # damage shows again when the records are counted
+        with suppress(DataError):  # Damage is reported later, when the records are counted.
             features = survey_features([file.path], compression or "infer") or None
         rows = read_tfrecord(file.path, features, stream=True, compression=compression)
         return f"TFRecord of {'Examples' if features else 'bytes'}{suffix}", rows
@@ -70,7 +70,7 @@ def describe_file(path: str) -> list[str]:
 
 
 def _show(line: str, stream: Any) -> None:
-    """A file's content must not steer the terminal."""
+    """Print `line` with escapes, so that a file's content cannot steer the terminal."""
     escaped = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)
     print(escaped.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream)
 

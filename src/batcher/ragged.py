@@ -34,7 +34,7 @@ class Ragged:
     __slots__ = ("_offsets", "_values")
 
     def __init__(self, values: Any, offsets: Any) -> None:
-        # A tensor's memory can move from under a view of it.
+        # A tensor is copied, because its memory can move from under a view of it.
         values, offsets = (
             each.clone() if is_instance(each, "torch", "Tensor") else each
             for each in (values, offsets)
@@ -87,7 +87,7 @@ class Ragged:
         return self._offsets[1:] - self._offsets[:-1]
 
     def to_dense(self, fill: Any = 0, *, length: int | None = None) -> NDArray[Any]:
-        """The rows padded at the end with `fill`, to `length` or to the longest. None is cut."""
+        """The rows padded at the end with `fill`, to `length` or the longest. No row is cut."""
         values, lengths = self._values, self.lengths
         longest = int(lengths.max(initial=0))
         length = longest if length is None else optional_integer("length", length)

@@ -166,7 +166,7 @@ def shuffle_batch(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Dataset:
-    """`batch`, of rows drawn from a buffer that always holds `capacity`, whatever the threads."""
+    """Like `batch`, but draws rows from a buffer of `capacity` rows, whatever the threads."""
     if integer("capacity", capacity, 1) <= integer("min_after_dequeue", min_after_dequeue):
         raise ValueError(
             f"capacity {capacity} must be greater than min_after_dequeue {min_after_dequeue}"
@@ -208,10 +208,12 @@ def _rows(tensors: Any, enqueue_many: bool) -> Dataset:
 
 
 def _copies(example: Any, name: str) -> Any:
+    """One example as many equal rows, which are a view that takes no more memory."""
     is_text = isinstance(example, str | bytes)
     is_array = isinstance(example, range) or (hasattr(example, "__array__") and not is_text)
     if is_instance(example, "torch", "Tensor"):
-        example = example.detach().clone()  # a view would dangle if the tensor's memory moved
+        # A view would dangle if the tensor's memory moved, so the tensor is copied.
+        example = example.detach().clone()
     elif is_container(example):
         example = as_array(example, name)
     row = as_array(np.asanyarray(example)[None] if is_array else [example], name)

@@ -28,7 +28,8 @@ from batcher._values.structure import render
 from batcher.dataset import Dataset
 from batcher.ragged import Ragged
 
-MOST_ROWS_AT_ONCE = 1024  # text may be large, whatever its references weigh
+# The rows are limited too, since a row of text may be far larger than its reference.
+MOST_ROWS_AT_ONCE = 1024
 ROWS_FROM_PYTHON = 32
 
 
@@ -43,7 +44,7 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
     if stage_of(dataset).facts.endless or stage_of(dataset).facts.batch_axes:
         raise ValueError("write_tfrecord needs a finite dataset of rows; use take() or unbatch()")
     deflater = zlib.compressobj(wbits=WINDOW_BITS[compression]) if compression else None
-    # Hidden, so that a glob of the folder does not find it.
+    # The partial file is hidden, so that a glob of the folder does not find it.
     partial = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
     try:
         with open(partial, "xb") as stream:
@@ -64,7 +65,7 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
 
 
 def _replaceable(path: str) -> str:
-    """The finished file is renamed to this path, and so would replace a pipe or a device."""
+    """The real path to rename the finished file to. A pipe or a device must not be replaced."""
     if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise ValueError(f"{path} is not a regular file; write to a file, and copy that to it")
     return os.path.realpath(path)
@@ -105,6 +106,7 @@ def _feature(name: str, column: Any) -> FeatureColumn:
 
 
 def _stored(values: NDArray[Any], name: str) -> NDArray[Any] | list[bytes]:
+    """`values` as an Example stores them. A number that would overflow is an error."""
     if values.dtype.kind in "OSUT":
         return [_as_bytes(value, name) for value in values.tolist()]
     with np.errstate(over="ignore"):

@@ -20,7 +20,7 @@ from batcher.ragged import Ragged
 
 
 class ListColumn(ObjectColumn):
-    """`batch` gives the lists as they are, and `padded_batch` reads `paddable` in their place."""
+    """Lists as objects, which `batch` gives as they are. `padded_batch` reads `paddable`."""
 
     def __init__(self, array: NDArray[Any]) -> None:
         super().__init__(array)
@@ -28,7 +28,7 @@ class ListColumn(ObjectColumn):
 
     @cached_property
     def paddable(self) -> Column:
-        """A copy of the values. Lists that are not arrays, as of dicts or pairs, stay objects."""
+        """A ragged or uneven copy of the column. Lists of dicts, pairs or the like stay objects."""
         blank = _blank_like(next(_values_in(self.array), None))
         try:
             rows = [_as_row(entry, blank) for entry in self.array]
@@ -41,7 +41,7 @@ class ListColumn(ObjectColumn):
             return ObjectColumn(self.array)
 
     def detached(self) -> Column:
-        """Copy the lists that are views, as those of Arrow and polars are of one array."""
+        """Copy the lists that are views, since one from Arrow or polars pins its whole column."""
         return ListColumn(object_array(list(map(_without_base, self.array))))
 
 
@@ -61,7 +61,7 @@ def _is_list(value: Any) -> bool:
 
 
 def is_blank(array: NDArray[Any]) -> bool:
-    """Whether it has only nulls and empty lists, which do not show what type the column has."""
+    """Whether `array` has only nulls and empty lists, which do not show the column's type."""
     return all(is_null(entry) or (_is_list(entry) and not len(entry)) for entry in array)
 
 
@@ -78,6 +78,7 @@ def _blank_like(value: Any) -> Any:
 
 
 def _as_row(entry: Any, blank: Any) -> NDArray[Any]:
+    """One list as an array, with `blank` for its nulls. A TypeError says that it cannot be one."""
     if is_null(entry):
         return np.empty(0)
     if not _is_list(entry):

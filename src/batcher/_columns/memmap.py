@@ -34,7 +34,7 @@ class ByPath:
         self.path = self.identity = self.map = None
         if self.whole is None or not array.size:
             return
-        # While it is exported, closing the map is an error instead of a later crash.
+        # While the map is exported, closing it raises an error instead of causing a later crash.
         self.map = cast(mmap.mmap, self.whole.base)
         self.export, self.file_size = memoryview(self.map), self.map.size()
         if self.whole.mode != "c":  # A copy-on-write map may differ from its file.
@@ -42,7 +42,7 @@ class ByPath:
             self.identity = _identity(self.path)
 
     def check(self) -> None:
-        """Reading a map past the end of its file would kill the process."""
+        """Raise if the file has shrunk, since reading a map past its end kills the process."""
         if self.map is not None and (size := self.map.size()) < self.file_size:
             raise DataError(
                 f"{self.path or 'a memory-mapped file'} has shrunk from {self.file_size} to {size} "
@@ -90,14 +90,14 @@ def maps_in(source: Any) -> list[ByPath]:
 
 
 def _sample(mapped: NDArray[Any]) -> str:
-    """A digest of a few stretches. Unlike a file's time, it is the same for a copy of the file."""
+    """A digest of samples of the bytes, which unlike a file's time survives copying the file."""
     data = np.asarray(mapped).ravel("K").view(np.uint8)
     starts = [max(0, len(data) - 4096) * i // 15 for i in range(16)]
     return digest(np.concatenate([data[start : start + 4096] for start in starts]))
 
 
 def _identity(path: str | None) -> tuple[int, int, int] | None:
-    """What tells the mapped file from another that has since taken its name."""
+    """The device, inode and size, which tell a file from another that has taken its name."""
     if not path or not os.path.exists(path):
         return None
     status = os.stat(path)
@@ -115,6 +115,7 @@ def reopen(
     offset: int,
     strides: tuple[int, ...],
 ) -> NDArray[Any]:
+    """Map a pickled array's file again, unless its size or its sampled bytes have changed."""
     if not os.path.exists(path):
         raise DataError(f"{path} has been removed since the dataset was pickled; put it back")
     mapped = np.memmap(path, mode="r") if os.path.getsize(path) == size else None

@@ -13,7 +13,7 @@ Flips = tuple[slice, ...]
 
 
 def without_overlap(array: NDArray[Any]) -> tuple[NDArray[Any], Any, Shape, Shape, Flips] | None:
-    """Arguments for `with_overlap` that hold each value once. None if `array` does so itself."""
+    """Arguments for `with_overlap` that hold each value once. None if that would save nothing."""
     flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in array.strides)
     array = array[flips]
     # Axes that step through the same memory become one axis, with a step that divides theirs.

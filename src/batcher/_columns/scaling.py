@@ -31,7 +31,7 @@ class Scaling:
 
     @staticmethod
     def exact(dtype: np.dtype[Any]) -> Scaling:
-        """`astype` alone, which keeps a negative zero."""
+        """A scaling that is `astype` alone. Adding an offset of 0 would lose a negative zero."""
         scaling = Scaling(dtype)
         scaling.scales = False
         return scaling
@@ -63,14 +63,18 @@ class Scaling:
         return [np.tile(np.broadcast_to(each, period).ravel(), repeats) for each in factors]
 
     def _trailing(self, axes: int) -> list[NDArray[Any]]:
-        """The scale and offset without leading axes of length one, which ragged rows lose."""
+        """The scale and offset with at most `axes` axes.
+
+        Only leading axes of length one are dropped, which the flat values of ragged rows do not
+        have.
+        """
         return [
             each.reshape(each.shape[max(0, each.ndim - axes) :])
             for each in (self.scale, self.offset)
         ]
 
     def __call__(self, value: NDArray[Any]) -> NDArray[Any]:
-        """A new array."""
+        """`value`, cast and scaled into a new array."""
         result = aligned_empty(value.shape, self.dtype)
         try:
             np.copyto(result, value, casting="unsafe")

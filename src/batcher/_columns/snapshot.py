@@ -24,6 +24,7 @@ _OBJECT_DEPTH = 3
 
 
 def _copy_other(value: Any, depth: int) -> Any:
+    """Copy a value that `copy_nested` does not copy itself, to at most `depth` more levels."""
     if is_nested(value) or isinstance(value, list):
         check_depth(DEEPEST - depth)
         if isinstance(value, tuple | list):
@@ -60,7 +61,10 @@ def _copy_in_object(value: Any, depth: int) -> Any:
 
 
 def _copy_container(container: Any, depth: int) -> Any:
-    """The usual copies of pandas, polars and Arrow share the memory that they take as fixed."""
+    """A copy of a pandas, polars or Arrow container that has memory of its own.
+
+    The libraries' usual copies share whatever memory they assume will never change.
+    """
     copy_part = partial(_copy_container, depth=depth)
     if is_instance(container, "polars", "Series", "DataFrame"):
         return container[np.arange(len(container))]
@@ -104,7 +108,10 @@ def _pandas_shares(dtype: Any) -> bool:
 
 
 def _copy_if_viewable(value: Any) -> Any:
-    """A copy of the same type if that has memory of its own, and otherwise an array."""
+    """Copy `value` if numpy can view its memory, and otherwise return it as it is.
+
+    The copy is of the same type if such a copy has memory of its own, and is otherwise an array.
+    """
     array_like = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     if array_like and hasattr(value, "copy"):
         return value.copy()
@@ -125,7 +132,10 @@ def _copy_if_viewable(value: Any) -> Any:
 
 
 def _copy_with_own_arrays(value: Any, size: int) -> Any:
-    """An attribute of more than `size` values is shared, as it may be all of the user's data."""
+    """A shallow copy of `value`, with its own copies of the arrays among its attributes.
+
+    An attribute of more than `size` values stays shared, as it may be all of the user's data.
+    """
     copied = copy(value)
     if copied is not value:
         for name, held in list(getattr(copied, "__dict__", {}).items()):
@@ -135,7 +145,7 @@ def _copy_with_own_arrays(value: Any, size: int) -> Any:
 
 
 def _is_bytes(view: memoryview) -> bool:
-    """Whether it is like a view of `bytes`, which can be hashed."""
+    """Whether `view` is like a view of `bytes`, which can be hashed."""
     return view.readonly and view.format == "B" and view.ndim == 1
 
 

@@ -15,7 +15,7 @@ from batcher._values.bfloat16 import is_bfloat16
 from batcher._values.foreign import is_instance
 from batcher._values.structure import DEEPEST, check_depth, flatten, is_nested
 
-# numpy's type codes for the numbers that torch has too.
+# These are numpy's type codes for the numbers that torch has too.
 _SHARED_TYPES = "?bBhHiIlLqQefdFD"
 _PLAIN = frozenset({bool, int, float, str, bytes, type(None)})
 
@@ -29,7 +29,7 @@ class Tensors:
         self.device, self.torch = device, torch
 
     def converter(self) -> partial[Any]:
-        """A function that converts a whole element. Tuples and dicts of arrays stay in the core."""
+        """A function that converts a whole element. The core walks its plain tuples and dicts."""
         share = self.dense if self.device else self.torch.from_numpy
         return partial(map_plain_arrays, share, self._nested, DEEPEST)
 
@@ -48,7 +48,7 @@ class Tensors:
         if isinstance(value, np.ndarray):
             return self.dense(_unmasked(value)) if _is_shared(value.dtype) else value
         if isinstance(value, (*NUMBERS, np.generic)):
-            # A list of numbers stays one, and does not become a tensor for each.
+            # A list of numbers stays a list of numbers, instead of becoming a list of tensors.
             stays = lists_around or not _is_shared(np.asarray(value).dtype)
             return value if stays else self.dense(np.asarray(value))
         if (kind := kind_of(value)) is not None:
@@ -69,7 +69,10 @@ class Tensors:
 
 
 def _is_shared(dtype: np.dtype[Any]) -> bool:
-    """A type that a package adds to numpy has `isbuiltin` 2, and may reuse one of numpy's codes."""
+    """Whether torch has this dtype too.
+
+    A type that a package adds to numpy has `isbuiltin` 2, and may reuse one of numpy's codes.
+    """
     return is_bfloat16(dtype) or (dtype.char in _SHARED_TYPES and dtype.isbuiltin != 2)
 
 

@@ -69,9 +69,11 @@ class FixedLengthReader(Reader):
         return tree.build(each.astype(each.dtype.newbyteorder("="), copy=False) for each in arrays)
 
     def _fitting(self, room: int) -> int:
+        """The number of whole records that fit in `room` bytes."""
         return max(0, (room - self.size) // self.hop + 1)
 
     def _count(self, file: File, size: int) -> int:
+        """The number of records in a file of `size` bytes. An impossible size is an error."""
         body = size - self.header - self.footer
         if body < 0:
             raise DataError(
@@ -89,7 +91,9 @@ class FixedLengthReader(Reader):
         return Columns.of(self._native(self._view(bytes(1), 0, 0, 0)))
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
-        held: list[bytes] = []  # the bytes from `record`, the start of the next one, to `size`
+        # `record` is the offset of the next record, and `size` is the number of bytes read so far.
+        # `held` has the bytes between the two.
+        held: list[bytes] = []
         record, size = self.header, 0
         for chunk in self.chunks(file):
             held.append(chunk[max(0, record - size) :])
@@ -109,7 +113,8 @@ class FixedLengthReader(Reader):
             tree, arrays = flatten(self._view(data, self.header, counts[0], self.hop))
             columns: list[Column] = list(map(DenseColumn, arrays))
         else:
-            # A record at every `unit` bytes of the files, of which we pick the real ones.
+            # One view has a record at every `unit` bytes of the files, and `real` picks the true
+            # ones.
             unit = math.gcd(self.hop, self.header, *starts)
             real = Segments([(at + self.header) // unit for at in starts], counts, self.hop // unit)
             tree, arrays = flatten(self._view(data, 0, real.limit, unit))

@@ -26,7 +26,7 @@ class Reader(ABC):
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         """The file as data of those columns, in pieces of bounded size.
 
-        An error comes after the rows before it. `num_threads` may help the one that calls this.
+        An error comes after the rows before it. `num_threads` more threads may help the caller.
         """
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:

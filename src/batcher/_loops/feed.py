@@ -27,7 +27,8 @@ class FedLoop(Loop):
     is_used_up = False
     may_be_look = False  # True if a user's own loop takes from it, and not a framework's steps.
     last_used: Mark | None = None
-    steps_before: int | None = None  # The steps before element 0, if states are to count steps.
+    # If states are to count steps, this is the number of steps before element 0.
+    steps_before: int | None = None
     other_counts: dict[str, int] | None = None
 
     @property
@@ -70,7 +71,7 @@ class Feed:
         return self.loop.ended and not self._unused
 
     def read_ahead(self, count: int) -> None:
-        """Read until there have been `count` elements. An error waits until its turn comes."""
+        """Read up to `count` elements in all. An error is kept for `reach` to raise."""
         with self._lock:
             while self.used + len(self._unused) < count and not self.loop.closed:
                 try:
@@ -81,7 +82,10 @@ class Feed:
                     self._error = error
 
     def reach(self, count: int) -> int:
-        """Read until there have been `count` elements, and say how many of those there are."""
+        """Read up to `count` elements in all, and return how many of those exist.
+
+        An error from reading is raised only if it leaves fewer than `count`.
+        """
         with self._lock:
             self.read_ahead(count)
             reached = min(count, self.used + len(self._unused))
@@ -90,7 +94,7 @@ class Feed:
             return reached
 
     def elements(self, start: int) -> Iterator[Any]:
-        """The elements from number `start` on. A reader that the steps have overtaken ends."""
+        """The elements from number `start` on. They end early if the next has been used already."""
         for number in count_from(start):
             with self._lock:
                 if number < self.used or self.reach(number + 1) <= number:
@@ -132,7 +136,7 @@ class Feed:
 
 
 def open_feed(stage: Stage, tracker: Tracker, skip: int = 0) -> Feed:
-    """The next loop, less `skip` elements. On endless data, the rest of the last feed."""
+    """A feed of the next loop, less `skip` elements. Endless data continues its last feed."""
     if tracker.feed is not None and tracker.carries_on:
         if tracker.feed.serves(stage) and not skip:
             tracker.return_to(tracker.feed.loop)
@@ -145,7 +149,7 @@ def open_feed(stage: Stage, tracker: Tracker, skip: int = 0) -> Feed:
 
 
 def preview_feed(stage: Stage, tracker: Tracker) -> Feed:
-    """The next loop, which is not claimed and which no state describes."""
+    """A feed of the next loop that does not claim its epochs, and that no state describes."""
     loop = FedLoop()
     tracker.preview_whole(loop)
     return Feed(stage, loop, tracker.counter.epoch)

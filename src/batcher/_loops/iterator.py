@@ -45,7 +45,7 @@ def iterate(
 ) -> DatasetIterator:
     """Loop over `stage`, from where `loop` stands or from where `begin` says at the first `next`.
 
-    `owned` elements can be held while later ones are made. The first `skip` are passed over.
+    With `owned`, an element stays valid while later ones are made. The first `skip` are left out.
     """
     running = loop or Loop()
 

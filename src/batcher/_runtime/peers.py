@@ -15,7 +15,7 @@ def _group() -> Any:
 
 
 def batcher_warning() -> str | None:
-    """What to tell a `Batcher` that has no `world_size`, if it is one of several."""
+    """The warning for a `Batcher` with no `world_size`, among several workers or ranks."""
     data = sys.modules.get("torch.utils.data")
     worker = data and data.get_worker_info()
     if worker and worker.num_workers > 1:
@@ -33,7 +33,10 @@ def batcher_warning() -> str | None:
 
 
 def chain_warning() -> str | None:
-    """What to tell other batches, since `accelerator.prepare` returns them as they are."""
+    """The warning for a chain that is not shared out, if accelerate runs several processes.
+
+    `accelerator.prepare` returns a dataset as it is, so each process would get every row.
+    """
     state = sys.modules.get("accelerate.state")
     if state is None or state.PartialState._shared_state.get("num_processes", 1) == 1:
         return None
@@ -54,6 +57,7 @@ def with_states_of_ranks(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def state_of_this_rank(state: Any) -> Any:
+    """This rank's own state, if `state` has one for each present rank, and otherwise `state`."""
     group = _group()
     states = state.get("ranks") if isinstance(state, Mapping) else None
     if group and isinstance(states, list) and len(states) == group.get_world_size():

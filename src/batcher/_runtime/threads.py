@@ -22,8 +22,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 S = TypeVar("S", bound=Sized)
 
-POLL_SECONDS = 0.05  # how soon a waiting thread sees that its loop was closed
-JOIN_SECONDS = 0.25  # a thread that is stuck in a user's function is left to end by itself
+# A waiting thread sees within this time that its loop was closed.
+POLL_SECONDS = 0.05
+# A thread that is stuck in a user's function for longer than this is left to end by itself.
+JOIN_SECONDS = 0.25
 MOST_THREADS = 256
 
 _running: set[_Workers] = set()
@@ -46,12 +48,17 @@ class _Workers:
         return not self.stopped and self.stop_sign() is not None
 
     def start(self, count: int) -> None:
-        """An interrupted `Thread.start` can strand its thread, so it runs where no signal does."""
+        """Start up to `count` threads.
+
+        An interrupted `Thread.start` can strand its thread, so it is called from a temporary
+        thread, where no signal handler runs.
+        """
         started: SimpleQueue[None] = SimpleQueue()
 
         def start_each() -> None:
             try:
-                with suppress(RuntimeError, MemoryError):  # with fewer threads, a loop is slower
+                # If a thread cannot start, the loop still works, only more slowly.
+                with suppress(RuntimeError, MemoryError):
                     for _ in range(count):
                         thread = threading.Thread(target=self._work, name="batcher", daemon=True)
                         thread.start()
@@ -69,12 +76,12 @@ class _Workers:
             if self.are_wanted():
                 _call(*call)
             del call
-        self.calls.put(self.stop_sign)  # for the next thread
+        self.calls.put(self.stop_sign)  # The next thread needs the sign too.
         _running.discard(self)
 
 
 class ThreadPool:
-    """Daemon threads that make the calls they are given. With no threads, the caller does."""
+    """Daemon threads that make the calls they are given. With no threads, the caller makes them."""
 
     def __init__(self, loop: Loop, size: int) -> None:
         self.loop, self.workers = loop, _Workers(self)
@@ -91,6 +98,7 @@ class ThreadPool:
         return outcome
 
     def result(self, outcome: SimpleQueue[Any]) -> Any:
+        """Wait for a call's value or raise its error, but give up if the loop is closed."""
         while True:
             try:
                 value, error = outcome.get(timeout=POLL_SECONDS)
@@ -99,13 +107,13 @@ class ThreadPool:
                 pass
             self.loop.check_open()
             if self.workers.stopped:
-                raise SystemExit  # the interpreter is exiting, and this ends a thread quietly
+                raise SystemExit  # The interpreter is exiting, and this ends a thread quietly.
         if error is None:
             return value
         try:
             raise error
         finally:
-            del error  # or its traceback and this frame would hold each other
+            del error  # This breaks the cycle between the error's traceback and this frame.
 
     def __enter__(self) -> ThreadPool:
         return self
@@ -120,7 +128,8 @@ def _call(outcome: SimpleQueue[Any], function: Callable[..., Any], arguments: An
         outcome.put((function(*arguments), None))
     except BaseException as error:
         outcome.put((None, error))
-        del outcome  # or an error that nobody takes would hold itself, through this frame
+        # An error that nobody takes would otherwise keep itself alive, through this frame.
+        del outcome
 
 
 def _stop(all_workers: list[_Workers]) -> None:
@@ -145,7 +154,8 @@ def parallel_map(
     """`map`, on threads. An error, also from `items`, comes after the results before it."""
     pending: deque[SimpleQueue[Any]] = deque()
     with ThreadPool(loop, threads) as pool, ExitStack() as at_exit:
-        at_exit.callback(pending.clear)  # an error from `items` refers to this frame
+        # An error from `items` refers to this frame, so leaving it in `pending` would make a cycle.
+        at_exit.callback(pending.clear)
         remaining: Iterator[T] | None = iter(items)
         while remaining is not None or pending:
             while remaining is not None and len(pending) <= 4 * len(pool.threads):
@@ -162,7 +172,10 @@ def parallel_map(
 
 
 def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
-    """`items`, which a thread takes ahead for as long as their lengths add up to under `count`."""
+    """Yield `items`, which a thread reads ahead while the waiting ones total under `count`.
+
+    Each item counts as its length.
+    """
     remaining = iter(items)
     ready: SimpleQueue[Any] = SimpleQueue()
     # The thread alone changes `made`, and the caller alone `taken`.
@@ -171,7 +184,8 @@ def run_ahead(items: Iterable[S], count: int, loop: Loop) -> Iterator[S]:
 
     def make() -> S | None:
         nonlocal made
-        before, made = made, math.inf  # nothing more is made after the end, or after an error
+        # `made` stays infinite after the end or an error, so that nothing more is made.
+        before, made = made, math.inf
         item = next(remaining, None)
         if item is not None:
             made = before + len(item)

@@ -12,7 +12,8 @@ import numpy as np
 
 AUTOTUNE = -1
 LARGEST = 2**63 - 1
-# Beyond this many, threads compete for memory bandwidth and with the model.
+# With more threads than this, they compete with each other for memory bandwidth, and with the
+# model.
 MOST_DEFAULT_THREADS = 4
 
 
@@ -60,5 +61,5 @@ def usable_cpus() -> int:
 
 
 def background_threads(num_threads: int | None) -> int:
-    """`None` leaves one CPU to the loop itself."""
+    """`num_threads`, or for None a default that leaves one CPU to the loop itself."""
     return min(usable_cpus() - 1, MOST_DEFAULT_THREADS) if num_threads is None else num_threads

@@ -1,4 +1,4 @@
-"""From what users pass to arrays, refusing whatever would be silently misread."""
+"""Converts what users pass to arrays, and refuses whatever would be silently misread."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def one_per_row(value: Any, name: str, rows: int) -> NDArray[Any]:
 
 
 def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
-    """`value` as an array, without a copy where it can be. None if it is not array-like."""
+    """`value` as an array, with no copy if that is possible. None if it is not array-like."""
     if type(value) is np.ndarray:
         return value
     if isinstance(value, list):
@@ -119,6 +119,7 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
 
 
 def _flatten_list(values: list[Any], name: str) -> tuple[list[int], list[Any]]:
+    """The shape of nested lists, and their innermost items. Uneven lengths are an error."""
     shape: list[int] = []
     first: Any = values
     while isinstance(first, list | tuple):
@@ -152,7 +153,10 @@ def _from_numbers(numbers: list[Any], kinds: set[type], name: str) -> NDArray[An
 
 
 def _from_dates(dates: list[np.datetime64], name: str) -> NDArray[Any]:
-    """numpy takes the finest unit among them, whether or not the others fit it."""
+    """An array of `dates`, in the finest unit among them.
+
+    numpy picks that unit even if the coarser dates overflow it, so those are checked first.
+    """
     units = {date.dtype for date in dates}
     finest = np.result_type(*units)
     for unit in units - {finest}:
@@ -166,12 +170,12 @@ def _from_dates(dates: list[np.datetime64], name: str) -> NDArray[Any]:
 
 
 def object_array(values: list[Any]) -> NDArray[Any]:
-    """One entry for each of `values`, even if they are sequences."""
+    """An array with one entry for each of `values`, even if they are sequences."""
     return np.fromiter(values, object, len(values))
 
 
 def positions_in(indices: Any, length: int) -> NDArray[np.int64]:
-    """A private copy of `indices`, each in range(length)."""
+    """A private copy of `indices`, checked against `length`, with negative ones wrapped."""
     array = np.asarray(indices)
     huge = array.dtype == object and all(isinstance(index, int) for index in array.flat)
     if is_instance(indices, "numpy.ma", "MaskedArray") or not (
@@ -187,18 +191,19 @@ def positions_in(indices: Any, length: int) -> NDArray[np.int64]:
 
 
 def blank_of(array: NDArray[Any]) -> Any:
-    """What pads `array`: zero, or empty text."""
+    """The value that pads `array`, which is zero or empty text."""
     if array.dtype == object:
         for value in array.flat:
             if isinstance(value, str | bytes):
                 return "" if isinstance(value, str) else b""
-            if not (is_null(value) or isinstance(value, float)):  # those may be missing text
+            # A null or a float may stand for missing text, so the search goes on past it.
+            if not (is_null(value) or isinstance(value, float)):
                 break
     return np.zeros((), array.dtype)
 
 
 def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
-    """`value`, if `like` can hold it as it is. Only floats may be rounded."""
+    """`value` as a scalar of the dtype of `like`, which must hold it. Floats may be rounded."""
     dtype = like.dtype
     is_text = isinstance(value, str | bytes)
     if dtype == object and (is_text or not isinstance(blank_of(like), str | bytes)):

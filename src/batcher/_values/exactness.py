@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-LARGEST_EXACT = 2**53 - 1  # from here on, two integers can share a float64
-LAST_TICK = 2**63 - 2**48  # numpy overflows in rounding a date that is nearer the end
+# Above this, two integers can share a float64.
+LARGEST_EXACT = 2**53 - 1
+# numpy overflows when it rounds a date that is nearer to the end of int64 than this.
+LAST_TICK = 2**63 - 2**48
 
 
 def beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
@@ -22,7 +24,7 @@ def beyond(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
 
 
 def rounded_in_float64(integers: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which of `integers` no float64 equals."""
+    """A mask of the `integers` that float64 cannot hold exactly."""
     floats = integers.astype(np.float64)
     overflows = floats >= float(np.iinfo(integers.dtype).max + 1)
     return np.asarray(

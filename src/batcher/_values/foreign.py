@@ -24,7 +24,7 @@ TABLES = {"pandas": ("DataFrame",), "polars": ("DataFrame",), "pyarrow": ("Table
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
-    """`isinstance`, without the import: until a module is imported it has no instances."""
+    """`isinstance` that imports nothing, since a module has no instances until it is imported."""
     found = sys.modules.get(module)
     return found is not None and any(isinstance(value, getattr(found, n, ())) for n in names)
 
@@ -34,6 +34,7 @@ def is_column(value: object) -> bool:
 
 
 def is_container(value: object) -> bool:
+    """Whether `value` is a column or a table of pandas, polars or Arrow."""
     return hasattr(value, "__array__") and (
         is_column(value) or any(is_instance(value, each, *TABLES[each]) for each in TABLES)
     )
@@ -52,7 +53,10 @@ def from_column(column: Any, name: str) -> NDArray[Any]:
 
 
 def from_table(table: Any, name: str) -> NDArray[Any]:
-    """A table of one dtype as a matrix. Its own conversion would find one dtype for any mix."""
+    """A table of one dtype as a matrix.
+
+    Mixed dtypes are refused, because the library's own conversion would silently promote them.
+    """
     dtypes = list(table.dtypes if hasattr(table, "dtypes") else table.schema.types)
     columns, arrays = [], []
     if is_instance(table, "pyarrow", *TABLES["pyarrow"]):
@@ -65,7 +69,8 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
     ):
         columns = [column for _, column in table.items()]
         arrays = list(map(_to_numpy, columns))
-        if len(set(dtypes)) > 1:  # dtypes of pandas that differ may be one in numpy
+        # Dtypes that differ in pandas may be the same in numpy.
+        if len(set(dtypes)) > 1:
             dtypes = [array.dtype for array in arrays]
     if len(found := sorted(set(map(str, dtypes)))) > 1:
         raise TypeError(
@@ -79,11 +84,13 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
 
 def _to_numpy(column: Any) -> NDArray[Any]:
     if is_instance(column, "polars", "Series"):
-        return np.asarray(column.to_numpy())  # `asarray` alone widens all text to the longest
+        # `np.asarray` on the series itself would widen all text to the longest.
+        return np.asarray(column.to_numpy())
     if is_instance(column, "pyarrow", "ChunkedArray"):
         chunks = [getattr(chunk, "storage", chunk) for chunk in column.chunks]
         if any(map(_has_null_label, chunks)):
-            # Converted as they are, nulls would take the last label.
+            # Unless the chunks are decoded first, their nulls would take the dictionary's last
+            # label.
             decoded = [chunk.dictionary_decode() for chunk in chunks]
             return np.asarray(sys.modules["pyarrow"].chunked_array(decoded))
     return np.asarray(column)
@@ -94,7 +101,10 @@ def _has_null_label(chunk: Any) -> bool:
 
 
 def _check_not_rounded(converted: NDArray[Any], columns: list[Any], name: str) -> None:
-    """Integers turn into floats where they are beside a null or a float, at any depth."""
+    """Raise if converting `columns` has rounded an integer.
+
+    The libraries turn integers into floats where they are beside a null or a float, at any depth.
+    """
     if converted.dtype.kind not in "fO":
         return
     integers = [each for column in columns for each in _integers_in(column)]

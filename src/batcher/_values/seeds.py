@@ -1,4 +1,4 @@
-"""From a user's seed to the key of one stage in one epoch."""
+"""Derives the key of one stage in one epoch from a user's seed."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def digest(data: Any) -> str:
 class Seed:
     """The seed of one stage. A state's seed replaces a drawn one, unless that is pinned."""
 
-    pinned = False  # This is a default, because the earliest pickles do not have it.
+    pinned = False  # Some pickles lack this attribute, so the class has a default.
 
     def __init__(self, seed: int | None) -> None:
         self.drawn = seed is None

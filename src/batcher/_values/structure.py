@@ -65,7 +65,7 @@ def paths(tree: Tree, fields: bool = False) -> Iterator[Path]:
 
 
 def match(tree: Tree, value: Any, name: str) -> list[Any]:
-    """The part of `value` for each leaf. One value stands for all below it."""
+    """The part of `value` for each leaf. A value that is not nested serves every leaf below it."""
     if tree.children is None:
         return [value]
     if not isinstance(value, (*NESTED, list)):

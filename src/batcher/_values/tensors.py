@@ -26,17 +26,18 @@ class _Allocation:
             "typestr": "|u1",
             "version": 3,
         }
-        # Before the swap this storage refers to `self`. After it, the tensor's storage does.
+        # Before the swap, `owner` is a storage that refers to `self`. After it, `owner` holds the
+        # memory, and the tensor's storage refers to `self`.
         self.owner = sys.modules["torch"].from_numpy(np.asarray(self)).untyped_storage()
         storage._swap_data_ptr_(self.owner)
 
 
-# By address and size, so that many datasets of one tensor take its memory over once.
+# The key is the address and size, so that many datasets of one tensor take its memory over once.
 _allocations: WeakValueDictionary[tuple[int, int], _Allocation] = WeakValueDictionary()
 
 
 def lasting_view(tensor: Any) -> NDArray[Any]:
-    """The values of a CPU tensor, in memory that is freed only when this array is too."""
+    """The values of a CPU tensor, in memory that stays valid for as long as the array lives."""
     array, storage = as_array(tensor, "data"), tensor.untyped_storage()
     key = address, size = storage.data_ptr(), storage.nbytes()
     offset = array.ctypes.data - address

@@ -1,4 +1,4 @@
-"""What to take from a `tf.train.Example`, and as what."""
+"""The features to take from a `tf.train.Example`, and the column that each becomes."""
 
 from __future__ import annotations
 

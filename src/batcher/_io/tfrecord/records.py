@@ -20,7 +20,10 @@ Finish = Callable[[Any, Order], tuple[Any, Exception | None]]
 
 
 class Records(Table):
-    """`finish` turns a batch of `collator` into data, which ends early if there is an error."""
+    """Records that `collator` gathers and `finish` turns into data.
+
+    If a record is bad, `finish` returns the data before it together with the error.
+    """
 
     typical_bytes: int
 

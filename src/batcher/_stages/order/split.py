@@ -29,7 +29,7 @@ Integers = NDArray[np.int64]
 
 
 class Part(ResumesBySkipping):
-    """Part `index` of a split into `counts` rows: contiguous ones if there is no `seed`."""
+    """Part `index` of a split into parts of `counts` rows. With no `seed`, it is contiguous."""
 
     name = "split"
 
@@ -120,6 +120,7 @@ def _classes(stratify: Any, rows: int) -> Integers:
 def _divide(
     parent: Stage, counts: list[int], seed: Seed | None, classes: Integers | None
 ) -> list[Order]:
+    """The rows of each part, in ascending order. With `classes`, each class is shared fairly."""
     if seed is None:
         starts = [sum(counts[:part]) for part in range(len(counts))]
         return [Span(range(start, start + n)) for start, n in zip(starts, counts, strict=True)]

@@ -52,7 +52,7 @@ class Cast(Recasting):
         return {"dtype": self.scaling.dtype.name}
 
     def _find(self, tree: Tree, masks: int) -> tuple[int, str]:
-        """The index of the column among the leaves, and its name. The masks are no choice."""
+        """The column's index among the leaves, and its name. A mask cannot be chosen."""
         for _ in range(masks):
             tree = (tree.children or ())[0]
         found = list(paths(tree))

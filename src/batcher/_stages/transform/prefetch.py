@@ -1,4 +1,4 @@
-"""What is upstream, run ahead of the loop by a number of elements."""
+"""The stage that runs the chain before it ahead of the loop, by a number of elements."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Prefetch(OneToOne):
         return {"buffer_size": self.size}
 
     def fingerprint_entry(self, downstream: Downstream) -> None:
-        """It changes no element, so a state loads with it or without."""
+        """Add nothing: no element changes, so a state loads with or without this stage."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
         size = AUTOTUNED_SIZE if self.size == AUTOTUNE else min(self.size, LARGEST_SIZE)
@@ -54,6 +54,7 @@ def _working_ahead(block: Block) -> Block:
 
 
 def _made(blocks: Iterator[Block]) -> Iterator[Block]:
+    """The blocks with their elements made, so that the thread that runs ahead does the work."""
     for block in blocks:
         if isinstance(block.table, ElementTable):
             yield from remake([block], _singly)
