@@ -132,6 +132,10 @@ class ConcatenatedCollator(Collator):
     def __new__(cls, sources: Iterable[Collator]) -> Self: ...
 
 @final
+class ConcatenatedCastCollator(Collator):
+    def __new__(cls, source: ConcatenatedCollator, first: Collator) -> Self: ...
+
+@final
 class PickedCollator(Collator):
     def __new__(cls, source: Collator, order: Order) -> Self: ...
 

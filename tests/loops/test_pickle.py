@@ -59,6 +59,12 @@ def test_a_dataset_can_be_pickled_in_the_middle_of_a_loop():
     assert as_lists(twin) == as_lists(dataset)
 
 
+def test_a_pickle_of_a_later_format_is_refused():
+    restore, (version, *arguments), _ = Dataset.range(3).__reduce__()
+    with pytest.raises(ValueError, match="upgrade"):
+        restore(version + 1, *arguments)
+
+
 def test_a_loaded_position_survives():
     state = saved_after(3, Batcher(range(50), 8, shuffle=True))
     dataset = loaded(state, Batcher(range(50), 8, shuffle=True))

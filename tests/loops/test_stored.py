@@ -26,9 +26,9 @@ import batcher
 from batcher import Batcher, Dataset, Ragged, _pickled, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
-from batcher._loops.counting import Placeholders
 from batcher._stages.combine.alike import Aligned
 from batcher._stages.order.subset import Subset
+from batcher._stages.placeholders import Placeholders
 from batcher._stages.stage import Stage
 
 STORED = TESTS / "stored"
@@ -201,6 +201,19 @@ def joined_shards():
     return Dataset.concatenate(*shards, *folds).batch(2)
 
 
+def scaled_shards():
+    shards = (Dataset.from_tensor_slices(np.arange(at, at + 6, dtype="uint8")) for at in (0, 10))
+    return Batcher(Dataset.concatenate(*shards), 2, shuffle=True, seed=27).cast(
+        "float32", scale=0.5
+    )
+
+
+def mixed_files():
+    return Dataset.mix(
+        [READERS["birds.csv"]("birds.csv").repeat(2), READERS["birds.parquet"]("birds.parquet")]
+    )
+
+
 def joined_streams():
     streamed = Dataset.from_generator(rows_of_epoch, with_epoch=True)
     return Dataset.range(3).repeat(2).concatenate(streamed.skip(1), streamed).batch(2)
@@ -247,6 +260,8 @@ CASES = ROW_NUMBER_CASES | {
     "v1-padded-grids": padded_grids,
     "v1-scaled-pixels": scaled_pixels,
     "v2-joined-shards": joined_shards,
+    "v2-scaled-shards": scaled_shards,
+    "v2-mixed-files": mixed_files,
     "v2-joined-streams": joined_streams,
     "v2-mixed-corpora": mixed_corpora,
     "v2-zipped-mix": zipped_mix,

@@ -17,6 +17,7 @@ import pytest
 from helpers import DTYPES, assert_same, numbered, run_python
 from numpy.lib.stride_tricks import sliding_window_view
 from resuming import loaded, saved_after
+from stage_table import ALL_STAGES, INDEXED_STAGES, NUMERIC_STAGES, STAGES, same
 
 from batcher import Batcher, Dataset, Permutation, read_fixed_length, read_lines
 from batcher._core import Listed, Span
@@ -25,15 +26,6 @@ from batcher._runtime.loop import Loop
 FEW, MANY = 120, 1200
 ROW_BYTES = 1024
 SMALL_CHUNK_BYTES = 16 << 10  # so that a small file is many blocks
-
-
-def same(element, *_):
-    return element
-
-
-def two_in_three():
-    turns = itertools.cycle([True, True, False])
-    return lambda _: next(turns)
 
 
 def write_lines(path, count, size=ROW_BYTES):
@@ -56,33 +48,6 @@ SOURCES = {
     "lines": lambda count, folder: read_lines(write_lines(folder / f"{count}", count), stream=True),
     "interleaved": interleaved,
 }
-STAGES = {
-    "buffered shuffle": lambda rows: rows.shuffle(20, seed=0),
-    "repeat": lambda rows: rows.repeat(2),
-    "batch": lambda rows: rows.batch(4, drop_remainder=True),
-    "padded_batch": lambda rows: rows.padded_batch(4, drop_remainder=True),
-    "unbatch": lambda rows: rows.batch(4, drop_remainder=True).unbatch(),
-    "distribute": lambda rows: rows.batch(4, drop_remainder=True).distribute(1, 2),
-    "map": lambda rows: rows.map(same),
-    "threaded map": lambda rows: rows.map(same, 2),
-    "random_map": lambda rows: rows.random_map(same, seed=0),
-    "filter": lambda rows: rows.filter(two_in_three()),
-    "prefetch": lambda rows: rows.prefetch(2),
-    "take": lambda rows: rows.take(10**9),
-    "skip": lambda rows: rows.skip(5),
-    "shard": lambda rows: rows.shard(3, 1),
-    "concatenate": lambda rows: rows.concatenate(rows),
-    "mix": lambda rows: Dataset.mix([rows, rows], [2, 1]),
-    "zip": lambda rows: rows.zip(rows, strict=False).map(same),
-}
-NUMERIC_STAGES = {"cast": lambda rows: rows.cast("int16")}
-INDEXED_STAGES = {
-    "full shuffle": lambda rows: rows.shuffle(seed=0),
-    "sample": lambda rows: rows.sample(seed=0),
-    "split": lambda rows: rows.split([0.5, 0.5])[1],
-    "select": lambda rows: rows.select(slice(None, None, -1)),
-}
-ALL_STAGES = STAGES | NUMERIC_STAGES | INDEXED_STAGES | {"cache": Dataset.cache}
 
 
 def first_stages(source):

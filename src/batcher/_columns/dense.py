@@ -14,6 +14,7 @@ from batcher._columns.memmap import ByPath
 from batcher._columns.scaling import Scaling
 from batcher._core import (
     CastCollator,
+    ConcatenatedCastCollator,
     ConcatenatedCollator,
     DenseCollator,
     MaskCollator,
@@ -142,16 +143,34 @@ class ConcatenatedColumn(ArrayColumn):
     """The rows of one plain column after those of another."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self.columns = columns
-        self.collator = ConcatenatedCollator(column.plan().collators[0] for column in columns)
+        nested = (
+            each.columns if isinstance(each, ConcatenatedColumn) else [each] for each in columns
+        )
+        self.columns: list[Column] = [column for group in nested for column in group]
+        self.collator = ConcatenatedCollator(each.plan().collators[0] for each in self.columns)
         self.spec, self.length = columns[0].spec, self.collator.length
 
     def plan(self) -> Plan:
         return Plan.of(self.collator)
 
     def cast(self, scaling: Scaling) -> Column:
-        fused = DENSE.concatenate_columns([column.cast(scaling) for column in self.columns])
-        return fused or super().cast(scaling)
+        arrays = [each for each in self.columns if isinstance(each, DenseColumn)]
+        fusable = [each for each in arrays if CastCollator.supports(each.array, scaling.dtype)]
+        if len(fusable) == len(self.columns):
+            return ConcatenatedCastColumn(self, CastColumn(fusable[0], scaling))
+        one_by_one = DENSE.concatenate_columns([column.cast(scaling) for column in self.columns])
+        return one_by_one or super().cast(scaling)
+
+
+class ConcatenatedCastColumn(ArrayColumn):
+    """Concatenated arrays that are all cast as `first` is, as they are gathered."""
+
+    def __init__(self, column: ConcatenatedColumn, first: CastColumn) -> None:
+        self.collator = ConcatenatedCastCollator(column.collator, first.plan().collators[0])
+        self.spec, self.length = first.spec, column.length
+
+    def plan(self) -> Plan:
+        return Plan.of(self.collator)
 
 
 class ObjectColumn(ArrayColumn):

@@ -16,7 +16,7 @@ from batcher._runtime.loop import Loop
 from batcher._runtime.runs import ErrorLast
 from batcher._runtime.threads import ThreadPool
 from batcher._tables.columnar import Columns
-from batcher._tables.objects import join
+from batcher._tables.joining import join
 from batcher._tables.table import Block
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from batcher._runtime.loop import Loop
 from batcher._runtime.peers import batcher_warning, chain_warning
-from batcher._stages.facts import Facts
+from batcher._stages.facts import Facts, Ranks
 
 
 def claim_hazards(
@@ -37,7 +37,7 @@ def rank_hazards(facts: Facts) -> Iterator[str]:
     """Whether this process is one of several that would all get every row."""
     if facts.assumes_one_process:
         warning = batcher_warning()
-        if warning and not facts.is_divided and "shard" not in facts.lineage:
+        if warning and facts.ranks is not Ranks.SHARED_OUT:
             yield warning
-    elif facts.batch_axes and (warning := chain_warning()) and not facts.names_its_ranks:
+    elif facts.batch_axes and (warning := chain_warning()) and facts.ranks is Ranks.UNNAMED:
         yield warning

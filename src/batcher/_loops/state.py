@@ -1,7 +1,7 @@
 """A loop's position as plain JSON, and the checks on one that is loaded.
 
 A state has version 1, or version 2 if its chain combines several inputs. Every later release has to
-load both. They have the same fields:
+load both. These are the fields:
 
 chain   the fingerprint. In version 2 it begins with that of each input
 seeds   the seed of each stage that takes one from a state
@@ -10,6 +10,7 @@ loop    null between loops; otherwise the `epoch` it began at, its `span` of epo
         offset, and another such pair for each take, skip, shard and combination that it came
         through. In version 2 it may end in a list that has a mark or null for each input
 next    the epoch of the following loop
+files   only in version 2: two digests of the names of the files that are read, or none
 counts  only from under a framework: its own counts of steps or epochs, by name
 check   a hash of the fields above
 ranks   only in a checkpoint of Lightning's whose ranks differ: the whole state of each
@@ -26,14 +27,14 @@ from typing import Any
 from batcher._loops.tracker import Position, SavePoint, Tracker
 from batcher._runtime.marks import Mark
 from batcher._runtime.peers import state_of_this_rank
-from batcher._stages.fingerprint import INPUT_PREFIX, fingerprint, unnested
+from batcher._stages.fingerprint import INPUT_PREFIX, file_order, fingerprint, unnested
 from batcher._stages.stage import Stage
 from batcher._values.arguments import describe
 from batcher._values.seeds import Seed, derive_key
 
 NEWEST_VERSION = 2
 FIELDS = ("version", "chain", "seeds", "loop", "next", "check")
-CHECKED_FIELDS = ("version", "chain", "seeds", "loop", "next", "counts")
+CHECKED_FIELDS = ("version", "chain", "seeds", "loop", "next", "files", "counts")
 
 
 def save_state(stage: Stage, tracker: Tracker, point: SavePoint | None = None) -> dict[str, Any]:
@@ -47,6 +48,7 @@ def save_state(stage: Stage, tracker: Tracker, point: SavePoint | None = None) -
         "seeds": [used.get(seed, seed.value) for seed in stage.facts.seeds],
         "loop": None if epoch is None else loop,
         "next": next_epoch,
+        **({"files": file_order(stage)} if _version_for(chain) > 1 else {}),
         **({"counts": counts} if counts else {}),
     }
     return {**state, "check": checksum(state)}
@@ -87,6 +89,10 @@ def _is_count(value: Any) -> bool:
 
 def _is_counts(values: Any) -> bool:
     return isinstance(values, list) and all(map(_is_count, values))
+
+
+def _is_texts(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(each, str) for each in values)
 
 
 def _is_named_counts(counts: Any) -> bool:
@@ -133,7 +139,8 @@ def _check_intact(state: Any) -> None:
         raise ValueError(f"the state is damaged: it has no {', '.join(map(repr, missing))}")
     chain = state["chain"]
     sound = {
-        "chain": isinstance(chain, list) and all(isinstance(each, str) for each in chain),
+        "chain": _is_texts(chain),
+        "files": _is_texts(state.get("files", [])),
         "seeds": _is_counts(state["seeds"]),
         "loop": isinstance(chain, list) and _is_loop(state["loop"], len(chain)),
         "next": _is_count(state["next"]),
@@ -155,6 +162,15 @@ def _check_same_chain(stage: Stage, state: Mapping[str, Any]) -> None:
                 f"the state is from another chain: it has {theirs} where this dataset has {ours}; "
                 "build the dataset as it was when the state was saved"
             )
+    if (
+        (saved := state.get("files"))
+        and saved != (own := file_order(stage))
+        and saved[:1] == own[:1]
+    ):
+        raise ValueError(
+            "the state was saved with the same files in another order among the inputs; give them "
+            "in that order, and sort the result of a glob"
+        )
     if len(state["seeds"]) != len(stage.facts.seeds):
         raise ValueError(f"the state is damaged: its 'seeds' is {describe(state['seeds'])}")
     values: dict[Seed, int] = {}

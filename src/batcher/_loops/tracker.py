@@ -200,22 +200,6 @@ class Tracker:
         state = {**vars(self), "loops": (), "own_feed": None, "copied": self._known_position()}
         return ByName.of(Tracker), (self.counter,), state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(_from_format_1(state) if "parent" in state else state)
-
-
-def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    """In pickles of format 1, a tracker or a mark has one parent or None, and not a tuple."""
-
-    def upgraded(mark: Any) -> Any:
-        return mark and mark._replace(parents=(upgraded(mark.parents),) if mark.parents else ())
-
-    upgrades: dict[str, Any] = {"parents": tuple(filter(None, [state["parent"]]))}
-    for name in ("loaded", "copied"):
-        if position := state.get(name):
-            upgrades[name] = position._replace(mark=upgraded(position.mark))
-    return {name: state[name] for name in state.keys() - {"parent", "latest"}} | upgrades
-
 
 def _advanced_last(loops: Iterable[Loop]) -> Loop | None:
     """A look that was made while another loop was open does not count."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from batcher._stages.facts import Facts
+from batcher._stages.facts import Facts, Ranks
 from batcher._stages.stage import Stage
 from batcher._values.arguments import LARGEST
 
@@ -44,9 +44,9 @@ def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:
     )
 
 
-def as_one_of_several(stage: Stage, index: int, count: int) -> Facts:
+def as_one_of_several(stage: Stage, index: int, count: int, ranks: Ranks) -> Facts:
     """The facts of `stage`, which keeps part `index` of the parts for `count` ranks."""
-    facts = stage.facts
+    facts = stage.facts._replace(ranks=max(stage.facts.ranks, ranks))
     if count == 1:
         return facts
     if facts.unseeded:

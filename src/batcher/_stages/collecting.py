@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from batcher._stages.batching.unbatch import rows_of
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Stage
 from batcher._tables.backlog import Backlog
-from batcher._tables.objects import Objects, join
+from batcher._tables.joining import join
+from batcher._tables.objects import Objects
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads
@@ -26,7 +28,7 @@ UNINTERRUPTED_ROWS = 1 << 16
 
 def to_arrays(stage: Stage, loop: Loop) -> Any:
     """The rows of `loop` as one batch."""
-    blocks = whole_pass(stage, loop, "made into arrays")
+    blocks = read_pass(stage, loop, "made into arrays")
     batched = bool(stage.facts.batch_axes)
     if batched and blocks and stage.facts.spec is None:
         # A user's function may have reduced each batch to a number, which has no rows.
@@ -34,10 +36,12 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
         batched = not all(map(np.isscalar, flatten(next(iter(blocks[0])))[1]))
     if batched:
         blocks = [rows for rows in rows_of(blocks) if rows]
-    return one_batch(join(blocks)) if blocks else no_rows(stage.facts.spec, batched)
+    if not blocks:
+        return no_rows(stage.facts.spec, batched)
+    return one_batch(join(blocks), stage.facts.ragged_names())
 
 
-def whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
+def read_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     if stage.facts.endless:
         raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")
     backlog = Backlog()
@@ -46,8 +50,8 @@ def whole_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     return backlog.take()
 
 
-def one_batch(block: Block) -> Any:
-    ((table, rows),) = block.table.runs(block.rows, len(block), Schema())
+def one_batch(block: Block, ragged: Collection[str] = ()) -> Any:
+    ((table, rows),) = block.table.runs(block.rows, len(block), Schema(ragged=ragged))
     for name, spec in zip(names(table.tree), table.specs, strict=True):
         if spec.kind.needs_padding:
             raise ValueError(f"the rows of {name} differ in several axes; use padded_batch")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 from batcher._columns.column import Spec
+from batcher._columns.ragged import RAGGED
 from batcher._core import Tree
 from batcher._values.seeds import Seed
-from batcher._values.structure import render
+from batcher._values.structure import Path, name_of_column, paths, render
 
 T = TypeVar("T")
 
@@ -22,6 +24,14 @@ class ElementSpec(NamedTuple):
 
     def __str__(self) -> str:
         return render(self.tree, self.specs)
+
+
+class Ranks(IntEnum):
+    """How much a chain says about other processes. Of several inputs, the least is what counts."""
+
+    UNNAMED = 0
+    ONE = 1  # It has a `distribute` for a single rank.
+    SHARED_OUT = 2  # It has a `shard`, or a `distribute` for several ranks.
 
 
 class Facts(NamedTuple):
@@ -41,6 +51,7 @@ class Facts(NamedTuple):
     # What an element is.
 
     spec: ElementSpec | None = None  # None if only running a user's function can tell.
+    ragged: frozenset[Path] = frozenset()  # With no spec, the columns that are known to be ragged.
     batch_axes: int = 0  # The number of leading axes that batching added.
     masks: int = 0  # How many times padding has wrapped each element as (data, mask).
 
@@ -57,21 +68,33 @@ class Facts(NamedTuple):
     unseeded: str | None = None  # The name of a stage whose rows no other process would choose.
     branch: tuple[Any, ...] = ()  # The name and index of each rank, shard and part that was taken.
     share: tuple[tuple[str, int, int], ...] = ()  # The ranks and shards taken of what varies.
+    ranks: Ranks = Ranks.UNNAMED
     assumes_one_process: bool = False  # True after a Batcher that was given no world_size.
 
-    # The name of every stage so far, including those that a cache stands for.
+    # What came before.
 
-    lineage: tuple[str, ...] = ()
+    lineage: tuple[str, ...] = ()  # The name of every stage, also of those before a cache.
+    depth: int = 0  # How many combinations lie inside each other.
 
     @property
     def is_divided(self) -> bool:
-        """Whether this is one of several ranks or shards."""
+        """Whether this, or any input of it, is one of several ranks or shards."""
         return "shard" in self.branch or "distribute" in self.branch
 
-    @property
-    def names_its_ranks(self) -> bool:
-        """Whether there is a `distribute` or a `shard`, even one that makes a single part."""
-        return "shard" in self.lineage or "distribute" in self.lineage
+    def ragged_columns(self) -> frozenset[Path]:
+        """The columns of a row that are stored ragged, and so must be ragged in every batch."""
+        if self.spec is None or self.batch_axes:
+            return self.ragged
+        columns = zip(paths(self.spec.tree), self.spec.specs, strict=True)
+        return frozenset(path for path, spec in columns if spec.kind is RAGGED)
+
+    def ragged_names(self) -> frozenset[str]:
+        """What a `Schema` calls the columns in `ragged`."""
+        return frozenset(map(name_of_column, self.ragged))
+
+    def with_new_elements(self, spec: ElementSpec | None, masks: int = 0) -> Facts:
+        """The facts of a stage whose elements have another structure than its parent's."""
+        return self._replace(spec=spec, ragged=frozenset(), masks=masks)
 
 
 def combined(inputs: Sequence[Facts]) -> Facts:
@@ -92,8 +115,10 @@ def combined(inputs: Sequence[Facts]) -> Facts:
         unseeded=next((each.unseeded for each in inputs if each.unseeded), None),
         branch=_joined(each.branch for each in inputs),
         share=_joined(each.share for each in inputs),
+        ranks=min(each.ranks for each in inputs),
         assumes_one_process=any(each.assumes_one_process for each in inputs),
         lineage=_joined(each.lineage for each in inputs),
+        depth=1 + max(each.depth for each in inputs),
     )
 
 

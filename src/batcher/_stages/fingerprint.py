@@ -5,11 +5,13 @@ States hold this text, so it may never change for a chain that a release could b
 
 from __future__ import annotations
 
+import os
 import re
 from ast import literal_eval
 from contextlib import suppress
 
 from batcher._stages.stage import Downstream, Stage
+from batcher._values.seeds import digest
 
 INPUT_PREFIX = "input "
 
@@ -29,6 +31,25 @@ def fingerprint(stage: Stage, downstream: Downstream = _NOTHING_DOWNSTREAM) -> l
         for entry in fingerprint(parent, downstream)
     ]
     return of_inputs + [entry for entry in reversed(entries) if entry is not None]
+
+
+def digest_of_names(paths: list[str]) -> str:
+    """A digest of the names of files, in order, less the folder that they all share."""
+    paths = list(map(os.path.abspath, paths))
+    folder = os.path.commonpath(paths)
+    return digest(
+        os.fsencode("\0".join(path.removeprefix(folder).lstrip(os.sep) for path in paths))
+    )
+
+
+def file_order(stage: Stage) -> list[str]:
+    """Digests of the names of all the files that are read: sorted, and as they come.
+
+    Two inputs of one file each and of equal length have the same fingerprint. These digests show
+    if they have changed places, and still let files be renamed.
+    """
+    paths = list(dict.fromkeys(path for each in stage.upstream() for path in each.file_paths()))
+    return [digest_of_names(sorted(paths)), digest_of_names(paths)] if paths else []
 
 
 def unnested(chain: str) -> str:

@@ -30,6 +30,11 @@ class Request(NamedTuple):
     start: Mark | None
     demand: int
 
+    @property
+    def offset(self) -> int:
+        """How many elements came before `start`, for a stage that counts its own."""
+        return self.start.offset if self.start else 0
+
     def at(self, epoch: int, start: Mark | None) -> Request:
         return Request(self.loop, epoch, start, self.demand)
 
@@ -107,6 +112,10 @@ class Stage(ABC):
         """The text that a state must match for this stage, or None if the stage has no say."""
         return as_call(self.name, self.settings())
 
+    def file_paths(self) -> list[str]:
+        """The files that this stage itself reads, as far as it knows them."""
+        return []
+
     def downstream_of_parents(self, downstream: Downstream) -> Downstream:
         """`downstream` as the parents see it, with this stage in it."""
         return downstream
@@ -134,7 +143,10 @@ class Stage(ABC):
 
 
 class OneToOne(Stage):
-    """A stage that makes one element of each of its parent's, and passes their marks on."""
+    """A stage that makes one element of each of its parent's, and passes their marks on.
+
+    Those marks may count rows of an earlier stage, so it cannot tell an element's position.
+    """
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return parents[0]
@@ -165,7 +177,7 @@ class ResumesBySkipping(CountsElements):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         loop, epoch, start, _ = request
-        skipped, count = start.offset if start else 0, 0
+        skipped, count = request.offset, 0
         for block in self.whole_pass(request.at(epoch, None) if start else request):
             loop.check_open()
             first = max(count, skipped)

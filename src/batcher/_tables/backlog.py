@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from batcher._tables.objects import join
+from batcher._tables.joining import join
 from batcher._tables.table import Block
 
 # This many blocks of one table are joined into one, because a block can weigh more than its rows.

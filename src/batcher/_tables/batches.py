@@ -117,7 +117,8 @@ class Batches(ElementTable):
         assert table is not None
         recast = copy(self)
         recast.source = Block(table, self.source.rows)
-        recast.collation = self.collation._replace(schema=Schema(self.collation.schema.same_shape))
+        schema = self.collation.schema
+        recast.collation = self.collation._replace(schema=Schema(schema.same_shape, schema.ragged))
         return recast
 
     def _rows_of(self, batches: Order) -> Order:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -12,35 +13,44 @@ from numpy.typing import NDArray
 from batcher._core import ConcatenatedOrder, Listed, Order
 from batcher._tables.columnar import Columns
 from batcher._tables.fetched import Fetched, cut
-from batcher._tables.objects import ElementTable, join
-from batcher._tables.table import Block, LatestCombination, Table
+from batcher._tables.joining import join
+from batcher._tables.objects import ElementTable
+from batcher._tables.table import Block, Table, TableCache
+from batcher._values.arguments import LARGEST
 
 # Elements are sorted out to their tables this many at a time.
 SORTED_ELEMENTS = 4096
 
 
 class Concatenator:
-    """Makes one lazy block of the elements of several."""
+    """Makes one lazy block of the elements of several.
 
-    def __init__(self) -> None:
-        self._tables = LatestCombination(_concatenated)
+    An error gives a row the number that it has in its own source. With `numbers_end_to_end`, the
+    rows of the sources before it are counted too.
+    """
+
+    def __init__(self, numbers_end_to_end: bool = False) -> None:
+        self._tables = TableCache(partial(_concatenated, numbers_end_to_end))
 
     def __call__(self, blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:
             return blocks[0]
         tables = list(dict.fromkeys(block.table for block in blocks))
-        first_rows = dict(zip(tables, _first_rows(tables), strict=True))
-        bases = [first_rows[block.table] for block in blocks]
+        first_rows = dict(zip(tables, _starts(len(table.numbers) for table in tables), strict=True))
         table = tables[0] if len(tables) == 1 else self._tables.of(tables)
         if len(tables) == len(blocks) and all(block.is_whole for block in blocks):
             return table.whole()
+        bases = [first_rows[block.table] for block in blocks]
+        require_numberable(sum(map(len, blocks)))
         return Block(table, ConcatenatedOrder([block.rows for block in blocks], bases))
 
 
-def _concatenated(tables: Sequence[Table]) -> Table:
+def _concatenated(numbers_end_to_end: bool, tables: Sequence[Table]) -> Table:
     """The fastest table that can read all of `tables`."""
+    bases = _starts(table.numbers.limit * numbers_end_to_end for table in tables)
+    numbers = ConcatenatedOrder([table.numbers for table in tables], bases)
     if any(isinstance(table, ElementTable) for table in tables):
-        return ConcatenatedElements(tables)
+        return ConcatenatedElements(tables, numbers)
     columnar = [table for table in tables if isinstance(table, Columns)]
     # Columns are paired by their index, so the keys must also be in one order.
     is_one_tree = len(columnar) == len(tables) and len({table.tree for table in columnar}) == 1
@@ -48,39 +58,45 @@ def _concatenated(tables: Sequence[Table]) -> Table:
         by_column = zip(*(table.columns for table in columnar), strict=True)
         joined = [each[0].spec.kind.concatenate_columns(each) for each in by_column]
         if all(joined):
-            return Columns(columnar[0].tree, list(filter(None, joined)), _numbers(tables))
-    return ConcatenatedCopies(tables)
+            return Columns(columnar[0].tree, list(filter(None, joined)), numbers)
+    return ConcatenatedCopies(tables, numbers)
 
 
-def _first_rows(tables: Sequence[Table]) -> list[int]:
-    return list(accumulate((len(table.numbers) for table in tables[:-1]), initial=0))
+def _starts(lengths: Iterable[int]) -> list[int]:
+    """Where each of these lengths starts, if they are laid end to end."""
+    *starts, total = accumulate(lengths, initial=0)
+    require_numberable(total)
+    return starts
 
 
-def _numbers(tables: Sequence[Table]) -> Order:
-    """An error gives a row the number that it has in its own table."""
-    return ConcatenatedOrder([table.numbers for table in tables], [0] * len(tables))
+def require_numberable(rows: int) -> None:
+    if rows > LARGEST:
+        raise ValueError(
+            f"the inputs have {rows} rows between them, but row numbers must be under 2**63; "
+            "make their sources smaller"
+        )
 
 
 class Concatenated(Table):
     """The base of the concatenations that Python has to sort out."""
 
-    def __init__(self, tables: Sequence[Table]) -> None:
-        self.tables, self.numbers = tables, _numbers(tables)
-        self.first_rows = np.array(_first_rows(tables))
+    def __init__(self, tables: Sequence[Table], numbers: Order) -> None:
+        self.tables, self.numbers = tables, numbers
+        self.first_rows = np.array(_starts(len(table.numbers) for table in tables))
 
     def by_table(self, rows: Order) -> tuple[list[Block], NDArray[np.intp], Order]:
         """A block for each table that `rows` has rows of.
 
         With them come the block of each row, and its position among the rows of all the blocks.
         """
-        numbers = rows.to_array()
-        tables = self.first_rows.searchsorted(numbers, "right") - 1
-        numbers -= self.first_rows[tables]
+        wanted = rows.to_array()
+        tables = self.first_rows.searchsorted(wanted, "right") - 1
+        wanted -= self.first_rows[tables]
         # numpy's stable sort is a radix sort, and so far faster, for integers of up to 16 bits.
         by_table = tables.astype(np.min_scalar_type(len(self.tables))).argsort(kind="stable")
         counts = np.bincount(tables)
         used = np.flatnonzero(counts)
-        parts = np.split(numbers[by_table], np.cumsum(counts[used])[:-1])
+        parts = np.split(wanted[by_table], np.cumsum(counts[used])[:-1])
         pairs = zip(used.tolist(), parts, strict=True)
         blocks = [Block(self.tables[at], Listed(part)) for at, part in pairs]
         positions = np.empty_like(by_table)
@@ -91,8 +107,8 @@ class Concatenated(Table):
 class ConcatenatedCopies(Concatenated, Fetched):
     """Tables of columns that no one collator can read, such as text or TFRecords."""
 
-    def __init__(self, tables: Sequence[Table]) -> None:
-        super().__init__(tables)
+    def __init__(self, tables: Sequence[Table], numbers: Order) -> None:
+        super().__init__(tables, numbers)
         self.typical_bytes = max(table.typical_bytes or 1 for table in tables)
 
     def fetch(self, rows: Order, threads: int) -> Block:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from batcher._core import Order
-from batcher._tables.objects import ElementTable, join
+from batcher._tables.joining import join
+from batcher._tables.objects import ElementTable
 from batcher._tables.table import Block
 
 

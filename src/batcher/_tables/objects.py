@@ -1,8 +1,8 @@
-"""Tables whose elements are Python objects, and the joining of blocks that may need them."""
+"""Tables whose elements are Python objects."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from batcher._core import Order, Span, list_orders
@@ -60,27 +60,3 @@ class Objects(ElementTable):
             return None
         block = Block(self, rows)
         return Objects(list(block), block.numbers).whole()
-
-
-def join(blocks: Sequence[Block]) -> Block:
-    """One block, with no marks yet, of the elements of `blocks`. It copies only if it must."""
-    table = blocks[0].table
-    if len(blocks) == 1:
-        return blocks[0]
-    if all(block.table is table for block in blocks):
-        return Block(table, list_orders([block.rows for block in blocks]))
-    if not any(isinstance(block.table, ElementTable) for block in blocks):
-        blocks = [columns for block in blocks for columns in _as_columns(block)]
-    table = blocks[0].table
-    is_one_class = all(type(block.table) is type(table) for block in blocks)
-    if is_one_class and (merged := table.merge(blocks)):
-        return merged
-    numbers = list_orders([block.numbers for block in blocks])
-    return Objects([element for block in blocks for element in block.iter_owned()], numbers).whole()
-
-
-def _as_columns(block: Block) -> Iterable[Block]:
-    """Read a table that makes its columns on demand, so that ragged rows stay ragged in a join."""
-    if isinstance(block.table, Columns):
-        return [block]
-    return (Block(table, rows) for table, rows in block.table.runs(block.rows, 1, Schema()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,12 @@ from batcher._values.structure import match, names, parse_shape
 class Padding:
     """The arguments of `padded_batch`, and what one pass has shown of its columns so far."""
 
-    def __init__(self, shapes: Any, values: Any, lengths: bool, may_hold_lists: bool) -> None:
+    def __init__(
+        self, shapes: Any, values: Any, lengths: bool, may_hold_lists: bool, ragged: Collection[str]
+    ) -> None:
         self.shapes, self.values, self.lengths = shapes, values, lengths
         self.may_hold_lists = may_hold_lists
+        self.ragged = ragged  # The names of the columns that are ragged even when they are stacked.
         self.list_schema = Schema()  # The columns of lists, as earlier tables had them.
 
     def plan(self, table: Columns) -> Plan:
@@ -69,7 +72,7 @@ class Padding:
         shape = parse_shape(given, f"padded_shapes for {name}") if has_shape else None
         if shape is not None and (len(shape) != len(spec.shape) or not can_be_padded):
             raise ValueError(f"padded_shapes gives {name} shape {shape}, but its rows are {spec}")
-        always_varies = spec.kind.varies_in_shape and not stacked
+        always_varies = name in self.ragged or (spec.kind.varies_in_shape and not stacked)
         if not (spec.shape and can_be_padded and (has_shape or always_varies or stacked)):
             return None
         if fill is not None and not stacked and spec.dtype != object:

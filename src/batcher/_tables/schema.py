@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -26,10 +26,15 @@ class SameShape(Enum):
 
 
 class Schema:
-    """The nesting, dtypes and shapes of the rows seen so far."""
+    """The nesting, dtypes and shapes of the rows seen so far.
 
-    def __init__(self, same_shape: SameShape = SameShape.NOT_NEEDED) -> None:
-        self.same_shape = same_shape
+    The columns that `ragged` names are stacked as ragged, even if their rows have one length.
+    """
+
+    def __init__(
+        self, same_shape: SameShape = SameShape.NOT_NEEDED, ragged: Collection[str] = ()
+    ) -> None:
+        self.same_shape, self.ragged = same_shape, ragged
         self.tree: Tree | None = None
         self.specs: dict[str, Spec] = {}
         # One value of each column is kept, so that padding can infer the type of empty rows.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import ArrayRows, Column, Shape, Spec
 from batcher._columns.dense import DENSE, array_column
 from batcher._columns.kinds import kind_for, kind_of
-from batcher._columns.ragged import RaggedColumn
+from batcher._columns.ragged import RAGGED, RaggedColumn
 from batcher._core import Order, stack_arrays
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import UNTYPED, SameShape, Schema, nesting_error, shape_error
@@ -38,7 +38,7 @@ def stack(rows: list[Any], numbers: Order, schema: Schema) -> Columns:
 
 
 def _stack_column(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
-    if (array := _stack_alike(values)) is not None:
+    if name not in schema.ragged and (array := _stack_alike(values)) is not None:
         schema.admit_column(name, Spec(array.shape[1:], array.dtype, DENSE), numbers[0])
         if array.ndim > 1 and name not in schema.samples:
             schema.samples[name] = array[0, :1].copy()
@@ -68,7 +68,7 @@ def _stack_alike(values: list[Any]) -> NDArray[Any] | None:
 def _stack_unlike(values: list[Any], name: str, numbers: Order, schema: Schema) -> Column:
     """Stack values that have to be converted to arrays first, or that differ in shape."""
     rows = [
-        value if type(value) is np.ndarray else as_row(value, f"{name} in row {numbers[at]}")
+        value if type(value) is np.ndarray else _as_row(value, f"{name} in row {numbers[at]}")
         for at, value in enumerate(values)
     ]
     # An empty list has no dtype or further axes of its own, and takes those of the other rows.
@@ -77,14 +77,15 @@ def _stack_unlike(values: list[Any], name: str, numbers: Order, schema: Schema) 
         if typed.ndim and typed.size:
             schema.samples.setdefault(name, typed[:1].copy())
         rows = _with_empty_rows_like(rows, typed.shape, typed.dtype)
-    elif schema.same_shape is SameShape.NOT_NEEDED:
+    elif schema.same_shape is SameShape.NOT_NEEDED or name in schema.ragged:
         return _only_empty_rows(rows, values, schema.samples.get(name))
     elif (earlier := schema.specs.get(name)) is not None:
         rows = _with_empty_rows_like(rows, earlier.shape, earlier.dtype)
 
     shapes, dtypes = zip(*_admit_rows(rows, name, numbers, schema), strict=True)
     # Only the width of text can differ. Left to itself, numpy would make the byte order native.
-    return kind_for(set(shapes)).stack(rows, max(dtypes, key=attrgetter("itemsize")))
+    kind = RAGGED if name in schema.ragged else kind_for(set(shapes))
+    return kind.stack(rows, max(dtypes, key=attrgetter("itemsize")))
 
 
 def _with_empty_rows_like(rows: list[Any], shape: Shape, dtype: np.dtype[Any]) -> list[Any]:
@@ -108,16 +109,26 @@ def _admit_rows(rows: list[Any], name: str, numbers: Order, schema: Schema) -> l
     types = list(map(attrgetter("shape", "dtype"), rows))
     # Of equal keys a dict keeps the last value, so going backwards leaves the first row of each.
     firsts = sorted(dict(zip(reversed(types), reversed(range(len(types))), strict=True)).values())
-    first = Spec(rows[0].shape, rows[0].dtype, DENSE)
+    first = _spec_of(rows[0], name, numbers[0], schema)
     for at in firsts:
-        spec = Spec(rows[at].shape, rows[at].dtype, DENSE)
+        spec = _spec_of(rows[at], name, numbers[at], schema)
         schema.admit_column(name, spec, numbers[at])
         if spec.shape != first.shape and schema.same_shape is not SameShape.NOT_NEEDED:
             raise shape_error(name, first, spec, numbers[at])
     return [types[at] for at in firsts]
 
 
-def as_row(value: Any, name: str) -> NDArray[Any]:
+def _spec_of(row: NDArray[Any], name: str, number: int, schema: Schema) -> Spec:
+    if name not in schema.ragged:
+        return Spec(row.shape, row.dtype, DENSE)
+    if not row.ndim:
+        raise ValueError(
+            f"{name} is ragged, but has a single value in row {number}; make it a list"
+        )
+    return Spec((None, *row.shape[1:]), row.dtype, RAGGED)
+
+
+def _as_row(value: Any, name: str) -> NDArray[Any]:
     """`value` as an array. Text, and whatever numpy cannot read, is one Python object in it."""
     array = None
     if isinstance(value, int | float | complex):

@@ -69,7 +69,7 @@ class Table(ABC):
         return Block(self, Span(range(len(self.numbers))), marks)
 
 
-class LatestCombination:
+class TableCache:
     """Keeps what was last made of some stored tables.
 
     Two blocks of one table are joined by their row numbers alone, so a combination of stored

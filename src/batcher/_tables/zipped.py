@@ -15,7 +15,7 @@ from batcher._tables.fetched import Fetched
 from batcher._tables.mapped import Mapped
 from batcher._tables.objects import ElementTable
 from batcher._tables.schema import Schema
-from batcher._tables.table import Block, LatestCombination, Table
+from batcher._tables.table import Block, Table, TableCache
 from batcher._values.structure import graft
 
 
@@ -24,7 +24,7 @@ class Zipper:
 
     def __init__(self, tree: Tree) -> None:
         self._tree, self._zip_elements = tree, partial(_zip_elements, tree)
-        self._whole_tables = LatestCombination(partial(_side_by_side, tree))
+        self._whole_tables = TableCache(partial(_side_by_side, tree))
 
     def __call__(self, blocks: Sequence[Block]) -> Table:
         """The fastest table that can read all of `blocks`."""
@@ -55,7 +55,8 @@ def _in_place(block: Block) -> Columns | None:
         return None
     if block.is_whole:
         return table
-    if not all(column.is_plain() for column in table.columns):
+    # A few rows of a stream must not keep all of its table in memory.
+    if not (table.stored and all(column.is_plain() for column in table.columns)):
         return None
     columns: list[Column] = [PickedColumn(column, block.rows) for column in table.columns]
     return Columns(table.tree, columns, block.numbers)

@@ -89,7 +89,11 @@ def parse_shape(given: Any, name: str) -> tuple[int | None, ...]:
 
 def names(tree: Tree) -> list[str]:
     """What errors call each leaf, such as `data['x'][0]`."""
-    return ["data" + "".join(f"[{key!r}]" for key in path) for path in paths(tree)]
+    return list(map(name_of_column, paths(tree)))
+
+
+def name_of_column(path: Path) -> str:
+    return "data" + "".join([f"[{key!r}]" for key in path])
 
 
 class _Verbatim(str):

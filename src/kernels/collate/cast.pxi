@@ -92,6 +92,15 @@ cdef avx2_void cast_rows_avx2(
     cast_rows(rule, out, rows, count)
 
 
+cdef void apply_cast(
+    const CastRule* rule, char* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    if use_avx2:
+        cast_rows_avx2(rule, out, rows, count)
+    else:
+        cast_rows(rule, out, rows, count)
+
+
 @cython.final
 cdef class CastCollator(FixedWidth):
     """`row.astype(dtype) * scale + offset` in one pass, where `scale` and `offset` repeat."""
@@ -127,7 +136,4 @@ cdef class CastCollator(FixedWidth):
         self.source.prefetch_span(first, count)
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
-        if use_avx2:
-            cast_rows_avx2(&self.rule, out, rows, count)
-        else:
-            cast_rows(&self.rule, out, rows, count)
+        apply_cast(&self.rule, out, rows, count)

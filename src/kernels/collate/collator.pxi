@@ -57,7 +57,7 @@ cdef class FixedWidth(Collator):
         while count:
             strip = min(count, <int64_t>ORDER_STRIP)
             for i in range(strip + LOOKAHEAD):
-                rows[i] = first + i
+                rows[i] = min(first + i, self.length - 1)
             self.write(out, rows, strip)
             out += strip * self.row_bytes
             first += strip

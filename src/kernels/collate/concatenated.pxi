@@ -93,15 +93,20 @@ cdef class ConcatenatedCollator(FixedWidth):
             placement = placements[find_part(finder, rows[i])]
             offsets[i] = placement.origin + <uint64_t>rows[i] * placement.stride
 
+    cdef void find_offsets(
+        self, const int64_t* rows, int64_t* offsets, int64_t count, int64_t ahead
+    ) noexcept nogil:
+        """Look up only `count` rows and those `ahead` of them, since a batch may have few."""
+        self.find_bytes(rows, offsets, 0, count)
+        self.find_bytes(rows, offsets, max(count, ahead), count + ahead)
+
     cdef void write_as_one_array(
         self, char* out, const int64_t* rows, int64_t count
     ) noexcept nogil:
         cdef int64_t offsets[ROWS_AT_ONCE + LOOKAHEAD]
         cdef bint is_narrow = self.row_bytes <= NARROW_BYTES
         cdef int64_t ahead = LOOKAHEAD if is_narrow else rows_ahead(self.row_bytes)
-        # Only the rows that are copied or prefetched are looked up, as a batch may have few.
-        self.find_bytes(rows, offsets, 0, count)
-        self.find_bytes(rows, offsets, max(count, ahead), count + ahead)
+        self.find_offsets(rows, offsets, count, ahead)
         copy_rows(&self.layout, out, offsets, count)
 
     cdef void write_by_source(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
@@ -127,3 +132,36 @@ cdef class ConcatenatedCollator(FixedWidth):
 
 cdef bint has_unbroken_rows(FixedWidth source) except -1:
     return type(source) is DenseCollator and not (<DenseCollator>source).layout.axes
+
+
+@cython.final
+cdef class ConcatenatedCastCollator(FixedWidth):
+    """The rows of concatenated arrays, each cast as `first` casts those of one of them."""
+
+    cdef ConcatenatedCollator source
+    cdef CastCollator first
+    cdef CastRule rule
+
+    def __cinit__(self, ConcatenatedCollator source not None, CastCollator first not None):
+        cdef RowType row = first.source.row
+        if not source.placements or source.row.dtype != row.dtype or source.row_bytes != row.nbytes:
+            raise ValueError("the arrays must have unbroken rows of the type that is cast")
+        self.source, self.first, self.length = source, first, source.length
+        self.set_row(first.row)
+        self.rule = first.rule
+        self.rule.layout = &source.layout
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        return self.source.pages(row, size)
+
+    cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
+        self.source.prefetch_span(first, count)
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t offsets[ROWS_AT_ONCE + LOOKAHEAD]
+        cdef int64_t strip
+        while count:
+            strip = min(count, <int64_t>ROWS_AT_ONCE)
+            self.source.find_offsets(rows, offsets, strip, rows_ahead(self.source.row_bytes))
+            apply_cast(&self.rule, out, offsets, strip)
+            out, rows, count = out + strip * self.row_bytes, rows + strip, count - strip

@@ -145,7 +145,14 @@ static inline int thread_start(Thread *thread, void *(*run)(void *), void *argum
     sigdelset(&blocked, SIGBUS);
     sigdelset(&blocked, SIGSEGV);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int failed = pthread_create(thread, NULL, run, argument);
+    /* Nested orders need more stack than the 512 KB that some systems give a thread. */
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    size_t stack = 0;
+    pthread_attr_getstacksize(&attributes, &stack);
+    if (stack < 4 << 20) pthread_attr_setstacksize(&attributes, 4 << 20);
+    int failed = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return !failed;
 }

@@ -90,7 +90,7 @@ def test_each_input_keeps_its_own_cast_and_a_later_cast_applies_to_all():
     inputs = slices(pixels).cast("float32", scale=2), slices(pixels).cast("float32", offset=1)
     expected = np.concatenate([pixels * np.float32(2), pixels + np.float32(1)])
     assert_shuffles_as(Dataset.concatenate(*inputs), expected)
-    for parts in ([pixels, pixels + 1], [pixels, np.asfortranarray(pixels)]):
+    for parts in ([pixels, pixels[::-2] + 1], [pixels, np.asfortranarray(pixels)]):
         halved = joined(parts).cast("float64", scale=0.5)
         assert_shuffles_as(halved, np.concatenate(parts) / 2)
 
@@ -217,11 +217,40 @@ def test_a_stream_among_the_inputs_is_named_when_a_full_shuffle_refuses():
         Dataset.range(2).concatenate(streamed([1])).shuffle()
 
 
-def test_an_error_names_the_row_by_its_number_in_its_own_source():
+def test_an_error_numbers_the_rows_of_the_sources_end_to_end():
     both = Dataset.range(10).concatenate(Dataset.range(100, 110)).shuffle(seed=0)
     with pytest.raises(ZeroDivisionError) as caught:
         list(both.map(lambda n: 1 // int(n != 103)))
-    assert caught.value.__notes__[0].endswith("on row 3")
+    assert caught.value.__notes__[0].endswith("on row 13")
+
+
+def test_combinations_as_deep_as_is_allowed_run_on_threads():
+    dataset, expected = Dataset.range(1), np.arange(1)
+    for level in range(64):
+        new = np.arange(2000) + 10_000 * level
+        dataset = dataset.concatenate(slices(new)).shuffle(seed=level)
+        expected = np.r_[expected, new]
+    twin = pickle.loads(pickle.dumps(dataset.batch(1000, num_threads=2)))
+    assert repr(twin).count("concatenate") == 64
+    assert_same(np.sort(np.concatenate(list(twin))), np.sort(expected))
+
+
+@pytest.mark.parametrize("reader", ["indexed", "streamed", "mapped"])
+def test_a_state_is_refused_if_files_of_one_size_have_changed_places(tmp_path, reader):
+    def build(*names):
+        for name in names:
+            np.full(4, ord(name), "uint8").tofile(tmp_path / name)
+        paths = [tmp_path / name for name in names]
+        if reader == "mapped":
+            return joined(np.memmap(path, "uint8", "r") for path in paths)
+        return Dataset.concatenate(
+            *(read_fixed_length(p, stream=reader == "streamed") for p in paths)
+        )
+
+    state = saved_after(5, build("p", "q"))
+    with pytest.raises(ValueError, match="another order"):
+        build("q", "p").load_state_dict(state)
+    assert as_lists(loaded(state, build("s", "r"))) == [ord("r")] * 3
 
 
 # What the inputs of concatenate and mix must share
@@ -242,7 +271,7 @@ COLUMN = np.zeros((2, 3))
         ({"x": COLUMN}, {"x": COLUMN[:, :2]}, ["x", "3", "2", "shape"]),
         ({"x": COLUMN}, {"x": COLUMN[:, 0]}, ["x", "shape"]),
         ({"x": COLUMN}, {"y": COLUMN}, ["x", "y", "keys"]),
-        ({"x": COLUMN}, {"x": Ragged.from_rows(COLUMN)}, ["x", "ragged", "Ragged"]),
+        ({"x": COLUMN}, {"x": Ragged.from_rows(COLUMN)}, ["x", "ragged", "from_rows"]),
         ({"x": COLUMN}, {"x": sparse.csr_array(COLUMN)}, ["x", "sparse"]),
         ((COLUMN, COLUMN), {0: COLUMN, 1: COLUMN}, ["nesting"]),
         ((COLUMN,), COLUMN, ["nesting"]),
@@ -289,6 +318,32 @@ def test_keys_in_another_order_and_text_of_another_width_fit(combine):
     assert_same(combine(slices(first), slices(other)).batch(2).peek(), expected)
 
 
+@either
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rows: rows.batch(1),
+        lambda rows: rows.batch(1, pad_remainder=True),
+        lambda rows: rows.padded_batch(1),
+        lambda rows: rows.map(dict),
+        lambda rows: rows.map(dict).repeat(1).batch(1),
+    ],
+)
+def test_every_element_has_its_keys_in_one_order(combine, make):
+    first, other = slices({"x": [1, 2], "y": [-1, -2]}), slices({"y": [-3, -4], "x": [3, 4]})
+    for element in combine(make(first), make(other)):
+        x, y = (element[0] if isinstance(element, tuple) else element).values()
+        assert x == -y > 0
+
+
+@either
+def test_a_ragged_column_stays_ragged_beside_a_generator(combine):
+    stored, made = slices(Ragged.from_rows([[1], [2]])), streamed([[3], [4, 5]])
+    batches = list(combine(stored, made).batch(2))
+    assert [type(batch) for batch in batches] == [Ragged, Ragged]
+    assert sorted(row for batch in batches for row in as_lists(batch)) == [[1], [2], [3], [4, 5]]
+
+
 def test_columns_are_paired_by_key_even_where_their_order_was_not_known():
     first, other = slices({"a": [1, 2], "b": [-1, -2]}), slices({"b": [-3, -4], "a": [3, 4]})
     rows = Dataset.concatenate(other.batch(2), first.batch(2)).unbatch()
@@ -306,6 +361,12 @@ def test_columns_are_paired_by_key_even_where_their_order_was_not_known():
         (lambda a: Dataset.concatenate([a, a]), TypeError, ["input 0", "unpack"]),
         (lambda a: a.concatenate(np.arange(3)), TypeError, ["input 1", "from_tensor_slices"]),
         (lambda a: Dataset.range(2**62).concatenate(Dataset.range(2**62)), ValueError, ["63"]),
+        (lambda a: Dataset.mix([Dataset.range(2**62)] * 3), ValueError, ["63"]),
+        (
+            lambda a: reduce(lambda b, _: b.concatenate(a).skip(1), range(65), a),
+            ValueError,
+            ["64", "cache"],
+        ),
         (lambda a: Dataset.zip(), ValueError, ["at least one"]),
         (lambda a: Dataset.zip({"x": a, "y": [1]}), TypeError, ["input 1", "from_tensor_slices"]),
         (lambda a: a.zip(a, strict="no"), TypeError, ["strict"]),

@@ -181,18 +181,19 @@ def test_a_resume_far_into_a_mix_opens_one_pass_of_each_input(monkeypatch):
 
 @pytest.mark.memory
 def test_a_long_run_gives_each_epoch_of_each_input_whole_in_flat_memory():
-    lengths, steps = (301, 97), 4000
+    lengths = 301, 97
     batches = iter(corpus_mix(*lengths).batch(100))
-    rows, held = np.empty((steps, 100), np.int64), []
+    rows, peaks = np.empty((3, 2500, 100), np.int64), []
     tracemalloc.start()
     try:
-        for step in range(steps):
-            rows[step] = next(batches)
-            if step in (steps // 10, steps - 1):
-                held.append(tracemalloc.get_traced_memory()[0])
+        for third in rows:
+            tracemalloc.reset_peak()
+            for batch in third:
+                batch[:] = next(batches)
+            peaks.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()
-    assert held[1] < held[0] + 50_000
+    assert peaks[2] < 1.1 * peaks[1] < 4_000_000
     for at, length in enumerate(lengths):
         own = rows[rows // APART == at] % APART
         epochs = own[: len(own) // length * length].reshape(-1, length)

@@ -2,14 +2,17 @@
 
 import copy
 import itertools
+import sys
+import tracemalloc
 from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from helpers import as_lists, assert_same, naming, numbered, streamed, uneven_rows
 from resuming import assert_resumes_at_every_step, loaded, saved, saved_after
 
-from batcher import Batcher, Dataset, Permutation, Ragged
+from batcher import Batcher, Dataset, Permutation, Ragged, read_fixed_length
 
 slices = Dataset.from_tensor_slices
 Pair = namedtuple("Pair", "left right")
@@ -58,6 +61,40 @@ def test_a_cast_and_padding_after_a_zip_of_reordered_rows():
     zipped = Dataset.zip(Dataset.range(9), backwards).cast("float32", column=1, scale=2)
     expected = slices((range(9), Ragged.from_rows([row * 2 for row in rows[::-1]], "float32")))
     assert_same(list(zipped.padded_batch(4)), list(expected.padded_batch(4)))
+
+
+def test_ragged_rows_stay_ragged_beside_the_results_of_a_function():
+    rows = [np.arange(n) for n in (2, 2, 0, 0, 1, 3)]
+    stored = slices((np.arange(6), Ragged.from_rows(rows)))
+    zipped = Dataset.range(6).map(np.int64).zip(slices(Ragged.from_rows(rows)))
+    assert_same(list(zipped.batch(2)), list(stored.batch(2)))
+    assert_same(*(list(each.padded_batch(2, lengths=True)) for each in (zipped, stored)))
+    assert_same(*(each.take(2).to_arrays() for each in (zipped, stored)))
+    assert_same(*(each.take(2).cache().batch(2).peek() for each in (zipped, stored)))
+
+
+def test_a_short_cycle_beside_a_long_input_resumes_anywhere():
+    def build():
+        return Dataset.range(9000).zip(Dataset.range(7).shuffle(seed=0).repeat()).batch(100)
+
+    cycle = Dataset.range(7).shuffle(seed=0).repeat().take(9000).to_arrays()
+    assert_same(build().to_arrays(), (np.arange(9000), cycle))
+    for steps in (1, 7, 40, 89):
+        assert_same(
+            loaded(saved_after(steps, build()), build()).to_arrays()[1], cycle[100 * steps :]
+        )
+
+
+@pytest.mark.memory
+def test_a_few_rows_of_a_stream_do_not_keep_the_others_in_memory(tmp_path):
+    np.zeros((40_000, 1024), "uint8").tofile(tmp_path / "rows")
+    thin = read_fixed_length(tmp_path / "rows", 1024, stream=True).shard(100, 0)
+    tracemalloc.start()
+    try:
+        assert len(thin.zip(Dataset.range(400)).batch(400).peek()[0]) == 400
+        assert tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()
 
 
 def test_inputs_that_share_a_function_which_reuses_its_buffer():
@@ -163,6 +200,19 @@ def test_a_state_brings_the_seeds_that_were_drawn(combine):
 def test_ranks_need_a_seed_in_every_input(combine):
     with pytest.raises(ValueError, match="seed=None"):
         Batcher(combine(Dataset.range(8), Dataset.range(8).shuffle()), 2, rank=0, world_size=2)
+
+
+@each_combination
+def test_one_of_several_ranks_is_warned_unless_every_input_is_shared_out(combine, monkeypatch):
+    group = SimpleNamespace(
+        is_available=lambda: 1, is_initialized=lambda: 1, get_world_size=lambda: 2
+    )
+    monkeypatch.setitem(sys.modules, "torch.distributed", group)
+    whole, part = Dataset.range(4), Dataset.range(8).shard(2, 0)
+    assert list(Batcher(combine(part, part), 2))
+    for half_shared in (combine(part, whole), combine(part, whole).cache()):
+        with pytest.warns(UserWarning, match="no world_size"):
+            list(Batcher(half_shared, 2))
 
 
 @each_combination

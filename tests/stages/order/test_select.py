@@ -71,6 +71,7 @@ def test_a_range_of_a_huge_dataset_takes_no_memory():
         ([2**70], IndexError, [str(2**70)]),
         (np.array([2**64 - 1], "uint64"), IndexError, [str(2**64 - 1)]),
         (range(5, 11), IndexError, ["row 10"]),
+        (range(-1, 10**15), IndexError, ["10 rows"]),
         (MASK[:9], IndexError, ["mask", "9", "10"]),
         ([0.0, 1.0], TypeError, ["integers", "float64"]),
         (["a"], TypeError, ["integers"]),

@@ -18,6 +18,7 @@ from batcher._loops.feed import open_feed
 from batcher._loops.iterator import iterate
 from batcher._loops.tracker import Tracker
 from batcher._runtime.peers import with_states_of_ranks
+from batcher._stages.facts import Ranks
 from batcher._stages.stage import Stage
 
 
@@ -26,7 +27,7 @@ def batches(stage: Stage, tracker: Tracker) -> Iterator[Any] | None:
     runner = _calling_runner(tracker)
     if runner is None:
         return None
-    if runner.trainer.world_size > 1 and not stage.facts.names_its_ranks:
+    if runner.trainer.world_size > 1 and stage.facts.ranks is Ranks.UNNAMED:
         _warn(
             f"Lightning shares out only a DataLoader, so each of its {runner.trainer.world_size} "
             "processes gets every row; call distribute(rank, world_size) after batch, or "

@@ -20,7 +20,7 @@ from batcher._stages.stage import (
 )
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
-from batcher._tables.objects import join
+from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, flag, integer, optional_integer
@@ -41,12 +41,12 @@ class Batch(Stage):
         self.num_threads = optional_integer("num_threads", num_threads)
         self.arguments = self.size, self.drop, self.pad, self.num_threads
         facts = self.facts
-        self.facts = facts._replace(
+        spec = None if facts.spec is None or _stacks_objects(facts) else self.batched(facts.spec)
+        self.facts = facts.with_new_elements(spec, facts.masks + self.pad)._replace(
             length=None if facts.length is None else self.count(facts.length),
-            spec=None if facts.spec is None or _stacks_objects(facts) else self.batched(facts.spec),
             batch_axes=facts.batch_axes + 1,
-            masks=facts.masks + self.pad,
         )
+        self.ragged = facts.ragged_names()
 
     def count(self, rows: int) -> int:
         """How many batches that many rows make."""
@@ -66,7 +66,8 @@ class Batch(Stage):
     def collation(self) -> Collation:
         """How the batches of one pass are made."""
         same_shape = SameShape.IN_BATCH if self.parent.facts.batch_axes else SameShape.IN_PASS
-        return Collation(Schema(same_shape), self.pad, background_threads(self.num_threads))
+        schema = Schema(same_shape, self.ragged)
+        return Collation(schema, self.pad, background_threads(self.num_threads))
 
     def blocks(self, request: Request) -> Iterator[Block]:
         collation, made = self.collation(), 0

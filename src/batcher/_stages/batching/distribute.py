@@ -8,7 +8,7 @@ from typing import Any
 from batcher._runtime.marks import Mark
 from batcher._stages.batching.batch import Batch
 from batcher._stages.checks import as_one_of_several
-from batcher._stages.facts import ElementSpec
+from batcher._stages.facts import ElementSpec, Ranks
 from batcher._stages.stage import (
     Downstream,
     OneToOne,
@@ -36,7 +36,8 @@ class Distribute(OneToOne):
         self.world_size = integer("world_size", world_size, 1)
         self.rank = integer(f"rank, with world_size={world_size},", rank, 0, self.world_size - 1)
         self.arguments = self.rank, self.world_size, is_default
-        facts = as_one_of_several(self, self.rank, self.world_size)
+        ranks = Ranks.SHARED_OUT if self.world_size > 1 else Ranks.ONE
+        facts = as_one_of_several(self, self.rank, self.world_size, ranks)
         if parent.size < self.world_size:
             raise ValueError(
                 f"batches of {parent.size} cannot give each of {self.world_size} ranks a row; "

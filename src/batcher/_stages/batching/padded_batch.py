@@ -36,7 +36,8 @@ class PaddedBatch(Batch):
         row = None if parent.facts.batch_axes else parent.facts.spec
         # The dtype of a column of lists shows only when the lists are read.
         may_hold_lists = row is None or any(spec.holds_lists for spec in row.specs)
-        self.padding = partial(Padding, shapes, values, flag("lengths", lengths), may_hold_lists)
+        lengths = flag("lengths", lengths)
+        self.padding = partial(Padding, shapes, values, lengths, may_hold_lists, self.ragged)
         self.arguments += shapes, values, lengths
         spec = None if row is None or may_hold_lists else self.batched(self._padded(row))
         self.facts = self.facts._replace(spec=spec)

@@ -23,10 +23,9 @@ class Unbatch(UnknownLength):
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
         facts = self.facts
-        self.facts = facts._replace(
-            spec=facts.spec and _row_of(facts.spec, is_batch=facts.batch_axes > 0),
-            batch_axes=max(0, facts.batch_axes - 1),
-        )
+        row = facts.spec and _row_of(facts.spec, is_batch=facts.batch_axes > 0)
+        facts = facts.with_new_elements(row, facts.masks)
+        self.facts = facts._replace(batch_axes=max(0, facts.batch_axes - 1))
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         element = self.parent.facts.spec

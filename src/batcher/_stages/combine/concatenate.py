@@ -9,9 +9,8 @@ from batcher._runtime.marks import Mark, Marks
 from batcher._stages.combine.alike import AlikeInputs, FirstElements
 from batcher._stages.combine.combination import Combination
 from batcher._stages.stage import Request, Stage
-from batcher._tables.concatenated import Concatenator
+from batcher._tables.concatenated import Concatenator, require_numberable
 from batcher._tables.table import Block
-from batcher._values.arguments import LARGEST
 
 
 class Concatenate(Combination):
@@ -28,15 +27,15 @@ class Concatenate(Combination):
                     f"input {number} of concatenate is endless, so those after it would never "
                     "come; give it an end with take(), or use mix"
                 )
-        self.inputs = AlikeInputs(self.name, self.parents, range(len(facts)))
+        self.alike = AlikeInputs(self.name, self.parents, range(len(facts)))
         lengths = [each.length for each in facts]
         length = None if None in lengths else sum(filter(None, lengths))
-        if self.facts.indexed and (length or 0) > LARGEST:
-            raise ValueError(f"the inputs have {length} rows, but together must have under 2**63")
         self.facts = self.facts._replace(
-            length=length, endless=facts[-1].endless, spec=self.inputs.spec
+            length=length, endless=facts[-1].endless, spec=self.alike.spec, ragged=self.alike.ragged
         )
-        self._concatenate = Concatenator()
+        if self.facts.indexed:
+            require_numberable(self.facts.length or 0)
+        self._concatenate = Concatenator(numbers_end_to_end=True)
 
     def holds_marks_of_inputs(self) -> bool:
         return not self.facts.indexed
@@ -44,13 +43,12 @@ class Concatenate(Combination):
     def blocks(self, request: Request) -> Iterator[Block]:
         return self._as_one_block(request) if self.facts.indexed else self._in_turn(request)
 
-    def _blocks_of(self, at: int, request: Request, firsts: FirstElements) -> Iterator[Block]:
-        return firsts.checked(at, self.inputs.stages[at].blocks(self.request_for(at, request)))
-
     def _as_one_block(self, request: Request) -> Iterator[Block]:
-        firsts, inputs = FirstElements(self.inputs), range(len(self.parents))
-        blocks = [block for at in inputs for block in self._blocks_of(at, request, firsts)]
-        skipped = request.start.offset if request.start else 0
+        firsts, inputs = FirstElements(self.alike), range(len(self.parents))
+        blocks = [
+            block for at in inputs for block in firsts.blocks(at, self.request_for(at, request))
+        ]
+        skipped = request.offset
         if skipped < sum(map(len, blocks)):
             whole = self._concatenate(blocks)
             yield Block(whole.table, whole.rows, Marks(request.epoch, 0)).slice(skipped)
@@ -58,18 +56,18 @@ class Concatenate(Combination):
     def _in_turn(self, request: Request) -> Iterator[Block]:
         """Only the input that is being read has a mark, and those before it are not opened."""
         loop, epoch, start, _ = request
-        firsts, count = FirstElements(self.inputs), len(self.parents)
-        made = start.offset if start else 0
+        firsts, count = FirstElements(self.alike), len(self.parents)
+        made = request.offset
         resumed = next((at for at, mark in enumerate(start.parents) if mark), 0) if start else 0
         for at in range(resumed, count):
-            for block in self._blocks_of(at, request, firsts):
+            for block in firsts.blocks(at, self.request_for(at, request)):
                 loop.check_open()
-                marks_of_inputs = partial(_marks_of_inputs, at, count, block.marks, made)
-                yield Block(block.table, block.rows, Marks(epoch, made, 1, marks_of_inputs))
+                parents_at = partial(_mark_of_one_input, at, count, block.marks, made)
+                yield Block(block.table, block.rows, Marks(epoch, made, 1, parents_at))
                 made += len(block)
 
 
-def _marks_of_inputs(
+def _mark_of_one_input(
     at: int, count: int, marks: Marks, made_before: int, offset: int
 ) -> tuple[Mark | None, ...]:
     return (None,) * at + (marks.after(offset - made_before),) + (None,) * (count - at - 1)

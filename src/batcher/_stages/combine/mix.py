@@ -10,44 +10,48 @@ from typing import Any
 
 from batcher._core import Interleaving, Schedule
 from batcher._stages.combine.alike import AlikeInputs, FirstElements
-from batcher._stages.combine.combination import Combination, Input, marks_of
+from batcher._stages.combine.combination import Combination
+from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.stage import Request, Stage
-from batcher._tables.concatenated import Concatenator
+from batcher._tables.concatenated import Concatenator, require_numberable
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher._values.arrays import as_array
 
 
 class Mix(Combination):
-    """`weights` are positive integers, and `numbers` say where each input stood in the call."""
+    """`weights` are positive integers, and `labels` say where each input stood in the call."""
 
     name = "mix"
 
-    def __init__(self, parents: Sequence[Stage], weights: list[int], numbers: list[int]) -> None:
+    def __init__(self, parents: Sequence[Stage], weights: list[int], labels: list[int]) -> None:
         super().__init__(parents)
-        self.arguments = weights, numbers
+        self.arguments = weights, labels
         self.weights, self.schedule = weights, Schedule(weights)
-        self.inputs = AlikeInputs(self.name, parents, numbers)
+        self.alike = AlikeInputs(self.name, parents, labels)
         lengths = [parent.facts.length for parent in parents]
         self.facts = self.facts._replace(
             length=self.schedule.reach(lengths) if self.facts.knows_length else None,
             endless=all(parent.facts.endless for parent in parents),
-            spec=self.inputs.spec,
+            spec=self.alike.spec,
+            ragged=self.alike.ragged,
         )
+        if self.facts.indexed:
+            require_numberable(self.facts.length or 0)
         self._concatenate = Concatenator()
 
     def settings(self) -> dict[str, Any]:
         return {"weights": self.weights}
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        """Each block goes as far as the present blocks of all the inputs allow."""
-        schedule, made = self.schedule, request.start.offset if request.start else 0
-        inputs = self._open_inputs(request, made)
-        lazy = [each for each, of in zip(inputs, self.parents, strict=True) if of.facts.lazy]
+        """Each block goes as far as the elements that are ready in all the inputs allow."""
+        schedule, made = self.schedule, request.offset
+        inputs = self._open_inputs(request)
         while True:
             request.loop.check_open()
-            for each in lazy:  # Any other input is read only once an element of it is due.
-                each.refill()
+            wanted = elements_ahead(request, made, len(inputs))
+            for each, count in zip(inputs, schedule.counts(wanted), strict=True):
+                each.read_ahead(count)
             stop = schedule.reach([each.taken + each.ready for each in inputs])
             assert stop is not None
             if stop > made:
@@ -55,36 +59,34 @@ class Mix(Combination):
                 mixed = self._take(inputs, made, stop)
                 yield Block(mixed.table, mixed.rows, marks)
                 made = stop
+            # An input that is not lazy is read only now that an element of it is due.
             pairs = zip(inputs, schedule.counts(made + 1), strict=True)
-            due = next(each for each, count in pairs if count > each.taken)
-            if not due.refill():
+            if not next(each for each, count in pairs if count > each.taken).refill():
                 return
 
-    def _open_inputs(self, request: Request, made: int) -> list[Input]:
-        inputs, firsts, total = [], FirstElements(self.inputs), sum(self.weights)
-        for at, taken in enumerate(self.schedule.counts(made)):
+    def _open_inputs(self, request: Request) -> list[Input]:
+        inputs, firsts, total = [], FirstElements(self.alike), sum(self.weights)
+        for at, taken in enumerate(self.schedule.counts(request.offset)):
             demand = -(-request.demand * self.weights[at] // total)
             own = self.request_for(at, request).with_demand(demand)
-            blocks = firsts.checked(at, self.inputs.stages[at].blocks(own))
-            inputs.append(Input(blocks, taken, own.start))
+            inputs.append(
+                Input(firsts.blocks(at, own), taken, own.start, self.parents[at].facts.lazy)
+            )
         return inputs
 
     def _take(self, inputs: list[Input], start: int, stop: int) -> Block:
-        blocks = []
-        for each, count in zip(inputs, self.schedule.counts(stop), strict=True):
-            # A stored table is kept in even with no rows, so that all blocks are of one table.
-            if each.block is not None and (count > each.taken or each.block.table.stored):
-                blocks.append(each.take(count - each.taken))
+        pairs = zip(inputs, self.schedule.counts(stop), strict=True)
+        blocks = [block for each, count in pairs for block in each.take(count - each.taken)]
         return self._concatenate(blocks).pick(Interleaving(self.schedule, start, stop))
 
 
 def mix(parents: Sequence[Stage], weights: Any) -> Mix:
-    """An input that has no share is checked against the others, and then left out."""
-    AlikeInputs(Mix.name, parents, range(len(parents)))
+    """A `Mix` of the inputs that have a share."""
     shares = _lengths(parents) if weights is None else _checked_weights(weights, len(parents))
-    numbers = [at for at, share in enumerate(shares) if share]
-    divisor = math.gcd(*shares)
-    return Mix([parents[at] for at in numbers], [shares[at] // divisor for at in numbers], numbers)
+    if not all(shares):
+        AlikeInputs(Mix.name, parents, range(len(parents)))  # It raises if any input does not fit.
+    used, divisor = [at for at, share in enumerate(shares) if share], math.gcd(*shares)
+    return Mix([parents[at] for at in used], [shares[at] // divisor for at in used], used)
 
 
 def _lengths(parents: Sequence[Stage]) -> list[int]:

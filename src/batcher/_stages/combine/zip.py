@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from batcher._stages.combine.combination import Combination, Input, marks_of
+from batcher._stages.combine.combination import Combination
+from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, Stage
+from batcher._tables.concatenated import Concatenator
 from batcher._tables.table import Block
 from batcher._tables.zipped import Zipper
 from batcher._values.arguments import flag
-from batcher._values.structure import flatten, graft, paths
+from batcher._values.structure import Path, flatten, graft, paths
 
 _REMEDY = "give them one length, or pass strict=False to end with the shortest"
 
@@ -28,7 +30,11 @@ class Zip(Combination):
         self.arguments = nesting, self.strict
         self.finite = [at for at, parent in enumerate(parents) if not parent.facts.endless]
         self.facts = self.facts._replace(
-            length=self._length(), endless=not self.finite, spec=self._spec(), masks=0
+            length=self._length(),
+            endless=not self.finite,
+            spec=self._spec(),
+            ragged=self._ragged(),
+            masks=0,
         )
         self._zip = Zipper(self.tree)
 
@@ -51,6 +57,12 @@ class Zip(Combination):
         tree = graft(self.tree, [each.tree for each in inputs])
         return ElementSpec(tree, [spec for each in inputs for spec in each.specs])
 
+    def _ragged(self) -> frozenset[Path]:
+        inputs = zip(paths(self.tree), self.parents, strict=True)
+        return frozenset(
+            outer + path for outer, each in inputs for path in each.facts.ragged_columns()
+        )
+
     def _label(self, at: int) -> str:
         path = list(paths(self.tree, fields=True))[at]
         return f"input {path[0] if len(path) == 1 else path!r}"
@@ -61,17 +73,19 @@ class Zip(Combination):
         return nesting if self.strict else nesting | {"strict": False}
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        made, inputs = request.start.offset if request.start else 0, []
+        made, inputs = request.offset, []
         for at, parent in enumerate(self.parents):
             own = self.request_for(at, request)
-            inputs.append(Input(parent.blocks(own), made, own.start))
+            inputs.append(Input(parent.blocks(own), made, own.start, parent.facts.lazy))
         # The finite inputs are asked first, so that an endless one is not read past the end.
         asking_order = list(dict.fromkeys([*self.finite, *range(len(inputs))]))
         while (ended := next((at for at in asking_order if not inputs[at].refill()), None)) is None:
             request.loop.check_open()
+            for each in inputs:
+                each.read_ahead(elements_ahead(request, made, len(inputs)))
             marks = marks_of(inputs, request.epoch, made, partial(_same_for_all, len(inputs)))
             count = min(each.ready for each in inputs)
-            yield self._zip([each.take(count) for each in inputs]).whole(marks)
+            yield self._zip([Concatenator()(each.take(count)) for each in inputs]).whole(marks)
             made += count
         for at in self.finite if self.strict else ():
             if inputs[at].refill():

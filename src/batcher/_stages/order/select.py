@@ -51,9 +51,10 @@ def _positions(rows: Any, length: int) -> Positions:
     """Positions from 0 up: a range if they are evenly spaced, and otherwise a private array."""
     if isinstance(rows, slice):
         return range(length)[rows]
-    if isinstance(rows, range) and rows and min(rows[0], rows[-1]) >= 0:
+    if isinstance(rows, range) and rows:
         _check_in_range([rows[0], rows[-1]], length)
-        return rows
+        if min(rows[0], rows[-1]) >= 0:
+            return rows
     array = _as_vector(rows)
     if array.dtype == bool:
         if len(array) != length:

@@ -17,7 +17,7 @@ from batcher._stages.stage import (
     Stage,
 )
 from batcher._tables.backlog import Backlog
-from batcher._tables.objects import join
+from batcher._tables.joining import join
 from batcher._tables.table import Block
 from batcher._values.arguments import flag, integer
 from batcher._values.seeds import Seed

@@ -8,6 +8,7 @@ from typing import Any
 
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.checks import as_one_of_several
+from batcher._stages.facts import Ranks
 from batcher._stages.stage import (
     CountsElements,
     Request,
@@ -40,7 +41,7 @@ class Subset(CountsElements):
     def blocks(self, request: Request) -> Iterator[Block]:
         loop, epoch, start, demand = request
         step, stop = self.step, self.stop
-        made = start.offset if start else 0
+        made = request.offset
         seen = self.start + (made - 1) * step + 1 if made else 0  # of the parent's elements
         if stop is not None and seen >= stop:
             return
@@ -103,7 +104,7 @@ class Shard(Subset):
         num_shards = integer("num_shards", num_shards, 1)
         super().__init__(parent, integer("index", index, 0, num_shards - 1), None, num_shards)
         self.arguments = self.step, self.start
-        self.facts = as_one_of_several(self, self.start, num_shards)
+        self.facts = as_one_of_several(self, self.start, num_shards, Ranks.SHARED_OUT)
 
     def settings(self) -> dict[str, Any]:
         return {"num_shards": self.step, "index": self.start}

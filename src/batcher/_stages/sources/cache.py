@@ -13,8 +13,8 @@ from batcher._columns.kinds import kind_of
 from batcher._columns.snapshot import snapshot
 from batcher._core import Span
 from batcher._runtime.loop import Loop
-from batcher._stages.collecting import no_rows, one_batch, whole_pass
-from batcher._stages.facts import ElementSpec, Facts
+from batcher._stages.collecting import no_rows, one_batch, read_pass
+from batcher._stages.facts import ElementSpec, Facts, Ranks
 from batcher._stages.fingerprint import fingerprint, unnested
 from batcher._stages.keys import pin_seeds
 from batcher._stages.stage import (
@@ -24,8 +24,9 @@ from batcher._stages.stage import (
     Stage,
 )
 from batcher._tables.columnar import Columns
+from batcher._tables.joining import join
 from batcher._tables.mapped import Mapped
-from batcher._tables.objects import ElementTable, Objects, join
+from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
 from batcher._tables.table import Block
@@ -62,6 +63,7 @@ class Cache(ResumesBySkipping):
             masks=history["masks"],
             unseeded=history["unseeded"],
             branch=history["branch"],
+            ranks=_ranks_in(history),
             lineage=(*history["earlier"], self.name),
         )
 
@@ -86,7 +88,7 @@ def _copy(element: Any) -> Any:
 def cache(stage: Stage, loop: Loop) -> Cache:
     """Read the pass of `loop` into memory."""
     facts, history = stage.facts, _history(stage, loop)
-    blocks = whole_pass(stage, loop, "cached")
+    blocks = read_pass(stage, loop, "cached")
     pin_seeds(facts)
     if not blocks:
         boxed = facts.spec is None or bool(facts.batch_axes)
@@ -97,7 +99,7 @@ def cache(stage: Stage, loop: Loop) -> Cache:
     # Columns are faster than a list, but are used only if they give back the same elements.
     elements = list(block.iter_owned())
     if not facts.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
-        table = stack(elements, block.numbers, Schema())
+        table = stack(elements, block.numbers, Schema(ragged=facts.ragged_names()))
         if not any(spec.kind.needs_padding for spec in table.specs):
             return Cache(one_batch(table.whole()), False, history)
     return Cache(elements, True, history)
@@ -119,8 +121,18 @@ def _history(stage: Stage, loop: Loop) -> dict[str, Any]:
         "branch": facts.branch,
         "batch_axes": facts.batch_axes,
         "masks": facts.masks,
+        "ranks": int(facts.ranks),
         "earlier": list(facts.lineage),
     }
+
+
+def _ranks_in(history: dict[str, Any]) -> Ranks:
+    """Pickles of format 1 do not say, but have only one chain, whose stages show it."""
+    if "ranks" in history:
+        return Ranks(history["ranks"])
+    if "shard" in history["earlier"] or "distribute" in history["branch"]:
+        return Ranks.SHARED_OUT
+    return Ranks.ONE if "distribute" in history["earlier"] else Ranks.UNNAMED
 
 
 def _is_columnar(value: Any) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from batcher._io.turns import read_in_turns
 from batcher._pickled import find
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec
+from batcher._stages.fingerprint import digest_of_names
 from batcher._stages.stage import (
     Request,
     ResumesBySkipping,
@@ -21,7 +21,6 @@ from batcher._stages.stage import (
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer, optional_integer
-from batcher._values.seeds import digest
 
 Recipe = tuple[str, tuple[Any, ...]]  # The name and the arguments of a reader.
 Stamps = list[tuple[str, int, int]]  # The path, size and time of each file.
@@ -42,12 +41,7 @@ def _unchanged(files: list[File]) -> list[File]:
 
 def name_settings(paths: list[str]) -> dict[str, Any]:
     """A digest of the files' names, in order. The folder that they share is left out."""
-    if len(paths) < 2:
-        return {}
-    paths = list(map(os.path.abspath, paths))
-    folder = os.path.commonpath(paths)
-    names = "\0".join(path.removeprefix(folder).lstrip(os.sep) for path in paths)
-    return {"names": digest(os.fsencode(names))}
+    return {"names": digest_of_names(paths)} if len(paths) > 1 else {}
 
 
 def size_settings(files: Collection[File]) -> dict[str, Any]:
@@ -64,7 +58,7 @@ class ReadIndexed(ResumesBySkipping):
         super().__init__()
         self.arguments = (reader.name, reader.arguments), stamps, num_threads
         self.files = _unchanged([File(*stamp) for stamp in stamps])
-        self._settings = name_settings([file.path for file in self.files]) | reader.settings()
+        self._settings = name_settings(self.file_paths()) | reader.settings()
         self.block = reader.load(self.files, num_threads)
         table = self.block.table
         table.stored = True
@@ -74,6 +68,9 @@ class ReadIndexed(ResumesBySkipping):
 
     def settings(self) -> dict[str, Any]:
         return {"rows": self.facts.length} | self._settings
+
+    def file_paths(self) -> list[str]:
+        return [file.path for file in self.files]
 
     def whole_pass(self, request: Request) -> list[Block]:
         _unchanged(self.files)
@@ -92,7 +89,7 @@ class Streaming(UnknownLength):
         super().__init__(*parents)
         self.recipe = self.name, self.reader.arguments
         self.arguments = self.recipe, self.width, self.num_threads
-        self.facts = self.facts._replace(spec=None)
+        self.facts = self.facts.with_new_elements(None)
 
     def settings(self) -> dict[str, Any]:
         return {"num_parallel_reads": self.width} | self.reader.settings()
@@ -116,8 +113,11 @@ class ReadStream(Streaming):
         self.facts = self.facts._replace(spec=ElementSpec(columns.tree, columns.specs))
 
     def settings(self) -> dict[str, Any]:
-        names = name_settings([file.path for file in self.files])
+        names = name_settings(self.file_paths())
         return size_settings(self.files) | names | super().settings()
+
+    def file_paths(self) -> list[str]:
+        return [file.path for file in self.files]
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         return self.rows(request.loop, _unchanged(self.files))

@@ -69,6 +69,9 @@ class ReadPaths(Streaming):
     def settings(self) -> dict[str, Any]:
         return self._settings | super().settings()
 
+    def file_paths(self) -> list[str]:
+        return [file.path for file in self._listed.values()]
+
     def whole_pass(self, request: Request) -> Iterator[Block]:
         files = self._files(request)
         first = next(files, None)

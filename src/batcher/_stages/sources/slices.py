@@ -59,6 +59,9 @@ class Slices(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return {"rows": self.facts.length}
 
+    def file_paths(self) -> list[str]:
+        return [each.path for each in self._maps if each.path]
+
     def whole_pass(self, request: Request) -> list[Block]:
         for each in self._maps:
             each.check()

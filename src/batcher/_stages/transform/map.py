@@ -39,7 +39,7 @@ class Map(OneToOne):
         if self.parallel_calls == 0:
             raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
         self.arguments, self.call = (fn, self.parallel_calls), caller(self, fn)
-        self.facts = self.facts._replace(indexed=parent.facts.indexed, spec=None, masks=0)
+        self.facts = self.facts.with_new_elements(None)._replace(indexed=parent.facts.indexed)
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
         """The blocks from which the calls for the elements of `block` are made."""

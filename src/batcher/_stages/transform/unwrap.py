@@ -20,9 +20,9 @@ class Unwrap(Recasting):
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
-        if parent.facts.spec is not None:
-            tree, specs = parent.facts.spec
-            self.facts = self.facts._replace(spec=ElementSpec(unwrapped(tree), specs))
+        row = parent.facts.spec
+        spec = row and ElementSpec(unwrapped(row.tree), row.specs)
+        self.facts = self.facts.with_new_elements(spec, self.facts.masks)
 
     def on_columns(self, masks: int, table: Columns) -> Columns:
         return Columns(unwrapped(table.tree), table.columns, table.numbers)
