@@ -12,9 +12,7 @@ import numpy as np
 
 from batcher._io.files import GZIP_MAGIC, File, read_chunks
 from batcher._io.tfrecord.reader import starts_with_record
-from batcher._loops.base_dataset import (
-    stage_of,
-)
+from batcher._loops.base_dataset import stage_of
 from batcher._runtime.loop import Loop
 from batcher.dataset import Dataset
 from batcher.errors import DataError

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from batcher._loops.base_dataset import (
-    assemble,
-    derive,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import assemble, derive, stage_of, tracker_of
 from batcher._stages.batching.distribute import Distribute
 from batcher._values.arguments import flag, integer, optional_integer
 from batcher._values.seeds import check_seed

@@ -21,10 +21,7 @@ from batcher._io.tfrecord.features import (
     RawFeature,
     VarLenFeature,
 )
-from batcher._loops.base_dataset import (
-    derive,
-    stage_of,
-)
+from batcher._loops.base_dataset import derive, stage_of
 from batcher._stages.sources.read import ReadIndexed, ReadStream, Recipe
 from batcher._stages.sources.read_paths import ReadPaths
 from batcher._values.arguments import flag, integer

@@ -16,10 +16,7 @@ from batcher._columns.dense import DENSE
 from batcher._columns.ragged import RAGGED
 from batcher._core import Encoder, FeatureColumn, Gather
 from batcher._io.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
-from batcher._loops.base_dataset import (
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import stage_of, tracker_of
 from batcher._runtime.loop import Loop
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import Schema

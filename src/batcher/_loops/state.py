@@ -10,7 +10,7 @@ loop    null between loops; otherwise the `epoch` it began at, its `span` of epo
         offset, and another such pair for each take, skip, shard and combination that it came
         through. In version 2 it may end in a list that has a mark or null for each input
 next    the epoch of the following loop
-files   only in version 2: two digests of the names of the files that are read, or none
+files   only if several inputs read files: two digests of the files' names
 counts  only from under a framework: its own counts of steps or epochs, by name
 check   a hash of the fields above
 ranks   only in a checkpoint of Lightning's whose ranks differ: the whole state of each
@@ -48,7 +48,7 @@ def save_state(stage: Stage, tracker: Tracker, point: SavePoint | None = None) -
         "seeds": [used.get(seed, seed.value) for seed in stage.facts.seeds],
         "loop": None if epoch is None else loop,
         "next": next_epoch,
-        **({"files": file_order(stage)} if _version_for(chain) > 1 else {}),
+        **({"files": files} if (files := file_order(stage)) else {}),
         **({"counts": counts} if counts else {}),
     }
     return {**state, "check": checksum(state)}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from batcher._columns.column import Column
 from batcher._core import Gather, Order
@@ -38,7 +39,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
         blocks = [rows for rows in rows_of(blocks) if rows]
     if not blocks:
         return no_rows(stage.facts.spec, batched)
-    return one_batch(join(blocks), stage.facts.ragged_names())
+    return one_batch(join(blocks), stage.facts.ragged_by_name())
 
 
 def read_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
@@ -50,7 +51,7 @@ def read_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     return backlog.take()
 
 
-def one_batch(block: Block, ragged: Collection[str] = ()) -> Any:
+def one_batch(block: Block, ragged: Mapping[str, NDArray[Any]] | None = None) -> Any:
     ((table, rows),) = block.table.runs(block.rows, len(block), Schema(ragged=ragged))
     for name, spec in zip(names(table.tree), table.specs, strict=True):
         if spec.kind.needs_padding:

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from itertools import chain
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
+from numpy.typing import NDArray
+
 from batcher._columns.column import Spec
+from batcher._columns.dense import DENSE
 from batcher._columns.ragged import RAGGED
 from batcher._core import Tree
 from batcher._values.seeds import Seed
 from batcher._values.structure import Path, name_of_column, paths, render
 
 T = TypeVar("T")
+
+# For some columns, an array of no values that has their dtype and further axes.
+Samples = Mapping[Path, NDArray[Any]]
+NO_SAMPLES: Samples = MappingProxyType({})
 
 
 class ElementSpec(NamedTuple):
@@ -51,7 +59,7 @@ class Facts(NamedTuple):
     # What an element is.
 
     spec: ElementSpec | None = None  # None if only running a user's function can tell.
-    ragged: frozenset[Path] = frozenset()  # With no spec, the columns that are known to be ragged.
+    ragged: Samples = NO_SAMPLES  # With no spec, the columns that are known to be ragged.
     batch_axes: int = 0  # The number of leading axes that batching added.
     masks: int = 0  # How many times padding has wrapped each element as (data, mask).
 
@@ -74,6 +82,7 @@ class Facts(NamedTuple):
     # What came before.
 
     lineage: tuple[str, ...] = ()  # The name of every stage, also of those before a cache.
+    is_combined: bool = False  # True if there is a combination, be it before a cache.
     depth: int = 0  # How many combinations lie inside each other.
 
     @property
@@ -81,20 +90,23 @@ class Facts(NamedTuple):
         """Whether this, or any input of it, is one of several ranks or shards."""
         return "shard" in self.branch or "distribute" in self.branch
 
-    def ragged_columns(self) -> frozenset[Path]:
+    def ragged_columns(self) -> Samples:
         """The columns of a row that are stored ragged, and so must be ragged in every batch."""
         if self.spec is None or self.batch_axes:
             return self.ragged
-        columns = zip(paths(self.spec.tree), self.spec.specs, strict=True)
-        return frozenset(path for path, spec in columns if spec.kind is RAGGED)
+        return {
+            path: DENSE.empty(spec.shape[1:], spec.dtype)
+            for path, spec in zip(paths(self.spec.tree), self.spec.specs, strict=True)
+            if spec.kind is RAGGED
+        }
 
-    def ragged_names(self) -> frozenset[str]:
-        """What a `Schema` calls the columns in `ragged`."""
-        return frozenset(map(name_of_column, self.ragged))
+    def ragged_by_name(self) -> dict[str, NDArray[Any]]:
+        """`ragged`, as a `Schema` takes it."""
+        return {name_of_column(path): sample for path, sample in self.ragged.items()}
 
     def with_new_elements(self, spec: ElementSpec | None, masks: int = 0) -> Facts:
         """The facts of a stage whose elements have another structure than its parent's."""
-        return self._replace(spec=spec, ragged=frozenset(), masks=masks)
+        return self._replace(spec=spec, ragged=NO_SAMPLES, masks=masks)
 
 
 def combined(inputs: Sequence[Facts]) -> Facts:
@@ -118,6 +130,7 @@ def combined(inputs: Sequence[Facts]) -> Facts:
         ranks=min(each.ranks for each in inputs),
         assumes_one_process=any(each.assumes_one_process for each in inputs),
         lineage=_joined(each.lineage for each in inputs),
+        is_combined=True,
         depth=1 + max(each.depth for each in inputs),
     )
 

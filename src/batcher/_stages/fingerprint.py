@@ -42,14 +42,24 @@ def digest_of_names(paths: list[str]) -> str:
     )
 
 
+def file_groups(stage: Stage) -> list[list[str]]:
+    """The sorted paths of each source that reads files, once for each time that it is an input."""
+    chain = stage.chain()
+    of_inputs = [group for parent in chain[0].parents for group in file_groups(parent)]
+    return of_inputs + [sorted(group) for each in chain for group in each.file_groups() if group]
+
+
 def file_order(stage: Stage) -> list[str]:
-    """Digests of the names of all the files that are read: sorted, and as they come.
+    """If several sources read files, two digests of their names: sorted, and as they come.
 
     Two inputs of one file each and of equal length have the same fingerprint. These digests show
     if they have changed places, and still let files be renamed.
     """
-    paths = list(dict.fromkeys(path for each in stage.upstream() for path in each.file_paths()))
-    return [digest_of_names(sorted(paths)), digest_of_names(paths)] if paths else []
+    groups = file_groups(stage)
+    if len(groups) < 2 or not stage.facts.is_combined:
+        return []
+    paths = [path for group in groups for path in group]
+    return [digest_of_names(sorted(paths)), digest_of_names(paths)]
 
 
 def unnested(chain: str) -> str:

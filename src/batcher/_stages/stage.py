@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from batcher._runtime.loop import Loop
@@ -112,8 +113,8 @@ class Stage(ABC):
         """The text that a state must match for this stage, or None if the stage has no say."""
         return as_call(self.name, self.settings())
 
-    def file_paths(self) -> list[str]:
-        """The files that this stage itself reads, as far as it knows them."""
+    def file_groups(self) -> list[list[str]]:
+        """The paths that this stage reads, as one list. A cache has one for each source in it."""
         return []
 
     def downstream_of_parents(self, downstream: Downstream) -> Downstream:
@@ -163,6 +164,32 @@ class CountsElements(Stage):
 
     def downstream_of_parents(self, downstream: Downstream) -> Downstream:
         return downstream._replace(passes_marks_on=False)
+
+
+class ResumesItsParent(CountsElements):
+    """A stage that counts its elements, and keeps its parent's mark inside each of its own.
+
+    One pass may take in many epochs of a `repeat`, and a resume then replays none of them.
+    """
+
+    def parent_blocks(self, request: Request) -> Iterator[Block]:
+        """The parent's blocks, from where it stood after `request.offset` of this stage's."""
+        start = request.start and request.start.parents[0]
+        return self.parent.blocks(request.at(request.epoch, start))
+
+    def marks(self, request: Request, made: int, of_parent: Marks) -> Marks:
+        """The marks of elements that come after `made` others, and had `of_parent` before."""
+        return Marks(request.epoch, made, 1, partial(_parent_mark, of_parent, made))
+
+    def remaining(self, epoch: int, mark: Mark) -> int | None:
+        if not (mark.offset and len(mark.parents) == 1 and mark.parents[0]):
+            raise no_position(self, mark)
+        self.parent.remaining(epoch, mark.parents[0])
+        return super().remaining(epoch, mark)
+
+
+def _parent_mark(marks: Marks, made_before: int, offset: int) -> tuple[Mark]:
+    return (marks.after(offset - made_before),)
 
 
 class ResumesBySkipping(CountsElements):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -29,12 +29,15 @@ class Schema:
     """The nesting, dtypes and shapes of the rows seen so far.
 
     The columns that `ragged` names are stacked as ragged, even if their rows have one length.
+    It has an empty array of each one's type, for a batch whose rows are all `[]`.
     """
 
     def __init__(
-        self, same_shape: SameShape = SameShape.NOT_NEEDED, ragged: Collection[str] = ()
+        self,
+        same_shape: SameShape = SameShape.NOT_NEEDED,
+        ragged: Mapping[str, NDArray[Any]] | None = None,
     ) -> None:
-        self.same_shape, self.ragged = same_shape, ragged
+        self.same_shape, self.ragged = same_shape, ragged or {}
         self.tree: Tree | None = None
         self.specs: dict[str, Spec] = {}
         # One value of each column is kept, so that padding can infer the type of empty rows.

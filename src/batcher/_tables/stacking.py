@@ -78,13 +78,14 @@ def _stack_unlike(values: list[Any], name: str, numbers: Order, schema: Schema) 
             schema.samples.setdefault(name, typed[:1].copy())
         rows = _with_empty_rows_like(rows, typed.shape, typed.dtype)
     elif schema.same_shape is SameShape.NOT_NEEDED or name in schema.ragged:
-        return _only_empty_rows(rows, values, schema.samples.get(name))
+        return _only_empty_rows(rows, values, schema.samples.get(name, schema.ragged.get(name)))
     elif (earlier := schema.specs.get(name)) is not None:
         rows = _with_empty_rows_like(rows, earlier.shape, earlier.dtype)
 
     shapes, dtypes = zip(*_admit_rows(rows, name, numbers, schema), strict=True)
     # Only the width of text can differ. Left to itself, numpy would make the byte order native.
-    kind = RAGGED if name in schema.ragged else kind_for(set(shapes))
+    kind = kind_for(set(shapes))
+    kind = RAGGED if kind is DENSE and name in schema.ragged else kind
     return kind.stack(rows, max(dtypes, key=attrgetter("itemsize")))
 
 

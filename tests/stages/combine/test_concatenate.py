@@ -253,6 +253,38 @@ def test_a_state_is_refused_if_files_of_one_size_have_changed_places(tmp_path, r
     assert as_lists(loaded(state, build("s", "r"))) == [ord("r")] * 3
 
 
+@pytest.mark.parametrize(
+    "join",
+    [
+        Dataset.concatenate,
+        lambda *each: Dataset.concatenate(*each).cache(),
+        lambda *each: Dataset.concatenate(*map(Dataset.cache, each)),
+    ],
+)
+def test_a_swap_shows_through_a_cache_and_a_file_that_is_used_twice(tmp_path, join):
+    for name in "ab":
+        (tmp_path / name).write_text(f"{name}\n")
+
+    def build(names):
+        return join(*(read_lines(tmp_path / name) for name in names))
+
+    state = saved_after(2, build("aab"))
+    assert list(loaded(state, build("aab"))) == ["b"]
+    with pytest.raises(ValueError, match="another order"):
+        build("aba").load_state_dict(state)
+
+
+def test_the_order_of_the_mapped_columns_of_one_input_has_no_say(tmp_path):
+    for name in "xyz":
+        np.save(tmp_path / name, np.arange(3))
+
+    def build(keys):
+        inputs = ({k: np.load(tmp_path / f"{k}.npy", "r") for k in each} for each in (keys, "z"))
+        return Dataset.zip(*map(slices, inputs))
+
+    assert len(list(loaded(saved_after(1, build("xy")), build("yx")))) == 2
+
+
 # What the inputs of concatenate and mix must share
 
 either = pytest.mark.parametrize(
@@ -342,6 +374,17 @@ def test_a_ragged_column_stays_ragged_beside_a_generator(combine):
     batches = list(combine(stored, made).batch(2))
     assert [type(batch) for batch in batches] == [Ragged, Ragged]
     assert sorted(row for batch in batches for row in as_lists(batch)) == [[1], [2], [3], [4, 5]]
+
+
+def test_a_ragged_column_keeps_its_kind_and_dtype_through_empty_rows_and_a_cache():
+    both = streamed([[], [], [1.5], [2.5]]).concatenate(
+        slices(Ragged.from_rows([[1.0], [2.0, 3.0]]))
+    )
+    for rows in (both, both.cache()):
+        assert [(type(batch), batch.values.dtype) for batch in rows.batch(2)] == [
+            (Ragged, float)
+        ] * 3
+        assert [batch.dtype for batch in rows.padded_batch(2)] == [float] * 3
 
 
 def test_columns_are_paired_by_key_even_where_their_order_was_not_known():

@@ -179,6 +179,25 @@ def test_a_resume_far_into_a_mix_opens_one_pass_of_each_input(monkeypatch):
         assert_same(rows[inputs == at], Permutation(length, 0, epoch)[start : start + 10 * tenths])
 
 
+def test_an_input_that_is_never_due_is_never_opened():
+    slow_to_start = Dataset.range(3).repeat().skip(10**15)
+    assert list(Dataset.mix([Dataset.range(3), slow_to_start], [100, 1])) == [0, 1, 2]
+    sparse = Dataset.range(3).repeat().shard(3000, 0)
+    assert len(Dataset.range(4).zip(sparse).batch(10**6).peek()[0]) == 4
+
+
+@pytest.mark.memory
+def test_short_passes_that_are_read_ahead_do_not_keep_long_orders():
+    few = Dataset.range(4096).shuffle(seed=0).take(10).repeat()
+    batches = Dataset.mix([few, Dataset.range(1000).repeat()], [1, 1]).batch(1000).take(40)
+    tracemalloc.start()
+    try:
+        assert sum(map(len, batches)) == 40_000
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.memory
 def test_a_long_run_gives_each_epoch_of_each_input_whole_in_flat_memory():
     lengths = 301, 97

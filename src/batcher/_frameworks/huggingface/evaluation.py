@@ -14,11 +14,7 @@ from accelerate.utils import gather_object, recursively_apply
 from batcher._frameworks.huggingface.gathering import gather_rows, total
 from batcher._frameworks.huggingface.loader import ActiveLoop, Phase
 from batcher._frameworks.huggingface.sharing import as_tensors, share_of
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.iterator import iterate
 from batcher._stages.checks import known_length
 from batcher._stages.stage import Stage

@@ -21,11 +21,7 @@ from accelerate.utils import gather, gather_object
 from batcher._frameworks.huggingface.gathering import gather_rows, total
 from batcher._frameworks.huggingface.sharing import share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.feed import Feed, open_feed, preview_feed
 from batcher._loops.state import load_state, save_state
 from batcher._loops.tracker import Position, Tracker

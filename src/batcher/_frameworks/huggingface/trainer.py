@@ -26,11 +26,7 @@ from batcher._frameworks.huggingface.evaluation import EvaluationLoader, check_n
 from batcher._frameworks.huggingface.loader import PreparedLoader
 from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.counting import count_elements
 from batcher._stages.stage import Stage, UnknownLength
 

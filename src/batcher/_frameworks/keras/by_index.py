@@ -8,11 +8,7 @@ from enum import Enum, auto
 from itertools import chain, islice
 from typing import Any
 
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.iterator import iterate
 from batcher._runtime.loop import Loop
 

@@ -11,12 +11,7 @@ from keras.utils import PyDataset
 from batcher._frameworks.keras.batches import for_keras
 from batcher._frameworks.keras.by_index import ByIndex
 from batcher._frameworks.keras.call import take_over_call
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    has_own_loop,
-    stage_of,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, has_own_loop, stage_of, tracker_of
 from batcher._loops.counting import count_elements
 
 

@@ -28,9 +28,7 @@ from batcher._frameworks.lightning.restoring import (
     take_states,
     warn_if_last_epoch_is_lost,
 )
-from batcher._loops.base_dataset import (
-    stage_of,
-)
+from batcher._loops.base_dataset import stage_of
 from batcher._loops.state import load_state, save_state
 from batcher._loops.tracker import Tracker
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from batcher._loops.base_dataset import (
-    BaseDataset,
-    has_own_loop,
-    tracker_of,
-)
+from batcher._loops.base_dataset import BaseDataset, has_own_loop, tracker_of
 from batcher._loops.feed import Feed, open_feed
 from batcher._loops.tracker import Position, SavePoint, Tracker
 from batcher._stages.stage import Stage

@@ -12,12 +12,7 @@ from batcher._columns.dense import DENSE
 from batcher._core import Tree
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.facts import ElementSpec, Facts
-from batcher._stages.stage import (
-    Downstream,
-    Request,
-    Stage,
-    as_call,
-)
+from batcher._stages.stage import Downstream, Request, Stage, as_call
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
 from batcher._tables.joining import join
@@ -46,7 +41,7 @@ class Batch(Stage):
             length=None if facts.length is None else self.count(facts.length),
             batch_axes=facts.batch_axes + 1,
         )
-        self.ragged = facts.ragged_names()
+        self.ragged = facts.ragged_by_name()
 
     def count(self, rows: int) -> int:
         """How many batches that many rows make."""

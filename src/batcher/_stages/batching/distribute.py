@@ -9,13 +9,7 @@ from batcher._runtime.marks import Mark
 from batcher._stages.batching.batch import Batch
 from batcher._stages.checks import as_one_of_several
 from batcher._stages.facts import ElementSpec, Ranks
-from batcher._stages.stage import (
-    Downstream,
-    OneToOne,
-    Request,
-    Stage,
-    as_call,
-)
+from batcher._stages.stage import Downstream, OneToOne, Request, Stage, as_call
 from batcher._tables.batches import Batches
 from batcher._tables.table import Block
 from batcher._values.arguments import integer

@@ -8,9 +8,7 @@ from typing import Any
 from batcher._columns.padded import padded_specs
 from batcher._stages.batching.batch import Batch
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import (
-    Stage,
-)
+from batcher._stages.stage import Stage
 from batcher._tables.batches import Collation
 from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
@@ -49,4 +47,5 @@ class PaddedBatch(Batch):
         return ElementSpec(tree, [spec for _, specs in padded for spec in specs])
 
     def collation(self) -> Collation:
-        return Collation(Schema(), self.pad, background_threads(self.num_threads), self.padding())
+        schema = Schema(ragged=self.ragged)
+        return Collation(schema, self.pad, background_threads(self.num_threads), self.padding())

@@ -6,12 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from batcher._columns.column import ArrayRows
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import (
-    Downstream,
-    Request,
-    Stage,
-    UnknownLength,
-)
+from batcher._stages.stage import Downstream, Request, Stage, UnknownLength
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.structure import names

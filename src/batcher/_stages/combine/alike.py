@@ -51,8 +51,8 @@ class AlikeInputs:
         common = self.expected and self.expected[1]
         is_known = all(each.spec and each.batch_axes == self.batch_axes for each in facts)
         self.spec = common if is_known else None
-        ragged = (path for each in facts for path in each.ragged_columns())
-        self.ragged = frozenset(() if is_known else ragged)
+        ragged = (item for each in facts for item in each.ragged_columns().items())
+        self.ragged = dict(() if is_known else ragged)
         self.stages = [_aligned(parent, common) for parent in parents]
 
     def common_spec(

@@ -9,10 +9,11 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-from batcher._core import Span
+from batcher._core import Span, list_orders
 from batcher._runtime.marks import Mark, Marks
-from batcher._stages.stage import Request
+from batcher._stages.stage import Request, Stage
 from batcher._tables.table import Block
+from batcher._values.arguments import LARGEST
 
 # A block of a combination costs time for every input, so it should have this many elements for
 # each, and this many in all. Inputs whose passes are shorter are read several passes ahead.
@@ -20,6 +21,7 @@ ELEMENTS_PER_INPUT = 1024
 FEWEST_ELEMENTS = 1 << 16
 # A block weighs more than a few elements do, so no input holds more than this many.
 MOST_BLOCKS_AHEAD = 1024
+LONGEST_LISTED = 4096
 
 NO_ROWS = Span(range(0))
 
@@ -55,10 +57,14 @@ class Input:
 
     def read_ahead(self, wanted: int) -> None:
         """Have `wanted` elements ready, as far as that reads no row and keeps none in memory."""
-        if self._lazy and self.refill():
-            while self.ready < wanted and self._stored is not None:
-                if len(self._queue) == MOST_BLOCKS_AHEAD or not self._read_block():
-                    break
+        if not (wanted and self._lazy and self.refill()):
+            return
+        while self.ready < wanted and self._stored is not None:
+            if len(self._queue) == MOST_BLOCKS_AHEAD or not self._read_block():
+                return
+            # A few rows may be a slice of a long list of row numbers, which they would keep alive.
+            if len(block := self._queue[-1]) <= LONGEST_LISTED:
+                self._queue[-1] = Block(block.table, list_orders([block.rows]), block.marks)
 
     def _read_block(self) -> bool:
         block = next(self._blocks, None)
@@ -94,10 +100,16 @@ class Input:
         return Trail(self._start, tuple(self._marks))
 
 
-def elements_ahead(request: Request, made: int, inputs: int) -> int:
-    """How long the next block should be. It starts small, so that the first element comes soon."""
-    most = max(FEWEST_ELEMENTS, ELEMENTS_PER_INPUT * inputs)
-    return min(request.demand + made - request.offset, most)
+def elements_ahead(stage: Stage, request: Request, made: int) -> int:
+    """How long the next block of a combination should be, after `made` elements.
+
+    An indexed pass is one block. Other blocks start small, so that the first element comes soon.
+    """
+    left = LARGEST if stage.facts.length is None else stage.facts.length - made
+    if stage.facts.indexed:
+        return left
+    most = max(FEWEST_ELEMENTS, ELEMENTS_PER_INPUT * len(stage.parents))
+    return min(request.demand + made - request.offset, most, left)
 
 
 def marks_of(

@@ -15,7 +15,7 @@ from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.stage import Request, Stage
 from batcher._tables.concatenated import Concatenator, require_numberable
 from batcher._tables.table import Block
-from batcher._values.arguments import describe
+from batcher._values.arguments import LARGEST, describe
 from batcher._values.arrays import as_array
 
 
@@ -49,11 +49,12 @@ class Mix(Combination):
         inputs = self._open_inputs(request)
         while True:
             request.loop.check_open()
-            wanted = elements_ahead(request, made, len(inputs))
+            wanted = elements_ahead(self, request, made)
             for each, count in zip(inputs, schedule.counts(wanted), strict=True):
                 each.read_ahead(count)
             stop = schedule.reach([each.taken + each.ready for each in inputs])
             assert stop is not None
+            stop = min(stop, LARGEST)
             if stop > made:
                 marks = marks_of(inputs, request.epoch, made, schedule.counts)
                 mixed = self._take(inputs, made, stop)

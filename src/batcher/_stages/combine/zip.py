@@ -8,13 +8,13 @@ from typing import Any
 
 from batcher._stages.combine.combination import Combination
 from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
-from batcher._stages.facts import ElementSpec
+from batcher._stages.facts import ElementSpec, Samples
 from batcher._stages.stage import Request, Stage
 from batcher._tables.concatenated import Concatenator
 from batcher._tables.table import Block
 from batcher._tables.zipped import Zipper
 from batcher._values.arguments import flag
-from batcher._values.structure import Path, flatten, graft, paths
+from batcher._values.structure import flatten, graft, paths
 
 _REMEDY = "give them one length, or pass strict=False to end with the shortest"
 
@@ -36,6 +36,10 @@ class Zip(Combination):
             ragged=self._ragged(),
             masks=0,
         )
+        if self.finite:  # An endless input only follows these, and need not be shared out.
+            self.facts = self.facts._replace(
+                ranks=min(parents[at].facts.ranks for at in self.finite)
+            )
         self._zip = Zipper(self.tree)
 
     def _length(self) -> int | None:
@@ -57,11 +61,12 @@ class Zip(Combination):
         tree = graft(self.tree, [each.tree for each in inputs])
         return ElementSpec(tree, [spec for each in inputs for spec in each.specs])
 
-    def _ragged(self) -> frozenset[Path]:
-        inputs = zip(paths(self.tree), self.parents, strict=True)
-        return frozenset(
-            outer + path for outer, each in inputs for path in each.facts.ragged_columns()
-        )
+    def _ragged(self) -> Samples:
+        return {
+            outer + path: sample
+            for outer, parent in zip(paths(self.tree), self.parents, strict=True)
+            for path, sample in parent.facts.ragged_columns().items()
+        }
 
     def _label(self, at: int) -> str:
         path = list(paths(self.tree, fields=True))[at]
@@ -81,8 +86,9 @@ class Zip(Combination):
         asking_order = list(dict.fromkeys([*self.finite, *range(len(inputs))]))
         while (ended := next((at for at in asking_order if not inputs[at].refill()), None)) is None:
             request.loop.check_open()
+            wanted = elements_ahead(self, request, made)
             for each in inputs:
-                each.read_ahead(elements_ahead(request, made, len(inputs)))
+                each.read_ahead(wanted)
             marks = marks_of(inputs, request.epoch, made, partial(_same_for_all, len(inputs)))
             count = min(each.ready for each in inputs)
             yield self._zip([Concatenator()(each.take(count)) for each in inputs]).whole(marks)

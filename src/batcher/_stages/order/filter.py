@@ -11,12 +11,7 @@ import numpy as np
 from batcher._core import Listed
 from batcher._runtime.runs import in_runs
 from batcher._stages.calling import caller, located
-from batcher._stages.stage import (
-    Downstream,
-    Request,
-    Stage,
-    UnknownLength,
-)
+from batcher._stages.stage import Downstream, Request, Stage, UnknownLength
 from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.table import Block
 from batcher._values.arguments import function

@@ -7,13 +7,7 @@ from itertools import count as count_from
 from typing import Any
 
 from batcher._runtime.marks import Mark
-from batcher._stages.stage import (
-    Downstream,
-    Request,
-    Stage,
-    as_call,
-    no_position,
-)
+from batcher._stages.stage import Downstream, Request, Stage, as_call, no_position
 from batcher._tables.table import Block
 from batcher._values.arguments import optional_integer
 

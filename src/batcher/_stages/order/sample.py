@@ -12,11 +12,7 @@ from numpy.typing import NDArray
 from batcher._core import AliasTable, Draws
 from batcher._stages.checks import require_indexed
 from batcher._stages.keys import Keys
-from batcher._stages.stage import (
-    Request,
-    ResumesBySkipping,
-    Stage,
-)
+from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, optional_integer
 from batcher._values.arrays import one_per_row

@@ -11,11 +11,7 @@ from batcher._core import Listed, ShuffleBuffer, permutation
 from batcher._runtime.runs import ErrorLast
 from batcher._stages.checks import require_indexed
 from batcher._stages.keys import Keys
-from batcher._stages.stage import (
-    Request,
-    ResumesBySkipping,
-    Stage,
-)
+from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.backlog import Backlog
 from batcher._tables.joining import join
 from batcher._tables.table import Block

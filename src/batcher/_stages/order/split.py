@@ -15,11 +15,7 @@ from batcher._core import Listed, Order, Span, permutation
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.keys import Keys, pin_seeds
 from batcher._stages.order.rounding import round_shares
-from batcher._stages.stage import (
-    Request,
-    ResumesBySkipping,
-    Stage,
-)
+from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag
 from batcher._values.arrays import one_per_row

@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
-from batcher._runtime.marks import Mark, Marks
 from batcher._stages.checks import as_one_of_several
 from batcher._stages.facts import Ranks
-from batcher._stages.stage import (
-    CountsElements,
-    Request,
-    Stage,
-    no_position,
-)
+from batcher._stages.stage import Request, ResumesItsParent, Stage
 from batcher._tables.table import Block
 from batcher._values.arguments import integer
 
 
-class Subset(CountsElements):
-    """The parent's elements `[start:stop:step]`.
-
-    Each of its marks also holds the parent's. One pass may take in many epochs of a `repeat`, and
-    a resume must not replay those.
-    """
+class Subset(ResumesItsParent):
+    """The parent's elements `[start:stop:step]`."""
 
     def __init__(self, parent: Stage, start: int, stop: int | None, step: int = 1) -> None:
         super().__init__(parent)
@@ -39,38 +28,24 @@ class Subset(CountsElements):
         self.facts = self.facts._replace(length=length, endless=endless, indexed=facts.indexed)
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        loop, epoch, start, demand = request
-        step, stop = self.step, self.stop
-        made = request.offset
-        seen = self.start + (made - 1) * step + 1 if made else 0  # of the parent's elements
+        step, stop, made = self.step, self.stop, request.offset
+        seen = self.start + (made - 1) * step + 1 if made else 0  # Of the parent's elements.
         if stop is not None and seen >= stop:
             return
-        demand = demand if stop is None else min(demand, stop)
-        parent_start = start.parents[0] if start else None
-        for block in self.parent.blocks(Request(loop, epoch, parent_start, demand)):
-            loop.check_open()
+        demand = request.demand if stop is None else min(request.demand, stop)
+        for block in self.parent_blocks(request.with_demand(demand)):
+            request.loop.check_open()
             first = self.start + made * step - seen
             rows = block.rows.slice(first, None if stop is None else stop - seen, step)
             if rows.length:
                 of_parent = block.marks.skip(first + 1 - step).every(step)
-                marks = Marks(epoch, made, 1, partial(_parent_mark, of_parent, made))
-                yield Block(block.table, rows, marks)
+                yield Block(block.table, rows, self.marks(request, made, of_parent))
             made, seen = made + rows.length, seen + len(block)
             if stop is not None and seen >= stop:
                 return
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return self.build(parents, self.arguments)
-
-    def remaining(self, epoch: int, mark: Mark) -> int | None:
-        if not (mark.offset and len(mark.parents) == 1 and mark.parents[0]):
-            raise no_position(self, mark)
-        self.parent.remaining(epoch, mark.parents[0])
-        return super().remaining(epoch, mark)
-
-
-def _parent_mark(marks: Marks, made_before: int, offset: int) -> tuple[Mark]:
-    return (marks.after(offset - made_before),)
 
 
 class Take(Subset):

@@ -15,14 +15,9 @@ from batcher._core import Span
 from batcher._runtime.loop import Loop
 from batcher._stages.collecting import no_rows, one_batch, read_pass
 from batcher._stages.facts import ElementSpec, Facts, Ranks
-from batcher._stages.fingerprint import fingerprint, unnested
+from batcher._stages.fingerprint import file_groups, fingerprint, unnested
 from batcher._stages.keys import pin_seeds
-from batcher._stages.stage import (
-    Downstream,
-    Request,
-    ResumesBySkipping,
-    Stage,
-)
+from batcher._stages.stage import Downstream, Request, ResumesBySkipping, Stage
 from batcher._tables.columnar import Columns
 from batcher._tables.joining import join
 from batcher._tables.mapped import Mapped
@@ -38,7 +33,8 @@ from batcher._values.structure import flatten
 class Cache(ResumesBySkipping):
     """A source of `data`, which is columns, or a list of elements if it is `boxed`.
 
-    `history` is what must still be known of the chain that was cached. Pickles hold its keys.
+    `history` is what must still be known of the chain that was cached. Pickles hold its keys, and
+    those of format 1 lack some.
     """
 
     name = "cache"
@@ -46,6 +42,7 @@ class Cache(ResumesBySkipping):
     def __init__(self, data: Any, boxed: bool, history: dict[str, Any]) -> None:
         super().__init__()
         self.arguments, self.origin = (data, boxed, history), unnested(history["origin"])
+        self._file_groups: list[list[str]] = history.get("files", [])
         spec = None
         if boxed:
             elements = Objects(data, Span(range(len(data))))
@@ -64,11 +61,16 @@ class Cache(ResumesBySkipping):
             unseeded=history["unseeded"],
             branch=history["branch"],
             ranks=_ranks_in(history),
+            ragged=history.get("ragged", {}),
+            is_combined=history.get("is_combined", False),
             lineage=(*history["earlier"], self.name),
         )
 
     def settings(self) -> dict[str, Any]:
         return {"of": self.origin, "rows": self.facts.length}
+
+    def file_groups(self) -> list[list[str]]:
+        return self._file_groups
 
     def whole_pass(self, request: Request) -> list[Block]:
         return [self.block]
@@ -99,7 +101,7 @@ def cache(stage: Stage, loop: Loop) -> Cache:
     # Columns are faster than a list, but are used only if they give back the same elements.
     elements = list(block.iter_owned())
     if not facts.batch_axes and all(map(_is_columnar, flatten(elements[0])[1])):
-        table = stack(elements, block.numbers, Schema(ragged=facts.ragged_names()))
+        table = stack(elements, block.numbers, Schema(ragged=facts.ragged_by_name()))
         if not any(spec.kind.needs_padding for spec in table.specs):
             return Cache(one_batch(table.whole()), False, history)
     return Cache(elements, True, history)
@@ -122,6 +124,9 @@ def _history(stage: Stage, loop: Loop) -> dict[str, Any]:
         "batch_axes": facts.batch_axes,
         "masks": facts.masks,
         "ranks": int(facts.ranks),
+        "ragged": dict(facts.ragged),
+        "is_combined": facts.is_combined,
+        "files": file_groups(stage),
         "earlier": list(facts.lineage),
     }
 

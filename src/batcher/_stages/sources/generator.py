@@ -9,10 +9,7 @@ from batcher._columns.snapshot import snapshot
 from batcher._core import Span
 from batcher._runtime.runs import in_lists
 from batcher._stages.calling import note_origin, origin
-from batcher._stages.stage import (
-    Request,
-    UnknownLength,
-)
+from batcher._stages.stage import Request, UnknownLength
 from batcher._tables.objects import Objects
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag

@@ -12,12 +12,7 @@ from batcher._pickled import find
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec
 from batcher._stages.fingerprint import digest_of_names
-from batcher._stages.stage import (
-    Request,
-    ResumesBySkipping,
-    Stage,
-    UnknownLength,
-)
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, UnknownLength
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer, optional_integer
@@ -58,7 +53,7 @@ class ReadIndexed(ResumesBySkipping):
         super().__init__()
         self.arguments = (reader.name, reader.arguments), stamps, num_threads
         self.files = _unchanged([File(*stamp) for stamp in stamps])
-        self._settings = name_settings(self.file_paths()) | reader.settings()
+        self._settings = name_settings([file.path for file in self.files]) | reader.settings()
         self.block = reader.load(self.files, num_threads)
         table = self.block.table
         table.stored = True
@@ -69,8 +64,8 @@ class ReadIndexed(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return {"rows": self.facts.length} | self._settings
 
-    def file_paths(self) -> list[str]:
-        return [file.path for file in self.files]
+    def file_groups(self) -> list[list[str]]:
+        return [[file.path for file in self.files]]
 
     def whole_pass(self, request: Request) -> list[Block]:
         _unchanged(self.files)
@@ -113,11 +108,11 @@ class ReadStream(Streaming):
         self.facts = self.facts._replace(spec=ElementSpec(columns.tree, columns.specs))
 
     def settings(self) -> dict[str, Any]:
-        names = name_settings(self.file_paths())
+        names = name_settings([file.path for file in self.files])
         return size_settings(self.files) | names | super().settings()
 
-    def file_paths(self) -> list[str]:
-        return [file.path for file in self.files]
+    def file_groups(self) -> list[list[str]]:
+        return [[file.path for file in self.files]]
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         return self.rows(request.loop, _unchanged(self.files))

@@ -18,10 +18,7 @@ from batcher._stages.sources.read import (
     name_settings,
     size_settings,
 )
-from batcher._stages.stage import (
-    Request,
-    Stage,
-)
+from batcher._stages.stage import Request, Stage
 from batcher._tables.table import Block
 from batcher._values.structure import LEAF
 
@@ -69,8 +66,8 @@ class ReadPaths(Streaming):
     def settings(self) -> dict[str, Any]:
         return self._settings | super().settings()
 
-    def file_paths(self) -> list[str]:
-        return [file.path for file in self._listed.values()]
+    def file_groups(self) -> list[list[str]]:
+        return [[file.path for file in self._listed.values()]]
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         files = self._files(request)

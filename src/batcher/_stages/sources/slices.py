@@ -7,10 +7,7 @@ from typing import Any
 from batcher._columns.kinds import as_column
 from batcher._columns.memmap import maps_in
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import (
-    Request,
-    ResumesBySkipping,
-)
+from batcher._stages.stage import Request, ResumesBySkipping
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.foreign import is_instance
@@ -59,8 +56,8 @@ class Slices(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return {"rows": self.facts.length}
 
-    def file_paths(self) -> list[str]:
-        return [each.path for each in self._maps if each.path]
+    def file_groups(self) -> list[list[str]]:
+        return [[each.path for each in self._maps if each.path]]
 
     def whole_pass(self, request: Request) -> list[Block]:
         for each in self._maps:

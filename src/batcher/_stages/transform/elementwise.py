@@ -11,11 +11,7 @@ from weakref import WeakKeyDictionary
 
 from batcher._core import Order
 from batcher._runtime.marks import Marks
-from batcher._stages.stage import (
-    OneToOne,
-    Request,
-    Stage,
-)
+from batcher._stages.stage import OneToOne, Request, Stage
 from batcher._tables.batches import Batches
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped

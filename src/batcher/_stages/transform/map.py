@@ -16,11 +16,7 @@ from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map
 from batcher._stages.calling import caller, located
 from batcher._stages.keys import Keys
-from batcher._stages.stage import (
-    OneToOne,
-    Request,
-    Stage,
-)
+from batcher._stages.stage import OneToOne, Request, Stage
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped

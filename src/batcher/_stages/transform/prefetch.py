@@ -7,12 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from batcher._runtime.threads import run_ahead
-from batcher._stages.stage import (
-    Downstream,
-    OneToOne,
-    Request,
-    Stage,
-)
+from batcher._stages.stage import Downstream, OneToOne, Request, Stage
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.objects import ElementTable
 from batcher._tables.table import Block

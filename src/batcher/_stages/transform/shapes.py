@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Tree
-from batcher._stages.stage import (
-    OneToOne,
-    Request,
-    Stage,
-)
+from batcher._stages.stage import OneToOne, Request, Stage
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block

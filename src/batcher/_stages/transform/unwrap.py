@@ -7,9 +7,7 @@ from typing import Any
 
 from batcher._core import Tree
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import (
-    Stage,
-)
+from batcher._stages.stage import Stage
 from batcher._stages.transform.elementwise import Recasting
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
