@@ -68,9 +68,8 @@ class Tracker:
 
     loops: tuple[Loop, ...] = ()  # Those that are open, and the latest of those that are not.
     own_feed: Feed | None = None
-    shares_feed = (
-        False  # True if the dataset only converts its parent's elements, and uses its feed.
-    )
+    # True if the dataset only converts its parent's elements, and uses its feed.
+    shares_feed = False
     loaded_counts: dict[str, int] | None = None  # The counts that came with `loaded`.
 
     def __init__(self, counter: EpochCounter, parents: tuple[Tracker, ...] = ()) -> None:
@@ -126,28 +125,21 @@ class Tracker:
 
     def claim(self, loop: Loop, stage: Stage) -> None:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
-        counter = self.counter
-        of_claims = claim_hazards(stage.facts, counter.last_loop, counter.last_share)
-        for hazard in (
-            *(of_claims if self._next_loop_claims() else ()),
-            *rank_hazards(stage.facts),
-        ):
+        counter, facts = self.counter, stage.facts
+        of_claims = claim_hazards(facts, counter.last_loop, counter.last_share)
+        for hazard in (*(of_claims if self._next_loop_claims() else ()), *rank_hazards(facts)):
             warnings.warn(hazard, stacklevel=4)  # That is where the user takes the first element.
         with _claiming:
             self.preview(loop)
             if self._next_loop_claims():
-                counter.epoch += stage.facts.epochs
-            counter.last_loop, counter.last_share = loop, stage.facts.share or counter.last_share
-            loop.is_resumed = self.loaded is not None and (
-                stage.facts.varies or loop.start is not None
-            )
+                counter.epoch += facts.epochs
+            counter.last_loop, counter.last_share = loop, facts.share or counter.last_share
+            loop.is_resumed = self.loaded is not None and (facts.varies or loop.start is not None)
             still_open = [each for each in self.loops if not each.closed]
             finished = _advanced_last(each for each in self.loops if each not in still_open)
             loop.is_nested = bool(still_open)
             self.loops, self.loaded = (*still_open, *filter(None, [finished]), loop), None
-        length = (
-            stage.facts.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
-        )
+        length = facts.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
         loop.has_several = length is None or length > 1
         for tracker in self.ancestors():
             tracker.ran_downstream = True

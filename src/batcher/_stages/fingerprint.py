@@ -55,8 +55,8 @@ def file_order(stage: Stage) -> list[str]:
     Two inputs of one file each and of equal length have the same fingerprint. These digests show
     if they have changed places, and still let files be renamed.
     """
-    groups = file_groups(stage)
-    if len(groups) < 2 or not stage.facts.is_combined:
+    groups = file_groups(stage) if stage.facts.is_combined else []
+    if len(groups) < 2:
         return []
     paths = [path for group in groups for path in group]
     return [digest_of_names(sorted(paths)), digest_of_names(paths)]

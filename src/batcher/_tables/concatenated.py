@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from batcher._core import ConcatenatedOrder, Listed, Order
 from batcher._tables.columnar import Columns
-from batcher._tables.fetched import Fetched, cut
+from batcher._tables.fetched import Fetched
 from batcher._tables.joining import join
 from batcher._tables.objects import ElementTable
-from batcher._tables.table import Block, Table, TableCache
+from batcher._tables.table import Block, Table, TableCache, cut
 from batcher._values.arguments import LARGEST
 
 # Elements are sorted out to their tables this many at a time.

@@ -10,7 +10,7 @@ from batcher._runtime.runs import in_runs
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
-from batcher._tables.table import Block, Table
+from batcher._tables.table import Block, Table, cut
 from batcher._values.arrays import object_array
 
 # Stored objects are picked out this many at a time.
@@ -52,8 +52,8 @@ class Objects(ElementTable):
         self.elements, self.numbers = object_array(elements), list_orders([numbers])
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
-        for start in range(0, len(rows), PIECE_ELEMENTS):
-            yield iter(self.elements[rows.slice(start, start + PIECE_ELEMENTS).to_array()])
+        for run in cut(rows, PIECE_ELEMENTS):
+            yield iter(self.elements[run.to_array()])
 
     def compact(self, rows: Order) -> Block | None:
         if len(rows) == len(self.numbers):

@@ -127,3 +127,8 @@ class Block:
     def pick(self, positions: Order) -> Block:
         """The elements at `positions`, which have no marks yet."""
         return Block(self.table, self.rows.pick(positions))
+
+
+def cut(rows: Order, length: int) -> Iterator[Order]:
+    """`rows` in runs of `length`, and a shorter last one."""
+    return (rows.slice(start, start + length) for start in range(0, len(rows), length))

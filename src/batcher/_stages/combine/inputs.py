@@ -21,7 +21,8 @@ ELEMENTS_PER_INPUT = 1024
 FEWEST_ELEMENTS = 1 << 16
 # A block weighs more than a few elements do, so no input holds more than this many.
 MOST_BLOCKS_AHEAD = 1024
-LONGEST_LISTED = 4096
+# A block of up to this many rows that is read ahead gets its own list of row numbers.
+FEW_ROWS = 4096
 
 NO_ROWS = Span(range(0))
 
@@ -63,7 +64,7 @@ class Input:
             if len(self._queue) == MOST_BLOCKS_AHEAD or not self._read_block():
                 return
             # A few rows may be a slice of a long list of row numbers, which they would keep alive.
-            if len(block := self._queue[-1]) <= LONGEST_LISTED:
+            if len(block := self._queue[-1]) <= FEW_ROWS:
                 self._queue[-1] = Block(block.table, list_orders([block.rows]), block.marks)
 
     def _read_block(self) -> bool:
