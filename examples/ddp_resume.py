@@ -15,6 +15,10 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
+
+# If torch first imports this after the process group is made, it keeps the group's threads alive,
+# and they can abort the process as it exits.
+import torch.distributed.nn
 from torch.nn.parallel import DistributedDataParallel
 
 from batcher import Batcher
