@@ -48,6 +48,22 @@ def write_csv(path, rows):
     return values
 
 
+def mixed_frame(rows):
+    """Five columns of numbers, two categoricals, and a text of about 50 characters."""
+    import pandas as pd
+
+    random = np.random.default_rng(0)
+    numbers = {f"x{n}": random.integers(10**6, size=rows) / 1000 for n in range(4)}
+    cities = pd.Categorical.from_codes(
+        random.integers(500, size=rows), [f"city {n}" for n in range(500)]
+    )
+    labels = pd.Categorical.from_codes(random.integers(3, size=rows), ["good", "bad", "mixed"])
+    texts = [f"review number {n}, which is {'very ' * (n % 7)}long" for n in range(rows)]
+    return pd.DataFrame(
+        {"row": range(rows), **numbers, "city": cities, "label": labels, "text": texts}
+    )
+
+
 def check_epoch(values, unpack, batches):
     """Each row comes once, shuffled and intact. `unpack(batch)` gives its numbers and values."""
     order = []

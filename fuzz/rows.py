@@ -10,8 +10,9 @@ from batcher import _core
 
 
 def target(data):
-    for delimiter, drop_spaces, final in product(b", \t", (False, True), (False, True)):
-        text, _, used, _, _ = _core.frame_rows(data, delimiter, drop_spaces, final, 1)
+    delimiters, flags = (b",", b" ", b"\t", b"::", b", "), (False, True)
+    for dialect in product(delimiters, (b'"', b""), flags, flags):
+        text, _, used, *_ = _core.frame_rows(data, *dialect, 1)
         assert len(text) <= used + 1 <= len(data) + 1
     if not now_and_then(data):
         return

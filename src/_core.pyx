@@ -21,6 +21,7 @@ include "kernels/collate/cast.pxi"
 include "kernels/collate/picked.pxi"
 include "kernels/collate/concatenated.pxi"
 include "kernels/collate/ragged.pxi"
+include "kernels/collate/text.pxi"
 
 # Files: mapping them, TFRecord and Example both ways, and the rows of delimited text.
 include "kernels/formats/mapping.pxi"

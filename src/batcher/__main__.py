@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
 import reprlib
 import sys
 from contextlib import suppress
@@ -10,27 +12,35 @@ from typing import Any
 
 import numpy as np
 
-from batcher._io.files import GZIP_MAGIC, File, read_chunks
+from batcher._io.compression import infer_compression, read_chunks
+from batcher._io.files import File
 from batcher._io.tfrecord.reader import starts_with_record
 from batcher._loops.base_dataset import stage_of
 from batcher._runtime.loop import Loop
 from batcher.dataset import Dataset
 from batcher.errors import DataError
-from batcher.reading import read_csv, read_parquet, read_tfrecord, survey_features
+from batcher.reading import read_csv, read_jsonl, read_parquet, read_tfrecord, survey_features
 
 SHOWN_ROWS = 3
+HEAD_BYTES = 64
+FORMATS = "TFRecord, Parquet, JSON Lines or CSV"
+JSON_START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*{\s*["}]')
 
 
-def _open(file: File) -> tuple[str, Dataset]:
-    """The name of a file's format, and its rows."""
-    head, compression = file.head(64), None
+def _open(path: str) -> tuple[str, Dataset]:
+    """The name of the format of a file or a folder, and its rows."""
+    if os.path.isdir(path):
+        return "Parquet folder", read_parquet(path)
+    file = File.at(path)
+    head, compression = file.head(HEAD_BYTES), None
     if head.startswith(b"PAR1"):
         return "Parquet", read_parquet(file.path)
-    if head.startswith(GZIP_MAGIC) and not starts_with_record(head):
-        compression, head = "gzip", next(read_chunks(file, "gzip"), b"")
-    elif head.startswith(b"x") and not starts_with_record(head):
-        with suppress(DataError):
-            compression, head = "zlib", next(read_chunks(file, "zlib"), b"")
+    if not starts_with_record(head):
+        if compression := infer_compression(file):
+            head = next(read_chunks(file, compression), b"")
+        elif head.startswith(b"x"):
+            with suppress(DataError):
+                compression, head = "zlib", next(read_chunks(file, "zlib"), b"")
     suffix = f", {compression}" if compression else ""
     if starts_with_record(head):
         features = None
@@ -38,8 +48,10 @@ def _open(file: File) -> tuple[str, Dataset]:
             features = survey_features([file.path], compression or "infer") or None
         rows = read_tfrecord(file.path, features, stream=True, compression=compression)
         return f"TFRecord of {'Examples' if features else 'bytes'}{suffix}", rows
-    if not head or b"\0" in head[:64]:
-        raise DataError(f"{file.path} is of an unknown format: not TFRecord, Parquet or UTF-8 CSV")
+    if not head or b"\0" in head[:HEAD_BYTES]:
+        raise DataError(f"{file.path} is of an unknown format: not {FORMATS} in UTF-8")
+    if JSON_START.match(head):
+        return f"JSON Lines{suffix}", read_jsonl(file.path, compression=compression)
     return f"CSV{suffix}", read_csv(file.path, compression=compression)
 
 
@@ -50,7 +62,7 @@ def _brief(value: Any) -> str:
 
 
 def describe_file(path: str) -> list[str]:
-    kind, dataset = _open(File.at(path))
+    kind, dataset = _open(path)
     stage = stage_of(dataset)
     count = sum(map(len, stage.open(Loop())))
     row = stage.facts.spec
@@ -78,7 +90,9 @@ def main() -> int:
     inspect = parser.add_subparsers(dest="command", required=True).add_parser(
         "inspect", help="print the format, row count, columns and first rows of files"
     )
-    inspect.add_argument("files", nargs="+", metavar="FILE", help="TFRecord, CSV or Parquet")
+    inspect.add_argument(
+        "files", nargs="+", metavar="FILE", help=f"{FORMATS}, or a folder of Parquet"
+    )
     status = 0
     for path in parser.parse_args().files:
         try:

@@ -80,7 +80,7 @@ class Collator:
 
 @final
 class RangeCollator(Collator):
-    def __new__(cls, values: range) -> Self: ...
+    def __new__(cls, values: range, extra_bytes: int = ...) -> Self: ...
 
 @final
 class MaskCollator(Collator):
@@ -100,9 +100,9 @@ class CastCollator(Collator):
 
 @final
 class Offsets:
-    def __new__(cls, arrays: Iterable[NDArray[np.int64]], value_counts: Iterable[int]) -> Self: ...
+    def __new__(cls, arrays: Iterable[NDArray[Any]], value_counts: Iterable[int]) -> Self: ...
     @property
-    def arrays(self) -> tuple[NDArray[np.int64], ...]: ...
+    def arrays(self) -> tuple[NDArray[Any], ...]: ...
     @property
     def value_counts(self) -> tuple[int, ...]: ...
     @property
@@ -138,6 +138,15 @@ class ConcatenatedCastCollator(Collator):
 @final
 class PickedCollator(Collator):
     def __new__(cls, source: Collator, order: Order) -> Self: ...
+
+@final
+class TextCollator(Collator):
+    def __new__(
+        cls, buffers: Iterable[NDArray[np.uint8]], offsets: Offsets, is_binary: bool
+    ) -> Self: ...
+    def objects(self, spans: NDArray[np.int64]) -> NDArray[Any]: ...
+
+def labels_of(labels: tuple[Any, ...], codes: NDArray[Any]) -> NDArray[Any]: ...
 
 # Files
 
@@ -209,9 +218,16 @@ class FeatureColumn:
 class Encoder:
     def encode(self, columns: list[FeatureColumn], rows: int) -> bytes: ...
 
+def has_hexadecimal(text: NDArray[np.uint8]) -> bool: ...
 def frame_rows(
-    data: bytes, delimiter: int, drop_spaces: bool, final: bool, line: int, most: int = ...
-) -> tuple[NDArray[np.uint8], NDArray[np.int64], int, int, int]: ...
+    data: bytes,
+    delimiter: bytes,
+    quote: bytes,
+    drop_spaces: bool,
+    final: bool,
+    line: int,
+    most: int = ...,
+) -> tuple[NDArray[np.uint8], NDArray[np.int64], int, int, int, int]: ...
 
 # Loops
 

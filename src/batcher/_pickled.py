@@ -21,6 +21,7 @@ STAGES = {
     "Distribute": "_stages.batching.distribute.Distribute",
     "Filter": "_stages.order.filter.Filter",
     "FromGenerator": "_stages.sources.generator.FromGenerator",
+    "FromTable": "_stages.sources.table.FromTable",
     "FullShuffle": "_stages.order.shuffle.FullShuffle",
     "Map": "_stages.transform.map.Map",
     "Mix": "_stages.combine.mix.Mix",
@@ -47,6 +48,7 @@ STAGES = {
 READERS = {
     "read_csv": "_io.csv.reader.CsvReader",
     "read_fixed_length": "_io.fixed_length.FixedLengthReader",
+    "read_jsonl": "_io.jsonl.reader.JsonLinesReader",
     "read_lines": "_io.lines.LinesReader",
     "read_parquet": "_io.parquet.reader.ParquetReader",
     "read_tfrecord": "_io.tfrecord.reader.TFRecordReader",
@@ -63,6 +65,7 @@ OTHERS = {
     "VarLenFeature": "_io.tfrecord.features.VarLenFeature",
     "reopen": "_columns.memmap.reopen",
     "restore": "_loops.pickling.restore",
+    "unpack_frame": "_io.frames.unpack_frame",
     "with_overlap": "_columns.overlap.with_overlap",
 }
 

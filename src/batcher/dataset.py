@@ -58,6 +58,24 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, Slices(data))
 
     @staticmethod
+    def from_table(table: Any, columns: Any = None) -> Dataset:
+        """The rows of a pandas or polars frame, an Arrow table or a Hugging Face dataset.
+
+        Rows are dicts by column name, unless `columns` gives another structure, as in `read_csv`.
+        Numbers and lists without nulls are not copied, and must not change during a loop. Anything
+        with `__arrow_c_stream__` is read to its end. Needs pyarrow.
+
+        >>> import pyarrow as pa
+        >>> table = pa.table({"age": [36, 4], "fare": [7.25, 80.5], "name": ["Ada", "Bo"]})
+        >>> x, names = Dataset.from_table(table, (["age", "fare"], "name")).batch(2).peek()
+        >>> x.tolist(), names.tolist()
+        ([[36.0, 7.25], [4.0, 80.5]], ['Ada', 'Bo'])
+        """
+        from batcher._stages.sources.table import FromTable
+
+        return derive(Dataset, FromTable(table, columns))
+
+    @staticmethod
     def range(*args: int) -> Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
         bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]

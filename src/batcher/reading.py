@@ -14,6 +14,7 @@ import numpy as np
 
 from batcher._core import Kind, survey_example
 from batcher._io.files import File, find_paths
+from batcher._io.parquet.folders import open_folders
 from batcher._io.tfrecord.features import (
     DTYPES,
     Feature,
@@ -35,6 +36,7 @@ __all__ = [
     "infer_features",
     "read_csv",
     "read_fixed_length",
+    "read_jsonl",
     "read_lines",
     "read_parquet",
     "read_tfrecord",
@@ -63,6 +65,7 @@ def read_csv(
     decimal: str = ".",
     date_format: str | None = None,
     encoding: str = "utf-8",
+    quotechar: str | None = "infer",
     stream: bool = False,
     compression: str | None = "infer",
     num_parallel_reads: int = 1,
@@ -81,18 +84,41 @@ def read_csv(
         The type of each column and what fills its missing cells, as in TensorFlow: a list with
         an entry for each column of the file, a dict by name, or one value for all.
     header, delimiter
-        Found from the first rows, unless given. `" "` stands for runs of spaces and tabs.
+        Found from the first rows, unless given. A delimiter may have several characters, and
+        `" "` stands for runs of spaces and tabs.
     skip_rows
-        Lines above the table, in each file.
+        Lines above the table, in each file. Titles above a clear header are found without it.
     na_values, decimal, date_format, encoding
         How the files spell missing values, decimal marks, dates (as `strptime` does) and text.
+    quotechar
+        The character that quotes cells, or None if none does. "infer" is `"`, with a warning if
+        a quoted cell seems to have swallowed rows.
     stream, num_parallel_reads
         Read in bounded memory instead of loading, and from how many files in turn.
     compression
-        "infer" (gzip, whatever the name), None, "gzip" or "zlib".
+        None, "gzip", "zlib", "bz2", "xz", "zstd" or "zip". "infer" knows gzip by its first bytes,
+        and the last four by those and the suffix.
     """
     layout = header, delimiter, skip_rows, na_values, decimal, date_format
-    recipe = "read_csv", (columns, record_defaults, *layout, encoding, compression)
+    recipe = "read_csv", (columns, record_defaults, *layout, encoding, compression, quotechar)
+    return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_jsonl(
+    files: Any,
+    columns: Any = None,
+    *,
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """The rows of JSON Lines files, which have one object on each line. Needs pyarrow.
+
+    Types and nulls are as in `read_parquet`, and a key that a row lacks is null. A string stays
+    text. See `read_csv` for the arguments.
+    """
+    recipe = "read_jsonl", (columns, compression)
     return _read(files, recipe, stream, num_parallel_reads, num_threads)
 
 
@@ -161,15 +187,25 @@ def read_parquet(
     stream: bool = False,
     num_parallel_reads: int = 1,
     num_threads: int | None = None,
+    filters: Any = None,
     int96_unit: str = "ns",
 ) -> Dataset:
     """The rows of Parquet files, in their own types, with lists as `Ragged`. Needs pyarrow.
 
-    An integer or bool column with nulls is float64. Spark's INT96 times are read in `int96_unit`:
-    "s", "ms", "us", or "ns", which holds only the years 1678 to 2261. See `read_csv` for the other
-    arguments.
+    `files` may be a folder, whose `key=value` folders are columns too. An integer or bool column
+    with nulls is float64. See `read_csv` for the other arguments.
+
+    Parameters
+    ----------
+    filters
+        The rows to keep, as pyarrow takes them: an expression, or `[("year", ">=", 2020)]`.
+    int96_unit
+        The unit of Spark's times: "s", "ms", "us", or "ns", which holds only 1678 to 2261.
     """
-    recipe = "read_parquet", (columns, int96_unit)
+    folders: list[str] = []
+    if not isinstance(files, Dataset):
+        files, folders = open_folders(files)
+    recipe = "read_parquet", (columns, int96_unit, filters, folders)
     return _read(files, recipe, stream, num_parallel_reads, num_threads)
 
 

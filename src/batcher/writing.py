@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from batcher._columns.dense import DENSE
 from batcher._columns.ragged import RAGGED
 from batcher._core import Encoder, FeatureColumn, Gather
-from batcher._io.files import CHUNK_BYTES, WINDOW_BITS, as_path, check_compression
+from batcher._io.compression import WINDOW_BITS, check_compression
+from batcher._io.files import CHUNK_BYTES, as_path
 from batcher._loops.base_dataset import stage_of, tracker_of
 from batcher._runtime.loop import Loop
 from batcher._tables.columnar import Columns
@@ -36,7 +37,7 @@ def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> N
     Integers and bools are stored as int64, floats as float32, and text as UTF-8 bytes. The values
     of a row are flattened. If anything fails, a file that was at `path` stays as it was.
     """
-    path, compression = _replaceable(as_path(path)), check_compression(compression)
+    path, compression = _replaceable(as_path(path)), check_compression(compression, WINDOW_BITS)
     dataset = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
     if stage_of(dataset).facts.endless or stage_of(dataset).facts.batch_axes:
         raise ValueError("write_tfrecord needs a finite dataset of rows; use take() or unbatch()")

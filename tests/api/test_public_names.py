@@ -25,14 +25,16 @@ VarLenFeature(dtype)
 gather(array, indices, out=None)
 infer_features(files)
 read_csv(files, columns=None, *, record_defaults=None, header='infer', delimiter=None, skip_rows=0,
-    na_values=None, decimal='.', date_format=None, encoding='utf-8', stream=False,
-    compression='infer', num_parallel_reads=1, num_threads=None)
+    na_values=None, decimal='.', date_format=None, encoding='utf-8', quotechar='infer',
+    stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
 read_fixed_length(files, record_bytes=None, *, dtype='uint8', header_bytes=0, footer_bytes=0,
     hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
+read_jsonl(files, columns=None, *, stream=False, compression='infer', num_parallel_reads=1,
+    num_threads=None)
 read_lines(files, *, skip_rows=0, encoding='utf-8', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
 read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None,
-    int96_unit='ns')
+    filters=None, int96_unit='ns')
 read_tfrecord(files, features=None, *, on_error='raise', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
 tf1
@@ -61,6 +63,7 @@ Dataset.count()
 Dataset.distribute(rank, world_size)
 Dataset.filter(fn)
 Dataset.from_generator(fn, *, with_epoch=False)
+Dataset.from_table(table, columns=None)
 Dataset.from_tensor_slices(data)
 Dataset.list_files(pattern)
 Dataset.load_state_dict(state)

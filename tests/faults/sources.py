@@ -23,6 +23,13 @@ def ragged():
     return Ragged(np.arange(COUNT).repeat(lengths), np.cumsum([0, *lengths]))
 
 
+def chunked_table():
+    import pyarrow as pa
+
+    chunks = pa.chunked_array(pa.array(list(part)) for part in np.split(dense(), 6))
+    return Dataset.from_table(pa.table({"n": chunks}), ["n"])
+
+
 def write_files(folder, count=COUNT):
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -31,6 +38,7 @@ def write_files(folder, count=COUNT):
     rows.tofile(folder / "rows.bin")
     batcher.write_tfrecord(folder / "rows.tfrecord", {"n": [row.tobytes() for row in rows]})
     (folder / "rows.csv").write_text("".join(f"{n}\n" for n in range(count)))
+    (folder / "rows.jsonl").write_text("".join(f'{{"n": {n}}}\n' for n in range(count)))
     pq.write_table(pa.table({"n": np.arange(count)}), folder / "rows.parquet", row_group_size=100)
 
 
@@ -38,12 +46,14 @@ READERS = {
     "fixed length": partial(batcher.read_fixed_length, "rows.bin", 8 * WIDTH, dtype="int64"),
     "tfrecord": partial(batcher.read_tfrecord, "rows.tfrecord", FEATURES),
     "csv": partial(batcher.read_csv, "rows.csv", 0),
+    "jsonl": partial(batcher.read_jsonl, "rows.jsonl", "n"),
     "lines": partial(batcher.read_lines, "rows.csv"),
     "parquet": partial(batcher.read_parquet, "rows.parquet", "n"),
 }
 INDEXED = {
     "dense": lambda: Dataset.from_tensor_slices(dense()),
     "ragged": lambda: Dataset.from_tensor_slices(ragged()),
+    "table": chunked_table,
     "memmap": lambda: Dataset.from_tensor_slices(
         np.memmap("rows.bin", "int64", "r", shape=(COUNT, WIDTH))
     ),

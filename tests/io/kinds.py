@@ -43,6 +43,9 @@ def _lines(numbers):
 
 KINDS = {
     "csv": Kind(lambda ns: b"n\n" + _lines(ns), partial(batcher.read_csv, columns="n")),
+    "jsonl": Kind(
+        lambda ns: _lines(f'{{"n": {n}}}' for n in ns), partial(batcher.read_jsonl, columns="n")
+    ),
     "lines": Kind(_lines, batcher.read_lines),
     "records": Kind(lambda ns: framed(b"%d" % n for n in ns), batcher.read_tfrecord),
     "examples": Kind(

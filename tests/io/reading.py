@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import assert_same, run_python
 
 from batcher import DataError, Ragged
 
@@ -67,3 +67,17 @@ def refused(*facts, error=DataError):
     with pytest.raises(error) as caught:
         yield
     assert_mentions(str(caught.value), *facts)
+
+
+def memory_after(code, field):
+    """Bytes by which `field` of a new process's status has grown after `code`."""
+    script = f"""if True:
+        import re, batcher
+        def size():
+            with open("/proc/self/status") as status:
+                return 1024 * int(re.search(r"{field}:\\s+(\\d+)", status.read())[1])
+        before = size()
+        {code}
+        print(size() - before)
+    """
+    return int(run_python("-c", script))

@@ -21,9 +21,9 @@ def table(tmp_path):
     ("text", "argument"),
     [
         ("country,2019,2020\nFR,1.5,2.5\nDE,3.5,4.5\n", "header"),
-        ("0,1,2\n0.5,1.5,2.5\n3.5,4.5,5.5\n", "header"),
+        ("1,2,3\n0.5,1.5,2.5\n3.5,4.5,5.5\n", "header"),
         ("x,NA\ny,1\nz,2\n", "header"),
-        ("1,5;2,5\n2,5;3,5\n3,25;1,0\n", "decimal"),
+        ("1,500;2,500\n2,500;3,500\n", "decimal"),
         ("v\n1,5\n2,5\n3,25\n", "decimal"),
     ],
 )

@@ -89,7 +89,7 @@ def test_a_table_may_have_one_column(read):
 
 def test_a_delimiter_that_does_not_fit_is_not_one_column_of_text(read):
     with refused("table.csv", "skip_rows", "delimiter"):
-        read("Passengers\n" + PEOPLE).to_arrays()
+        read("Passengers\n" + PEOPLE.partition("\n")[2]).to_arrays()
 
 
 def test_quoting_is_that_of_rfc_4180(read):
@@ -169,7 +169,7 @@ def test_dates(read, cells, date_format, expected):
     np.testing.assert_array_equal(dates, np.array(expected or cells, "datetime64[ms]"))
 
 
-@pytest.mark.parametrize("cell", ["03/04/2020", "3/4/20", "31.12.2020", "2020/04/03", "03-04-2020"])
+@pytest.mark.parametrize("cell", ["03/04/2020", "3/4/20", "31.12.2020", "03-Apr-20", "03-04-2020"])
 def test_dates_in_another_spelling_name_date_format(read, cell):
     with refused("table.csv", "value", "date_format"):
         read(column_of([cell] * 3)).to_arrays()
@@ -198,9 +198,9 @@ def test_a_space_as_the_decimal_mark_of_a_single_column(read):
     assert_rows(read("value\n1 5\n2 25\n", decimal=" "), {"value": [1.5, 2.25]})
 
 
-def test_decimal_commas_name_decimal(read):
-    text = "n;value\n1;1,5\n2;-2,25\n3;4\n"
-    with refused("table.csv", "1,5", "decimal"):
+def test_commas_that_may_be_thousands_name_decimal(read):
+    text = "n;value\n1;1,500\n2;-2,250\n3;4\n"
+    with refused("table.csv", "1,500", "decimal"):
         read(text).to_arrays()
     assert_rows(read(text, decimal=","), {"n": [1, 2, 3], "value": [1.5, -2.25, 4]})
 

@@ -103,19 +103,26 @@ ORDINARY = {
     "rows of empty cells": lambda table: saved(table).replace("\n", "\n,,\n", 2) + ",,\n,,\n",
     "exponents": lambda table: saved(table, {float: "{:.8E}".format}),
     "plus signs": lambda table: saved(table, {float: "{:+}".format, int: "{:+}".format}),
+    "a title": lambda table: "Results\n" + saved(table),
+    "a title and a gap": lambda table: "Results, 2020\n\n" + saved(table),
+    "a title as wide as the table": lambda table: "Results, April, 2020\n\n" + saved(table),
+    "a title in a sheet": lambda table: "Results,,\n2020-04-09,,\n,,\n" + saved(table),
+    "a title above semicolons": lambda table: "Results, final\n" + saved(table, delimiter=";"),
+    "a title above spaces": lambda table: "Results\n" + saved(table, gap="   "),
+    "settings": lambda table: "Station,Oslo\nHeight,23\n" + saved(table),
+    "comments": lambda table: "# by hand\n# in April, May, June\n" + saved(table),
+    "many comments": lambda table: "# a note\n" * 200 + saved(table),
+    "Excel's hint": lambda table: "sep=;\r\n" + saved(table, delimiter=";"),
+    "Excel's hint of a rare delimiter": lambda table: "\ufeffsep=^\n" + saved(table, delimiter="^"),
+    "decimal commas": lambda table: decimal_commas(table, delimiter=";"),
+    "decimal commas, tabs": lambda table: decimal_commas(table, delimiter="\t"),
+    "decimal commas, quoted": decimal_commas,
+    "two colons": lambda table: saved(table, gap="::"),
     "gzip": lambda table: COMPRESS["gzip"](("\ufeff" + saved(table, delimiter=";")).encode()),
 }
 
 # Each form, and the arguments that settle it. The error must name the first.
 AMBIGUOUS = {
-    "a title": (lambda table: "Results\n" + saved(table), {"skip_rows": 1}),
-    "a title and a gap": (lambda table: "Results, 2020\n\n" + saved(table), {"skip_rows": 2}),
-    "a title in a sheet": (lambda table: "Results,,\n" + saved(table), {"skip_rows": 1}),
-    "comments": (lambda table: "# by Ada\n# in April\n" + saved(table), {"skip_rows": 2}),
-    "Excel's hint": (lambda table: "sep=;\n" + saved(table, delimiter=";"), {"skip_rows": 1}),
-    "decimal commas": (lambda table: decimal_commas(table, delimiter=";"), {"decimal": ","}),
-    "decimal commas, tabs": (lambda table: decimal_commas(table, delimiter="\t"), {"decimal": ","}),
-    "decimal commas, quoted": (decimal_commas, {"decimal": ","}),
     "UTF-16": (lambda table: saved(table, delimiter="\t").encode("utf-16"), {"encoding": "utf-16"}),
     "UTF-16, no BOM": (lambda table: saved(table).encode("utf-16-le"), {"encoding": "utf-16-le"}),
 }
@@ -148,13 +155,34 @@ def test_accents_in_an_older_encoding(encoding, stream):
     assert_clean(saved(table).encode(encoding), table, stream, encoding=encoding)
 
 
-@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y", "%d-%b-%Y"])
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m/%d/%y", "%d-%b-%y"])
 def test_local_dates(spelling, stream):
     table = TABLES["weather"]
     text = saved(table, {datetime.date: lambda day: day.strftime(spelling)})
     with refused("table.csv", "day", "date_format"):
         assert_clean(text, table, stream)
     assert_clean(text, table, stream, date_format=spelling)
+
+
+@pytest.mark.parametrize(
+    "day",
+    [
+        "%Y/%m/%d",
+        "%Y.%m.%d",
+        "%Y/%-m/%-d",
+        "%Y-%b-%d",
+        "%d-%b-%Y",
+        "%-d %B %Y",
+        "%b %-d, %Y",
+        "%^B %d %Y",
+    ],
+)
+@pytest.mark.parametrize("time", ["", " %H:%M", ", %-H:%M:%S", "T%H:%M:%SZ", " %H:%M:%S.%f +0000"])
+def test_dates_with_the_year_first_or_the_month_by_name(day, time, stream):
+    moments = [datetime.datetime(1999 + n, 1 + n % 12, 1 + n, n, 2 * n) for n in range(24)]
+    text = saved({"n": range(24), "when": [each.strftime(day + time) for each in moments]})
+    expected = np.array(moments, "M8[us]" if "%f" in time else "M8[s]" if time else "M8[D]")
+    assert_rows(read_csv(write("table.csv", text), "when", stream=stream), expected)
 
 
 @pytest.mark.parametrize("spelling", ["{:,.2f}", "${:.2f}", "{:.2f} €", "{:.1f}%"])

@@ -4,6 +4,7 @@ import os
 import runpy
 import sys
 
+import pandas as pd
 import pytest
 from helpers import run_python
 from kinds import KINDS
@@ -47,6 +48,23 @@ def test_parquet(inspect):
     status, printed = inspect(write("data", KINDS["parquet"].encode(range(7000, 7321))))
     assert status == 0
     assert_mentions(printed.lower(), "parquet", 321, "int64", 7000)
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz", ".bz2", ".xz", ".zip"])
+def test_json_lines_in_any_compression(inspect, suffix):
+    frame = pd.DataFrame({"label": range(7000, 7321), "tokens": [[1, 2]] * 321})
+    frame.to_json(f"data{suffix}", orient="records", lines=True)
+    status, printed = inspect(f"data{suffix}")
+    assert status == 0
+    assert_mentions(printed, "JSON Lines", suffix[1:], 321, "label: int64", 7000, "tokens=[1, 2]")
+
+
+def test_a_folder_of_parquet(inspect):
+    frame = pd.DataFrame({"label": range(7000, 7321), "bird": "heron"})
+    frame.to_parquet("data", partition_cols=["bird"])
+    status, printed = inspect("data")
+    assert status == 0
+    assert_mentions(printed, "Parquet folder", 321, 7000, "bird='heron'")
 
 
 def test_records_that_are_not_examples(inspect):

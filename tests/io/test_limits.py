@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run_python
 from kinds import KINDS
-from reading import COMPRESS, refused, write
+from reading import COMPRESS, memory_after, refused, write
 from wire import header
 
-from batcher import Permutation, read_csv, read_fixed_length, read_lines, read_tfrecord
+from batcher import Permutation, read_csv, read_fixed_length, read_jsonl, read_lines, read_tfrecord
 
 LARGEST_RECORD = 2**30
 LONGEST_LINE = 2**26
@@ -67,8 +66,9 @@ def test_a_record_above_the_limit_is_refused(stream):
         (read_lines, b"", b"a", False),
         (read_csv, b"a,b\n" + b"1,a\n" * 5 + b"1,", b"a", True),
         (read_csv, b'a,b\n1,"', b"abcdefg\n", False),
+        (read_jsonl, b'{"a": "', b"a", False),
     ],
-    ids=["line", "row", "quoted row"],
+    ids=["line", "row", "quoted row", "JSON"],
 )
 def test_a_line_above_the_limit_is_refused(read, start, filler, stream):
     path = write("packed", gzipped(start, filler, LONGEST_LINE // MEBIBYTE + 8))
@@ -90,20 +90,6 @@ def test_fixed_length_records_beyond_4_gib_are_read_in_place():
     assert list(dataset.skip(2**30 - 1)) == [0, 7]
 
 
-def memory_after(code, field):
-    """Bytes by which `field` of a new process's status has grown after `code`."""
-    script = f"""if True:
-        import re, batcher
-        def size():
-            with open("/proc/self/status") as status:
-                return 1024 * int(re.search(r"{field}:\\s+(\\d+)", status.read())[1])
-        before = size()
-        {code}
-        print(size() - before)
-    """
-    return int(run_python("-c", script))
-
-
 @on_linux
 @pytest.mark.memory
 @pytest.mark.parametrize(
@@ -111,10 +97,11 @@ def memory_after(code, field):
     [
         ("read_lines('data'", b"a" * 1023 + b"\n"),
         ("read_csv('data'", b"1," + b"a" * 1021 + b"\n"),
+        ("read_jsonl('data'", b'{"a":"' + b"a" * 1015 + b'"}\n'),
         ("read_fixed_length('data', 1024", bytes(1024)),
         ("read_tfrecord('data'", KINDS["records"].encode([10**1007])),
     ],
-    ids=["lines", "csv", "fixed", "tfrecord"],
+    ids=["lines", "csv", "jsonl", "fixed", "tfrecord"],
 )
 def test_a_stream_holds_no_more_for_a_larger_file(call, unit):
     def peak(mebibytes):

@@ -156,7 +156,7 @@ def test_a_time_beyond_microseconds_is_an_error(stream):
 def block_lengths(path):
     """The rows that are decoded at a time, which only memory would show from outside."""
     stage = read_parquet(path, stream=True)._stage
-    return [len(block["x"]) for block in stage.reader.stream(stage.files[0])]
+    return [block["x"].length for block in stage.reader.stream(stage.files[0])]
 
 
 LONG_TEXTS = pa.array([f"{n:020000}" for n in range(4)]).take(np.arange(1000) % 4)

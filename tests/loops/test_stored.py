@@ -229,6 +229,32 @@ def zipped_mix():
     return Batcher(Dataset.zip({"n": mixed, "step": Dataset.range(4).repeat()}), 2)
 
 
+def arrow_table():
+    import pyarrow as pa
+
+    def part(numbers):
+        return {
+            "n": numbers,
+            "text": [f"row {n}" for n in numbers],
+            "kind": pa.array(["even", "odd"] * 3).dictionary_encode(),
+            "tokens": [[n] * (n % 3) for n in numbers],
+            "nest": [{"eggs": n} for n in numbers],
+        }
+
+    table = pa.concat_tables(pa.table(part(range(at, at + 6))) for at in (0, 10))
+    return Batcher(Dataset.from_table(table), 2, shuffle=True, seed=28)
+
+
+def json_lines():
+    rows = batcher.read_jsonl("birds.jsonl", ("name", "change"))
+    return Batcher(rows.repeat(4), 1)
+
+
+def filtered_files():
+    rows = READERS["birds.parquet"]("birds.parquet", filters=[("name", "in", {"heron", "grèbe"})])
+    return Batcher(rows.concatenate(READERS["birds.csv"]("birds.csv", quotechar='"')).repeat(2), 1)
+
+
 def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
@@ -265,6 +291,9 @@ CASES = ROW_NUMBER_CASES | {
     "v2-joined-streams": joined_streams,
     "v2-mixed-corpora": mixed_corpora,
     "v2-zipped-mix": zipped_mix,
+    "v2-arrow-table": arrow_table,
+    "v2-json-lines": json_lines,
+    "v2-filtered-files": filtered_files,
     "v2-one-chain": functions,  # whose state has version 1, and whose pickle has format 2
 }
 TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads

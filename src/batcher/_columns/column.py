@@ -86,6 +86,10 @@ class Column(ABC):
         """The same rows, in a column whose Python objects keep no other rows in memory."""
         return self
 
+    def concatenate(self, columns: Sequence[Column]) -> Column | None:
+        """Read `columns`, of which this is the first, in place. None if it has no way to."""
+        return None
+
     def take(self, rows: Order, threads: int = 0) -> Any:
         """`rows` as one batch."""
         return next(Gather(*self.plan(), rows, max(1, len(rows)), False, threads))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,9 @@ class DenseKind(ArrayRows):
         return array_column(np.stack(rows, dtype=dtype))
 
     def concatenate_columns(self, columns: Sequence[Column]) -> Column | None:
-        return ConcatenatedColumn(columns) if all(each.is_plain() for each in columns) else None
+        if all(each.is_plain() for each in columns):
+            return ConcatenatedColumn(columns)
+        return columns[0].concatenate(columns)
 
     def row_shapes(self, batch: Any, spec: Spec, real: int) -> NDArray[np.int64]:
         shapes = np.tile(np.array(spec.shape, np.int64), (len(batch), 1))
@@ -160,6 +162,21 @@ class ConcatenatedColumn(ArrayColumn):
             return ConcatenatedCastColumn(self, CastColumn(fusable[0], scaling))
         one_by_one = DENSE.concatenate_columns([column.cast(scaling) for column in self.columns])
         return one_by_one or super().cast(scaling)
+
+
+class ChunkedColumn(ConcatenatedColumn):
+    """Arrays end to end. There may be many thousands, so they are made columns only on demand."""
+
+    def __init__(self, arrays: Sequence[NDArray[Any]]) -> None:
+        self.arrays, self.collator = arrays, ConcatenatedCollator(map(DenseCollator, arrays))
+        self.spec, self.length = (
+            Spec(arrays[0].shape[1:], arrays[0].dtype, DENSE),
+            self.collator.length,
+        )
+
+    @cached_property
+    def columns(self) -> list[Column]:  # type: ignore[override]
+        return list(map(DenseColumn, self.arrays))
 
 
 class ConcatenatedCastColumn(ArrayColumn):

@@ -32,6 +32,8 @@ def kind_for(shapes: Collection[tuple[int, ...]]) -> Kind:
 
 
 def as_column(value: Any, name: str) -> Column:
+    if isinstance(value, Column):
+        return value
     if isinstance(value, range):
         return RangeColumn(checked_range(value, name))
     if (kind := kind_of(value)) is not None:

@@ -1,4 +1,4 @@
-"""Finding files, noticing that they changed, and getting at their bytes."""
+"""Finding files, noticing that they changed, and mapping them."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import mmap
 import os
 import stat
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, combinations, filterfalse
 from pathlib import PurePath
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +20,6 @@ from batcher._values.arguments import describe
 from batcher.errors import DataError
 
 CHUNK_BYTES = 1 << 20
-WINDOW_BITS = {"gzip": 31, "zlib": 15}  # zlib's `wbits` argument selects the format.
-GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
 class File(NamedTuple):
@@ -146,50 +143,6 @@ def _broken_link(path: str, pattern: str) -> str:
         f"{path} is a link to {os.readlink(path)}, which cannot be reached, so {pattern!r} may "
         "lack files; restore the target, remove the link, or narrow the pattern"
     )
-
-
-def check_compression(compression: Any, *also: str) -> Any:
-    choices = (*also, None, *WINDOW_BITS)
-    if not isinstance(compression, str | None) or compression not in choices:
-        raise ValueError(f"compression must be one of {choices}, got {describe(compression)}")
-    return compression
-
-
-def read_chunks(file: File, compression: str | None) -> Iterator[bytes]:
-    """Yield the file's content, decompressed, in chunks of at most `CHUNK_BYTES`."""
-    file.check()
-    with open(file.path, "rb") as stream:
-        if compression is None:
-            yield from iter(lambda: stream.read(CHUNK_BYTES), b"")
-        else:
-            yield from _inflate(stream, file, compression)
-    file.check()
-
-
-def _inflate(stream: BinaryIO, file: File, compression: str) -> Iterator[bytes]:
-    pending = stream.read(CHUNK_BYTES)
-    while pending:  # A file may hold several streams, with zeros as padding after each.
-        inflater = zlib.decompressobj(WINDOW_BITS[compression])
-        while not inflater.eof:
-            pending = pending or stream.read(CHUNK_BYTES)
-            try:
-                chunk = inflater.decompress(pending, CHUNK_BYTES)
-            except zlib.error as error:
-                raise DataError(
-                    f"{file.path}: the {compression} stream is damaged between bytes "
-                    f"{stream.tell() - len(pending)} and {stream.tell()} ({error}); if the file "
-                    "is not compressed that way, pass another `compression`"
-                ) from None
-            if chunk:
-                yield chunk
-            elif not pending and not inflater.eof:
-                raise DataError(
-                    f"{file.path}: the {compression} stream is truncated at byte {file.size}"
-                )
-            pending = inflater.unconsumed_tail
-        pending = inflater.unused_data.lstrip(b"\0")
-        while not pending and (more := stream.read(CHUNK_BYTES)):
-            pending = more.lstrip(b"\0")
 
 
 def map_files(files: Sequence[File]) -> tuple[NDArray[np.uint8], list[int]]:

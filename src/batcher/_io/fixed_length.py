@@ -13,7 +13,8 @@ from batcher._columns.column import Column
 from batcher._columns.dense import DenseColumn, PickedColumn
 from batcher._columns.scaling import Scaling
 from batcher._core import LARGEST_RECORD, Segments
-from batcher._io.files import File, check_compression, map_files
+from batcher._io.compression import check_compression
+from batcher._io.files import File, map_files
 from batcher._io.reader import Reader
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
@@ -48,7 +49,7 @@ class FixedLengthReader(Reader):
         self.footer = integer("footer_bytes", footer_bytes, 0, LARGEST_RECORD)
         self.hop_bytes = optional_integer("hop_bytes", hop_bytes)
         self.hop = self.hop_bytes or self.size
-        self.compression = check_compression(compression, "infer")
+        self.compression = check_compression(compression)
         self.arguments = self.size, dtype, self.header, self.footer, self.hop_bytes, compression
 
     def settings(self) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from batcher._io.files import File, check_compression
+from batcher._io.compression import check_compression
+from batcher._io.files import File
 from batcher._io.reader import Reader
 from batcher._io.text import LONGEST_LINE, check_encoding, decode, too_long
 from batcher._tables.columnar import Columns
@@ -22,7 +23,7 @@ class LinesReader(Reader):
     def __init__(self, skip_rows: int, encoding: str, compression: str | None) -> None:
         self.skip_rows = integer("skip_rows", skip_rows)
         self.encoding = check_encoding(encoding)
-        self.compression = check_compression(compression, "infer")
+        self.compression = check_compression(compression)
         self.arguments = self.skip_rows, encoding, compression
 
     def settings(self) -> dict[str, Any]:

@@ -6,9 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from batcher._io.files import GZIP_MAGIC, File, read_chunks
+from batcher._io.compression import infer_compression, read_chunks
+from batcher._io.files import CHUNK_BYTES, File
 from batcher._tables.columnar import Columns, concatenate
 from batcher._tables.table import Block
+from batcher._values.arguments import background_threads
+
+INFERRED_ROWS = 10_000  # A stream of text takes the types of its columns from this many rows.
 
 
 class Reader(ABC):
@@ -39,9 +43,15 @@ class Reader(ABC):
         return {}
 
     def compression_of(self, file: File) -> str | None:
-        if self.compression != "infer":
-            return self.compression
-        return "gzip" if file.head(len(GZIP_MAGIC)) == GZIP_MAGIC else None
+        return infer_compression(file) if self.compression == "infer" else self.compression
 
     def chunks(self, file: File) -> Iterator[bytes]:
         return read_chunks(file, self.compression_of(file))
+
+
+def parsing_threads(num_threads: int | None, files: Sequence[File]) -> int:
+    """How many threads parse the chunks of `files`, for a format that is slow to parse."""
+    if max(file.size for file in files) <= CHUNK_BYTES:
+        return 0
+    # The calling thread mostly waits for the parsers, so by default they get its CPU as well.
+    return background_threads(None) + 1 if num_threads is None else num_threads

@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
-from batcher._io.files import File
+from batcher._io.files import CHUNK_BYTES, File
 from batcher._values.arguments import describe
 from batcher.errors import DataError
 
 LONGEST_LINE = 64 << 20
+PASS_ENCODING = "pass the file's `encoding`, such as 'cp1252' or 'utf-16'"
 
 _LINE_END = re.compile("\r\n?|\n")
 
@@ -24,9 +25,16 @@ def check_encoding(encoding: str) -> str:
     return encoding
 
 
-def decode(chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int) -> Iterator[str]:
-    """Yield the text, leaving out any byte order mark and the first `skip_lines` lines."""
-    chunk_start = chunk_end = 0  # These are the offsets of the chunk that is being decoded.
+def decode(
+    chunks: Iterable[bytes],
+    file: File,
+    encoding: str,
+    skip_lines: int,
+    remedy: str = PASS_ENCODING,
+    offset: int = 0,
+) -> Iterator[str]:
+    """Yield the text from byte `offset` on, less any byte order mark and `skip_lines` lines."""
+    chunk_start = chunk_end = offset  # These are the offsets of the chunk that is being decoded.
 
     def counted() -> Iterator[bytes]:
         nonlocal chunk_start, chunk_end
@@ -38,7 +46,7 @@ def decode(chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int) 
     held = ""
     try:
         for i, text in enumerate(codecs.iterdecode(counted(), encoding)):
-            text = text.removeprefix("\ufeff") if i == 0 else held + text
+            text = text.removeprefix("\ufeff") if i == offset == 0 else held + text
             if skip_lines:
                 # A final "\r" is held for the next chunk, because it may be half of "\r\n".
                 held = "\r" if text.endswith("\r") else ""
@@ -54,10 +62,40 @@ def decode(chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int) 
         if isinstance(error, UnicodeDecodeError):
             # `error.object` ends with the chunk, but may start with bytes left from the one before.
             at = chunk_end - len(error.object) + error.start
-        raise DataError(
-            f"{file.path}: byte {at} is not {encoding} text; pass the file's `encoding`, "
-            "such as 'cp1252' or 'utf-16'"
-        ) from None
+        raise DataError(f"{file.path}: byte {at} is not {encoding} text; {remedy}") from None
+
+
+def as_utf8(
+    chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int, remedy: str = PASS_ENCODING
+) -> Iterator[bytes]:
+    """As `decode`, for a parser that takes UTF-8. Chunks of ASCII are that already."""
+    remaining, offset = iter(chunks), 0
+    if codecs.lookup(encoding).name == "utf-8" and not skip_lines:
+        for chunk in remaining:
+            if not chunk.isascii():
+                remaining = chain([chunk], remaining)
+                break
+            offset += len(chunk)
+            yield chunk
+    yield from map(str.encode, decode(remaining, file, encoding, skip_lines, remedy, offset))
+
+
+def first_lines(chunks: Iterator[bytes], file: File, line: int) -> tuple[bytes, bool]:
+    """Take `chunks` until two have a line end, and say whether that was all of them.
+
+    One may hold no more than a header. The first of the lines is number `line`.
+    """
+    taken: list[bytes] = []
+    with_line_end = 0
+    for chunk in chunks:
+        taken.append(chunk)
+        with_line_end += b"\n" in chunk or b"\r" in chunk
+        size = sum(map(len, taken))
+        if not with_line_end and size > LONGEST_LINE:
+            raise too_long(file, line)
+        if with_line_end == 2 or size > LONGEST_LINE + CHUNK_BYTES:
+            return b"".join(taken), False
+    return b"".join(taken), True
 
 
 def too_long(file: File, line: int) -> DataError:

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from batcher._values.arguments import LARGEST, describe
 from batcher._values.bfloat16 import bfloat16, is_bfloat16
 from batcher._values.exactness import changed_by
-from batcher._values.foreign import from_column, from_table, is_column, is_instance, is_null
+from batcher._values.foreign import (
+    from_column,
+    from_table,
+    is_column,
+    is_instance,
+    is_null,
+    is_other_table,
+)
 from batcher._values.structure import check_depth
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -21,6 +28,8 @@ NUMBERS = (int, float, complex, np.number, np.bool_)
 def as_array(value: Any, name: str) -> NDArray[Any]:
     """An array with at least one axis."""
     array = to_numpy(value, name)
+    if array is None and is_other_table(value):
+        raise TypeError(f"{name} is a table, {type(value).__name__}; pass it to Dataset.from_table")
     if array is None or not array.ndim:
         raise TypeError(
             f"{name} must be an array, list or range with one entry per row, got {describe(value)}"

@@ -37,3 +37,14 @@ def changed_by(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if values.dtype.kind in "iu" and dtype.kind in "fc":
         return np.asarray(values[rounded_in_float64(values)])
     return np.asarray(values[beyond(values, dtype)] if values.dtype.kind in "Mm" else np.empty(0))
+
+
+def changed_in(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+    """A mask of the `values` that `dtype` does not keep, whether it is wider or narrower."""
+    if values.dtype.kind in "iu" and dtype == np.float64:
+        return rounded_in_float64(values)
+    if np.can_cast(values.dtype, dtype):
+        return beyond(values, dtype)
+    with np.errstate(all="ignore"):
+        kept = values.astype(dtype)
+    return np.asarray((kept != values) & (kept == kept))  # NaN and NaT are kept if they stay so.

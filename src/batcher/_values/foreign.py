@@ -40,6 +40,11 @@ def is_container(value: object) -> bool:
     )
 
 
+def is_other_table(value: object) -> bool:
+    """Whether `value` is a table that only `from_table` takes, if it is no array."""
+    return hasattr(value, "__arrow_c_stream__") or is_instance(value, "datasets", "Dataset")
+
+
 def is_null(value: object) -> bool:
     """Whether `value` is how one of these libraries marks a gap among Python objects."""
     pandas_null = getattr(sys.modules.get("pandas"), "NA", None)
@@ -74,11 +79,11 @@ def from_table(table: Any, name: str) -> NDArray[Any]:
             dtypes = [array.dtype for array in arrays]
     if len(found := sorted(set(map(str, dtypes)))) > 1:
         raise TypeError(
-            f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass a dict of its "
-            "columns, such as dict(frame), or choose one dtype with frame.astype(...)"
+            f"{name} is a DataFrame of mixed dtypes ({', '.join(found)}); pass it to "
+            "Dataset.from_table, or cast its columns to one dtype"
         )
     matrix = np.stack(arrays, axis=1) if arrays else np.asarray(table)
-    _check_not_rounded(matrix, columns, name)
+    _check_not_rounded(matrix, columns, name, "pass it to Dataset.from_table, ")
     return matrix
 
 
@@ -100,7 +105,9 @@ def _has_null_label(chunk: Any) -> bool:
     return hasattr(chunk, "dictionary") and bool(chunk.null_count or chunk.dictionary.null_count)
 
 
-def _check_not_rounded(converted: NDArray[Any], columns: list[Any], name: str) -> None:
+def _check_not_rounded(
+    converted: NDArray[Any], columns: list[Any], name: str, remedy: str = ""
+) -> None:
     """Raise if converting `columns` has rounded an integer.
 
     The libraries turn integers into floats where they are beside a null or a float, at any depth.
@@ -115,7 +122,8 @@ def _check_not_rounded(converted: NDArray[Any], columns: list[Any], name: str) -
         if rounded.any():
             raise ValueError(
                 f"{name} has missing values or floats beside integers too large for float64, such "
-                f"as {values[rounded][0]}; fill the gaps, or pass the floats as another column"
+                f"as {values[rounded][0]}; {remedy}fill the gaps, or pass the floats as another "
+                "column"
             )
 
 

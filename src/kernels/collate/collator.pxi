@@ -78,12 +78,13 @@ cdef class FixedWidth(Collator):
 
 @cython.final
 cdef class RangeCollator(FixedWidth):
-    """The values of a `range`."""
+    """The values of a `range`. Each may stand for a row of `extra_bytes` that Python then makes."""
 
     cdef uint64_t start, step
 
-    def __cinit__(self, values):
+    def __cinit__(self, values, int64_t extra_bytes=0):
         self.set_row(RowType(np.int64))
+        self.typical_bytes += extra_bytes
         self.length = len(values)
         # Every value fits int64 but the step need not, so the arithmetic is modulo 2**64.
         self.start = values.start & 0xFFFFFFFFFFFFFFFF

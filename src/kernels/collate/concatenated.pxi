@@ -74,6 +74,9 @@ cdef class ConcatenatedCollator(FixedWidth):
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t strip
+        if are_consecutive(rows, count):
+            self.write_span(out, rows[0], count)
+            return
         while count:
             strip = min(count, <int64_t>ROWS_AT_ONCE)
             if self.placements:

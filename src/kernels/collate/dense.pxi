@@ -188,7 +188,8 @@ cdef void copy_rows(
 cdef bint is_mapped(data) except -1:
     while isinstance(data, np.ndarray):
         data = data.base
-    return isinstance(data, (mmap, AddressSpace))
+    # Arrow does not say where a buffer lies, but one that maps a file cannot be written to.
+    return isinstance(data, (mmap, AddressSpace)) or not getattr(data, "is_mutable", True)
 
 
 cdef class DenseCollator(FixedWidth):

@@ -6,11 +6,30 @@ cdef enum:
     VALUES_AHEAD = 8
 
 
+cdef struct Ends:
+    # One array of offsets, whose first entry is `origin`.
+    const char* data
+    int64_t origin
+    int item_bytes
+
+
+cdef inline int64_t offset_at(const Ends* ends, int64_t i) noexcept nogil:
+    cdef int64_t offset
+    cdef int narrow
+    if ends.item_bytes == 8:
+        memcpy(&offset, ends.data + 8 * i, 8)
+    else:
+        memcpy(&narrow, ends.data + 4 * i, 4)
+        offset = narrow
+    return <uint64_t>offset - <uint64_t>ends.origin
+
+
 @cython.final
 cdef class Offsets:
     """Where the values of each ragged row lie.
 
-    In one array of offsets, row i has the values from offsets[i] to offsets[i + 1]. The rows of
+    In one array of offsets, row i has the values from offsets[i] to offsets[i + 1], counted from
+    offsets[0]. An array is int64 or int32, so that Arrow's are used as they are. The rows of
     several arrays are numbered end to end, and so are their values, of which `value_counts` says
     how many each has.
     """
@@ -18,39 +37,44 @@ cdef class Offsets:
     cdef readonly tuple arrays, value_counts
     cdef readonly int64_t length
     cdef Partition rows, values
-    cdef const int64_t** data  # by array
-    cdef list views  # These keep the arrays' memory in place.
+    cdef Ends* ends  # by array
 
     def __cinit__(self, arrays, value_counts):
-        cdef const int64_t[::1] view
-        self.arrays, self.value_counts, self.views = tuple(arrays), tuple(value_counts), []
+        cdef cnp.ndarray array
+        cdef Py_ssize_t part
+        self.arrays, self.value_counts = tuple(arrays), tuple(value_counts)
         if len(self.arrays) != len(self.value_counts) or not all(map(len, self.arrays)):
             raise ValueError("each array needs a count of values, and one more offset than rows")
-        self.rows = Partition([len(array) - 1 for array in self.arrays])
+        self.rows = Partition([len(each) - 1 for each in self.arrays])
         self.values, self.length = Partition(self.value_counts), self.rows.length
-        self.data = <const int64_t**>malloc(len(self.arrays) * sizeof(int64_t*))
-        if not self.data:
+        self.ends = <Ends*>malloc(len(self.arrays) * sizeof(Ends))
+        if not self.ends:
             raise MemoryError
-        for part, view in enumerate(self.arrays):
-            self.views.append(view)
-            self.data[<Py_ssize_t>part] = &view[0]
+        for part, array in enumerate(self.arrays):
+            if array.dtype not in (np.int64, np.int32) or not is_vector(array):
+                raise ValueError("offsets must be contiguous vectors of int64 or int32")
+            self.ends[part] = Ends(cnp.PyArray_BYTES(array), array[0], cnp.PyArray_ITEMSIZE(array))
 
     def __dealloc__(self):
-        free(self.data)
+        free(self.ends)
 
     cdef inline void prefetch_row(self, int64_t row) noexcept nogil:
         cdef Py_ssize_t part = self.rows.find(row)
-        prefetch(self.data[part] + (row - self.rows.starts[part]))
+        prefetch(self.ends[part].data + (row - self.rows.starts[part]) * self.ends[part].item_bytes)
 
     cdef inline int64_t locate(self, int64_t row, int64_t* first) noexcept nogil:
         """The length of `row`, whose first value is put in `first`."""
         cdef Py_ssize_t part = self.rows.find(row)
-        cdef const int64_t* ends = self.data[part] + (row - self.rows.starts[part])
         cdef int64_t base = self.values.starts[part], count = self.values.starts[part + 1] - base
+        row -= self.rows.starts[part]
         # The offsets were checked, but the user could change them, so they are kept in bounds.
-        cdef int64_t start = max(0, min(ends[0], count))
+        cdef int64_t start = max(0, min(offset_at(self.ends + part, row), count))
         first[0] = base + start
-        return max(start, min(ends[1], count)) - start
+        return max(start, min(offset_at(self.ends + part, row + 1), count)) - start
+
+
+cdef bint is_vector(cnp.ndarray array) noexcept:
+    return cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_IS_C_CONTIGUOUS(array)
 
 
 @cython.internal
@@ -112,7 +136,7 @@ cdef class ValuesCollator(OffsetCollator):
             raise ValueError("the offsets are for another number of values")
         self.set_offsets(offsets)
         self.values, self.spill_count = values, 1
-        self.typical_bytes = values.row_bytes * (values.length // max(1, self.length) + 1)
+        self.typical_bytes = values.typical_bytes * (values.length // max(1, self.length) + 1)
 
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
         cdef int64_t first = 0, length = self.offsets.locate(row, &first)

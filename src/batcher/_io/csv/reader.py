@@ -2,50 +2,55 @@
 
 from __future__ import annotations
 
-import reprlib
-from bisect import bisect_right
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batcher._io.arrow import pa, pc
-from batcher._io.csv.cells import CellType, Misfit, declared_type
-from batcher._io.csv.conversion import arrow_type, convert, needs_text
-from batcher._io.csv.delimiter import find_delimiter
-from batcher._io.csv.grid import Grid
-from batcher._io.csv.header import has_header
-from batcher._io.csv.inference import guess_type, infer_type
-from batcher._io.csv.opening import SAMPLE_ROWS, Opening, read_opening
-from batcher._io.csv.options import (
-    check_character,
-    check_date_format,
-    check_header,
-    check_na_values,
-)
-from batcher._io.csv.rows import NO_DELIMITER, Origin, Rows, stream_rows
+from batcher._io.arrow.chunks import Chunk, first_failure
+from batcher._io.arrow.converter import Converter, collect
+from batcher._io.arrow.selection import Key, Selection, check_same_columns
+from batcher._io.arrow.types import ColumnType
+from batcher._io.compression import check_compression
+from batcher._io.csv.conversion import CellType, convert, is_doubtful
+from batcher._io.csv.delimiter import SAMPLE_ROWS, find_delimiter
+from batcher._io.csv.header import Grid, count_titles, has_header
+from batcher._io.csv.inference import infer_and_convert, infer_type
+from batcher._io.csv.options import check_header, check_marks, check_na_values, declared_type
+from batcher._io.csv.rows import NO_DELIMITER, Dialect, Rows, Text, stream_rows
 from batcher._io.csv.spelling import Spelling
-from batcher._io.files import CHUNK_BYTES, File, check_compression
-from batcher._io.reader import Reader
-from batcher._io.selection import Key, Selection, check_same_columns
-from batcher._io.text import check_encoding, decode
+from batcher._io.files import File
+from batcher._io.reader import INFERRED_ROWS, Reader, parsing_threads
+from batcher._io.text import as_utf8, check_encoding, first_lines
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import parallel_map
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads, integer
+from batcher._values.arguments import integer
 from batcher.errors import DataError
 
-INFERRED_ROWS = 10_000  # A stream takes the types of its columns from this many rows.
-GUESSED_ROWS = 200  # This many rows decide which columns pyarrow tries to parse as numbers.
+GUESSED_ROWS = 200  # This many rows decide which columns pyarrow tries to parse by itself.
+SPACED_ROWS = 10  # Spaces beside delimiters are looked for in this many rows.
+# pyarrow would also take 0 and 1.
+BOOLS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}
+EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(\r\n?|\n)')
+# How other formats start, and what to do with them. UTF-16 can pass as UTF-8, but for its zeros.
+NOT_CSV = {
+    rb"(?s).?\0": "is not text in this encoding; pass its `encoding`",
+    rb'\s*{(\s*\n\s*"|\s*"[^"]*"\s*:.*}\s*([\r\n]|$))': "holds JSON; read it with read_jsonl",
+}
 
 
 class _Part(NamedTuple):
-    """Some consecutive rows, as an Arrow array for each selected column."""
+    """The cells of some rows, which outlive their text."""
 
-    origin: Origin
+    file: File
+    lines: Any
     cells: dict[int, Any]
 
 
@@ -53,16 +58,15 @@ class CsvReader(Reader):
     name = "read_csv"
 
     # `_settle_layout` takes these from the first file that has rows. They hold for every file.
-    delimiter: str
     header: bool
-    sample: Rows  # These are the first rows, including any header.
     keys: list[Key]
     spare: range  # These last columns have no name in the header, and must stay empty.
     selection: Selection
-    declared: dict[int, CellType]  # These types come from `record_defaults`.
-
-    # `_settle_types` sets this, for each selected column.
+    declared: dict[int, CellType]
+    guessed: dict[int, CellType]
+    # `_settle_types` sets these.
     types: dict[int, CellType]
+    converter: Converter
 
     def __init__(
         self,
@@ -76,253 +80,189 @@ class CsvReader(Reader):
         date_format: str | None,
         encoding: str,
         compression: str | None,
+        quotechar: str | None = "infer",
     ) -> None:
-        self.columns = columns
-        self.record_defaults = record_defaults
+        check_marks(delimiter=delimiter, decimal=decimal, date_format=date_format)
+        check_marks(quotechar=quotechar)
+        self.columns, self.record_defaults = columns, record_defaults
         self.given_header = check_header(header)
-        self.given_delimiter = (
-            None if delimiter is None else check_character("delimiter", delimiter)
-        )
+        self.delimiter = self.given_delimiter = delimiter
+        self.quotechar, self.quote = quotechar, '"' if quotechar == "infer" else quotechar or ""
+        if self.quote and self.quote in (delimiter or ",;|:"):
+            raise ValueError(f"a delimiter cannot hold the quotechar, {self.quote!r}")
         self.skip_rows = integer("skip_rows", skip_rows)
-        self.encoding = check_encoding(encoding)
-        self.compression = check_compression(compression, "infer")
-        check_date_format(date_format)
-        missing = check_na_values(na_values)
-        self.spelling = Spelling(missing, check_character("decimal", decimal), date_format)
-        layout = header, delimiter, self.skip_rows, missing, decimal, date_format
-        self.arguments = columns, record_defaults, *layout, encoding, compression
+        self.encoding, self.compression = check_encoding(encoding), check_compression(compression)
+        self.spelling = Spelling(check_na_values(na_values), decimal, date_format)
+        layout = header, delimiter, self.skip_rows, self.spelling.na_values, decimal, date_format
+        self.arguments = columns, record_defaults, *layout, encoding, compression, quotechar
 
     def settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {}
-        if self.skip_rows:
-            settings["skip_rows"] = self.skip_rows
-        if self.given_header is not None:
-            settings["header"] = self.given_header
-        return settings
-
-    def prepare(self, files: Iterable[File]) -> Columns:
-        first_rows = []
-        count = 0
-        for rows in self._data_rows_of(self._settle_layout(files)):
-            first_rows.append(rows.slice(0, INFERRED_ROWS - count))
-            count += first_rows[-1].size
-            if count == INFERRED_ROWS:
-                break
-        arrays = self._settle_types(lambda: first_rows, threads=0)
-        return Columns.of(self.selection.build({at: each[:0] for at, each in arrays.items()}))
-
-    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
-        def parse(rows: Rows) -> tuple[Rows, dict[int, Any]]:
-            try:
-                return rows, self._parse(rows, self.types)
-            except pa.ArrowInvalid:
-                return rows, self._parse(rows, {})
-
-        threads = _parsing_threads(num_threads, [file])
-        for rows, cells in parallel_map(parse, self._data_rows(file), threads, Loop()):
-            yield from self._convert_until_misfit(rows, cells)
+        given = {"skip_rows": self.skip_rows, "header": self.given_header, "quotechar": self.quote}
+        usual = {"skip_rows": 0, "header": None, "quotechar": '"'}
+        return {name: value for name, value in given.items() if value != usual[name]}
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         files = list(self._settle_layout(files))
-        threads = _parsing_threads(num_threads, files)
-        arrays = self._settle_types(lambda: self._data_rows_of(files), threads)
-        return Columns.of(self.selection.build(arrays)).whole()
+        threads = parsing_threads(num_threads, files)
+        chunks = collect([self._settle_types(lambda: self._rows(files), threads)], self.selection)
+        return Columns.of(self.converter.convert(chunks)).whole()
+
+    def prepare(self, files: Iterable[File]) -> Columns:
+        first_rows, wanted = [], INFERRED_ROWS
+        for rows in self._rows(self._settle_layout(files)):
+            first_rows.append(rows.slice(0, wanted))
+            if not (wanted := wanted - first_rows[-1].size):
+                break
+        self._settle_types(lambda: first_rows, threads=0)
+        return self.converter.no_rows()
+
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
+        def parse(rows: Rows) -> _Part:
+            with suppress(pa.ArrowInvalid):
+                return self._parse(self.types, rows)
+            return self._parse({}, rows)
+
+        def convert_first(part: _Part, count: int) -> Any:
+            cells = {at: self._column([part], at, part.cells[at][:count]) for at in self.types}
+            run = {at: convert(chunk, self.types[at]) for at, chunk in cells.items()}
+            return self.converter.convert(collect([run], self.selection))
+
+        threads = parsing_threads(num_threads, [file])
+        for part in parallel_map(parse, self._rows([file]), threads, Loop()):
+            try:
+                data = convert_first(part, len(part.lines))
+            except DataError:
+                good = first_failure(partial(convert_first, part), len(part.lines), DataError)
+                yield convert_first(part, good)
+                data = convert_first(part, good + 1)  # This raises the first row's error.
+            yield data
 
     # From files to rows
 
-    def _open(self, file: File) -> tuple[Opening, Iterator[bytes]]:
-        """Return the start of the text and the chunks that follow it, both as UTF-8."""
-        chunks = map(str.encode, decode(self.chunks(file), file, self.encoding, self.skip_rows))
-        opening = read_opening(file, chunks, self.skip_rows + 1)
-        # UTF-16 and UTF-32 can pass as UTF-8, but have a zero byte in an ASCII first character.
-        if b"\0" in opening.data[:2]:
-            raise DataError(f"{file.path} is not {self.encoding} text; pass its `encoding`")
-        return opening, chunks
+    def _open(self, file: File, warns: bool) -> Iterator[Rows]:
+        """The rows of a file from its header on. The first file to get here sets the delimiter."""
+        chunks = as_utf8(self.chunks(file), file, self.encoding, self.skip_rows)
+        data, is_last = first_lines(chunks, file, self.skip_rows + 1)
+        text = Text(file, data, self.skip_rows + 1, is_last)
+        for start, problem in NOT_CSV.items():
+            if re.match(start, data) and (b"\0" in data[:2] or not self.given_delimiter):
+                raise DataError(f"{file.path} {problem}")
+        delimiter, may_have_header = self.delimiter, self.given_header is not False
+        if hint := EXCEL_HINT.match(data):
+            text = text._replace(data=data[hint.end() :], line=text.line + 1)
+            delimiter = self.given_delimiter or hint[1].decode()
+        delimiter = delimiter or find_delimiter(text, self.quote, self.spelling, may_have_header)
+        dialect = Dialect(delimiter, self.quote)
+        if (rows := text.frame(dialect, SAMPLE_ROWS).rows).size:
+            self.delimiter = self.delimiter or delimiter
+            text = text.frame(dialect, count_titles(rows, self.spelling, may_have_header)).rest
+        as_written = dialect._replace(drops_spaces=False)
+        sizes = {len(text.frame(each, SPACED_ROWS).rows.text) for each in (dialect, as_written)}
+        warns &= self.quotechar == "infer"
+        return stream_rows(text, chunks, dialect if len(sizes) > 1 else as_written, warns)
 
-    def _all_rows(self, file: File) -> Iterator[Rows]:
-        """Yield the rows, including any header, and raise at the first one of another width."""
-        opening, chunks = self._open(file)
-        drop_spaces = opening.has_spaces(self.delimiter)
-        width = 0
-        for rows in stream_rows(
-            file, opening.data, chunks, self.delimiter, drop_spaces, opening.first_line
-        ):
-            width = width or rows.width
-            is_odd = rows.cells != width
-            if is_odd.any():
-                odd = int(is_odd.argmax())
-                if odd:
-                    yield rows.slice(0, odd)
-                raise DataError(
-                    f"{file.path}: line {rows.lines[odd]} has {rows.cells[odd]} cells, but "
-                    f"the lines before have {width}; mend it, or check skip_rows and delimiter"
-                )
-            yield rows
+    def _rows(self, files: Iterable[File]) -> Iterator[Rows]:
+        """Yield the rows below any header, if each file has the same columns as the first."""
+        for file in files:
+            for i, rows in enumerate(self._open(file, warns=True)):
+                if i == 0:
+                    first = self.selection.source
+                    check_same_columns(file.path, self._keys(rows), first, self.keys)
+                yield rows.slice(1) if i == 0 and self.header else rows
 
-    def _data_rows(self, file: File) -> Iterator[Rows]:
-        """Yield the rows below any header, if the file has the same columns as the first file."""
-        for i, rows in enumerate(self._all_rows(file)):
-            if i == 0:
-                check_same_columns(file.path, self._keys(rows), self.selection.path, self.keys)
-            yield rows.slice(1) if i == 0 and self.header else rows
-
-    def _data_rows_of(self, files: Iterable[File]) -> Iterator[Rows]:
-        return chain.from_iterable(map(self._data_rows, files))
-
-    def _keys(self, first_rows: Rows) -> list[Key]:
+    def _keys(self, rows: Rows) -> list[Key]:
         """The name of each column, or its position if it has no name."""
-        if not self.header:
-            return list(range(first_rows.width))
-        names = [cells[0].as_py().strip() for cells in first_rows.slice(0, 1).as_text()]
-        return [name or at for at, name in enumerate(names)]
-
-    # The layout
+        return [name if name and self.header else at for at, name in enumerate(rows.cells_of(0))]
 
     def _settle_layout(self, files: Iterable[File]) -> Iterator[File]:
         """Take the layout from the first file that has rows, and return the files from that one."""
         remaining = iter(files)
         for file in remaining:
-            self.delimiter = self.given_delimiter or self._find_delimiter(file)
-            rows = next(self._all_rows(file), None)
-            if rows is not None:
+            for rows in self._open(file, warns=False):
                 self._settle_columns(rows.slice(0, SAMPLE_ROWS))
                 return chain([file], remaining)
         raise DataError(f"{file.path} is empty, or has no rows after skip_rows={self.skip_rows}")
 
-    def _find_delimiter(self, file: File) -> str:
-        opening, _ = self._open(file)
-        return find_delimiter(opening, self.spelling)
-
-    def _settle_columns(self, sample: Rows) -> None:
-        grid = Grid(sample, self.spelling)
-        # The text is copied, so that the sample does not keep the rest of its chunk in memory.
-        self.sample = sample._replace(text=sample.text.copy())
-        if self.given_header is None:
-            self.header = has_header(sample, grid, self.spelling)
-        else:
-            self.header = self.given_header
-        self.keys = self._keys(sample)
-        width = len(self.keys) - (grid.spare_columns() if self.header else 0)
+    def _settle_columns(self, rows: Rows) -> None:
+        grid = Grid(rows, self.spelling)
+        self.header = has_header(rows, grid) if self.given_header is None else self.given_header
+        self.keys = self._keys(rows)
+        width = grid.width if self.header else len(self.keys)
         self.spare = range(width, len(self.keys))
-        self.selection = Selection(self.columns, self.keys[:width], sample.file.path)
-        self.declared = self._declared_types(width)
+        self.selection = Selection(self.columns, self.keys[:width], rows.file.path)
+        defaults = self._defaults(width).items()
+        self.declared = {at: declared_type(d, self.spelling) for at, d in defaults if d is not None}
+        part = self._parse({}, rows.slice(int(self.header), GUESSED_ROWS))
+        self.guessed = {at: self.declared[at] for at in part.cells if at in self.declared}
+        for at, cells in part.cells.items():
+            if at not in self.declared and len(present := self.spelling.trimmed(cells).drop_null()):
+                with suppress(DataError):
+                    self.guessed[at] = infer_type(self._column([part], at, present), self.spelling)
 
-    def _declared_types(self, width: int) -> dict[int, CellType]:
+    def _defaults(self, width: int) -> dict[int, Any]:
         defaults = self.record_defaults
         if isinstance(defaults, Mapping):
-            entries = {self.selection.find(key): default for key, default in defaults.items()}
-        elif isinstance(defaults, list | tuple):
-            if len(defaults) not in (width, len(self.keys)):
-                hint = "" if self.delimiter != NO_DELIMITER else "; is the delimiter right?"
-                raise DataError(
-                    f"record_defaults has {len(defaults)} entries, but {self.selection.path} has "
-                    f"{width} columns{hint}"
-                )
-            entries = dict(enumerate(defaults))
-        else:
-            entries = dict.fromkeys(range(width), defaults)
-        return {at: declared_type(each) for at, each in entries.items() if each is not None}
+            return {self.selection.find(key): default for key, default in defaults.items()}
+        if not isinstance(defaults, list | tuple):
+            return dict.fromkeys(range(width), defaults)
+        if len(defaults) not in (width, len(self.keys)):
+            raise DataError(
+                f"record_defaults has {len(defaults)} entries, but {self.selection.source} has "
+                f"{width} columns{'; is the delimiter right?' * (self.delimiter == NO_DELIMITER)}"
+            )
+        return dict(enumerate(defaults))
 
-    # From rows to cells
+    # From rows to columns
 
-    def _parse(self, rows: Rows, types: Mapping[int, CellType]) -> dict[int, Any]:
-        """Split rows into an Arrow array for each selected column.
-
-        The columns that hold numbers according to `types` are parsed, and the others stay strings.
-        `ArrowInvalid` means that the caller must try again with no types.
-        """
-        spelling = self.spelling
+    def _parse(self, types: Mapping[int, CellType], rows: Rows) -> _Part:
+        """Split rows into cells. `ArrowInvalid` means that they must be left as strings."""
+        decimal = self.spelling.decimal
         wanted = dict.fromkeys([*self.selection.positions, *self.spare], pa.string())
-        wanted |= {at: arrow_type(cell_type) for at, cell_type in types.items()}
-        cells = rows.parse(wanted, null_values=spelling.missing, decimal_point=spelling.decimal)
-        if any(needs_text(cells[at], cell_type, spelling) for at, cell_type in types.items()):
+        wanted |= {at: cell_type.native_type(decimal) for at, cell_type in types.items()}
+        cells = rows.parse(wanted, null_values=self.spelling.gaps, decimal_point=decimal, **BOOLS)
+        if any(is_doubtful(cells[at], cell_type) for at, cell_type in types.items()):
             raise pa.ArrowInvalid("only the text of these cells can say what they are")
         for at in self.spare:
-            _check_empty(rows, at, cells.pop(at))
-        return cells
+            for row in np.flatnonzero(pc.binary_length(pc.utf8_trim_whitespace(cells.pop(at)))):
+                raise DataError(
+                    f"{rows.file.path}: line {rows.lines[row]} has a value in column {at}, which "
+                    "has no name in the header; name the column there, or mend the line"
+                )
+        return _Part(rows.file, rows.lines.copy(), cells)
 
-    def _parse_all(
-        self, all_rows: Iterable[Rows], types: Mapping[int, CellType], threads: int
-    ) -> list[_Part]:
-        def parse(rows: Rows) -> _Part:
-            return _Part(rows.origin(), self._parse(rows, types))
+    def _column(self, parts: Sequence[_Part], at: int, cells: Any) -> Chunk:
+        origins = [(part.file, part.lines) for part in parts]
 
-        return list(parallel_map(parse, all_rows, threads, Loop()))
+        def place(row: int) -> str:
+            for file, lines in origins:
+                if row < len(lines):
+                    return f"{file.path}: line {lines[row]}"
+                row -= len(lines)
+            raise IndexError(row)
 
-    # From cells to arrays
+        return Chunk(cells, self.keys[at], place)
 
-    def _settle_types(self, read: Callable[[], Iterable[Rows]], threads: int) -> dict[int, Any]:
-        """Set `types` from the rows that `read()` gives, and return those rows as arrays."""
-        first_data_row = 1 if self.header else 0
-        first_cells = self._parse(self.sample.slice(first_data_row, GUESSED_ROWS), {})
+    def _settle_types(self, read: Callable[[], Iterable[Rows]], threads: int) -> dict[int, Chunk]:
+        """Set `types` from the rows that `read()` gives, and return their columns."""
+        guessed = self.guessed
         try:
-            parts = self._parse_all(read(), self._guess_types(first_cells), threads)
-        except pa.ArrowInvalid:  # A later cell does not fit a guess, so read everything as text.
-            parts = self._parse_all(read(), {}, threads)
+            parts = list(parallel_map(partial(self._parse, guessed), read(), threads, Loop()))
+        except pa.ArrowInvalid:  # A later cell does not fit a guess, so all are read as text.
+            parts = list(parallel_map(partial(self._parse, {}), read(), threads, Loop()))
+
+        def settle(at: int) -> tuple[CellType, Chunk]:
+            cells = pa.chunked_array([part.cells.pop(at) for part in parts])
+            chunk = self._column(parts, at, cells)
+            if at not in self.declared and pa.types.is_string(cells.type):
+                return infer_and_convert(chunk, self.spelling)
+            cell_type = guessed[at].with_gaps() if cells.null_count else guessed[at]
+            return cell_type, convert(chunk, cell_type)
+
         positions = self.selection.positions
-        columns = list(parallel_map(partial(self._join_column, parts), positions, threads, Loop()))
-        types, arrays = zip(*columns, strict=True)
-        self.types = dict(zip(positions, types, strict=True))
-        return dict(zip(positions, arrays, strict=True))
-
-    def _guess_types(self, first_cells: dict[int, Any]) -> dict[int, CellType]:
-        return {
-            at: self.declared.get(at) or guess_type(cells, self.spelling)
-            for at, cells in first_cells.items()
-        }
-
-    def _join_column(self, parts: Sequence[_Part], at: int) -> tuple[CellType, Any]:
-        """Return a column's type and array. Its cells are taken out of `parts`, to free them."""
-        cells = pa.chunked_array([part.cells.pop(at) for part in parts])
-        try:
-            cell_type = self.declared.get(at) or infer_type(cells, self.spelling)
-            return cell_type, convert(cells, cell_type, self.spelling)
-        except Misfit as misfit:
-            file, line = _locate(parts, misfit.index)
-            raise self._error(file, line, at, cells, misfit) from None
-
-    def _convert_until_misfit(self, rows: Rows, cells: dict[int, Any]) -> Iterator[Any]:
-        """Yield the rows as data. If a cell does not fit, yield the rows before it, then raise."""
-        arrays = {}
-        for at, cell_type in self.types.items():
-            try:
-                arrays[at] = convert(cells[at], cell_type, self.spelling)
-            except Misfit as misfit:
-                # Another column may have an earlier misfit, which this call then raises instead.
-                before = {each: column[: misfit.index] for each, column in cells.items()}
-                yield from self._convert_until_misfit(rows, before)
-                line = rows.lines[misfit.index]
-                raise self._error(rows.file, line, at, cells[at], misfit) from None
-        yield self.selection.build(arrays)
-
-    def _error(self, file: File, line: int, at: int, cells: Any, misfit: Misfit) -> DataError:
-        key = self.keys[at]
-        cell = cells[misfit.index].as_py()
-        shown = "nothing" if cell is None else reprlib.repr(cell)
-        return DataError(
-            f"{file.path}: line {line}, column {key!r} holds {shown}, {misfit.problem_in(key)}"
+        columns = dict(
+            zip(positions, parallel_map(settle, positions, threads, Loop()), strict=True)
         )
-
-
-def _check_empty(rows: Rows, at: int, cells: Any) -> None:
-    filled = np.flatnonzero(pc.binary_length(pc.utf8_trim_whitespace(cells)))
-    if len(filled):
-        raise DataError(
-            f"{rows.file.path}: line {rows.lines[filled[0]]} has a value in column {at}, "
-            "which has no name in the header"
-        )
-
-
-def _locate(parts: Sequence[_Part], row: int) -> tuple[File, int]:
-    """The file and line of a row, which is counted through all of `parts`."""
-    first_rows = list(accumulate((len(part.origin.lines) for part in parts), initial=0))
-    i = bisect_right(first_rows, row) - 1
-    origin = parts[i].origin
-    return origin.file, origin.lines[row - first_rows[i]]
-
-
-def _parsing_threads(num_threads: int | None, files: Sequence[File]) -> int:
-    if max(file.size for file in files) <= CHUNK_BYTES:
-        return 0
-    # The calling thread mostly waits for the parsers, so by default they get its CPU as well.
-    return background_threads(None) + 1 if num_threads is None else num_threads
+        self.types = {at: cell_type for at, (cell_type, _) in columns.items()}
+        types = {at: ColumnType.of(np.empty(0, each.dtype)) for at, each in self.types.items()}
+        self.converter = Converter(self.selection, types)
+        return {at: chunk for at, (_, chunk) in columns.items()}

@@ -2,83 +2,82 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pyarrow import csv
 
-from batcher._core import RowFault, frame_rows
-from batcher._io.arrow import pa, pa_csv
+from batcher._core import RowFault, frame_rows, has_hexadecimal
+from batcher._io.arrow import pa, pc
 from batcher._io.files import File
 from batcher._io.text import LONGEST_LINE, too_long
 from batcher.errors import DataError
 
 WHITESPACE = " "  # As a delimiter, this stands for any run of spaces and tabs.
-NO_DELIMITER = "\x1f"  # A table of one column is split at this, which text does not hold.
-
+NO_DELIMITER = "\x1f"  # Text does not hold this, so it also stands in for a long delimiter.
 LONGEST_UNFRAMED = LONGEST_LINE + len("\r\n")
+RUN_BYTES = 2 << 20  # Rows are parsed about this many bytes at a time.
+BAD_QUOTES: dict[int, str] = {
+    RowFault.OPEN_QUOTE: "is never closed",
+    RowFault.TEXT_AFTER_QUOTE: "has text after its closing quote",
+}
 
 
-class Origin(NamedTuple):
-    """The file and lines that some rows came from, for errors raised after their text is freed."""
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str  # This is empty if nothing is quoted.
+    drops_spaces: bool = True
 
-    file: File
-    lines: NDArray[np.int64]
+    @property
+    def separator(self) -> str:
+        """What stands between the cells of framed rows."""
+        is_long = len(self.delimiter.encode()) > 1
+        return NO_DELIMITER if is_long else self.delimiter.replace(WHITESPACE, "\t")
 
 
 class Rows(NamedTuple):
     """Some whole rows of `file`. Their `text` has no blank rows, and each row ends in a newline.
 
-    For each row, `lines` has its line number in the file, `cells` has its number of cells, and
-    `ends` has the offset in `text` at which it ends.
+    For each row, `lines` has its line in the file, `widths` has its number of cells, and `ends` has
+    the offset in `text` at which it ends.
     """
 
     file: File
-    delimiter: str
+    dialect: Dialect
     text: NDArray[np.uint8]
     lines: NDArray[np.int64]
-    cells: NDArray[np.int64]
+    widths: NDArray[np.int64]
     ends: NDArray[np.int64]
 
     @property
     def size(self) -> int:
         return len(self.lines)
 
-    @property
-    def width(self) -> int:
-        """The number of cells in the first row."""
-        return int(self.cells[0])
-
-    def origin(self) -> Origin:
-        return Origin(self.file, self.lines.copy())
-
     def slice(self, start: int, stop: int | None = None) -> Rows:
-        ends = self.ends[start:stop]
-        first = int(self.ends[start - 1]) if start else 0
-        last = ends[-1] if len(ends) else first
-        lines, cells = self.lines[start:stop], self.cells[start:stop]
-        return Rows(self.file, self.delimiter, self.text[first:last], lines, cells, ends - first)
+        first, ends = self.ends[start - 1] if start else 0, self.ends[start:stop]
+        text = self.text[first : ends[-1] if len(ends) else first]
+        lines, widths = self.lines[start:stop], self.widths[start:stop]
+        return Rows(self.file, self.dialect, text, lines, widths, ends - first)
 
     def parse(self, types: Mapping[int, Any], **conversion: Any) -> dict[int, Any]:
-        """Make an Arrow array of each column in `types`, which maps positions to Arrow types.
-
-        All rows must have the same number of cells.
-        """
+        """An Arrow array for each position in `types`. All rows must have one width."""
         if not self.size:
             return {at: pa.nulls(0, kind) for at, kind in types.items()}
-        if any(map(pa.types.is_integer, types.values())) and _has_hex(self.text.tobytes()):
+        if any(map(pa.types.is_integer, types.values())) and has_hexadecimal(self.text):
             raise pa.ArrowInvalid("pyarrow would take hexadecimal for an integer, and wrap it")
-        names = [str(at) for at in range(self.width)]
-        # `block_size` covers all the text, so that pyarrow need not look for row ends again.
-        table = pa_csv.read_csv(
+        names = list(map(str, range(self.widths[0])))
+        table = csv.read_csv(
             pa.py_buffer(self.text),
-            pa_csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=len(self.text) + 1
+            # One block covers all the text, so that pyarrow need not look for row ends again.
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(self.text) + 1),
+            csv.ParseOptions(
+                delimiter=self.dialect.separator, quote_char=self.dialect.quote or False
             ),
-            pa_csv.ParseOptions(delimiter=self.delimiter.replace(WHITESPACE, "\t")),
-            pa_csv.ConvertOptions(
+            csv.ConvertOptions(
                 column_types={names[at]: kind for at, kind in types.items()},
                 include_columns=[names[at] for at in types],
                 check_utf8=False,
@@ -87,78 +86,80 @@ class Rows(NamedTuple):
         )
         return {at: column.chunk(0) for at, column in zip(types, table.columns, strict=True)}
 
-    def as_text(self) -> list[Any]:
-        """Every column, as strings."""
-        return list(self.parse(dict.fromkeys(range(self.width), pa.string())).values())
+    def as_text(self) -> Any:
+        """All the cells as one array of strings, column after column."""
+        columns = self.parse(dict.fromkeys(range(self.widths[0]), pa.string()))
+        return pc.utf8_trim_whitespace(pa.concat_arrays(list(columns.values())))
 
-
-def _has_hex(text: bytes) -> bool:
-    # One byte is much faster to search for than two, so the letter is looked for first.
-    return any(x in text and b"0" + x in text for x in (b"x", b"X"))
+    def cells_of(self, row: int) -> list[str]:
+        return list(self.slice(row, row + 1).as_text().to_pylist())
 
 
 class Framed(NamedTuple):
-    """The whole rows at the start of some text, and where and why framing stopped."""
+    """The whole rows at the start of some text, and the text after them."""
 
     rows: Rows
-    used_bytes: int
-    next_line: int
-    fault: int  # This is a `RowFault`.
-
-    @property
-    def has_bad_quote(self) -> bool:
-        return self.fault in (RowFault.OPEN_QUOTE, RowFault.TEXT_AFTER_QUOTE)
+    rest: Text
+    bad_quote: str | None  # This says what is wrong with the quote that stopped the framing.
+    merged_line: int  # On this line, unless it is 0, a quote joins lines that look like rows.
 
 
-def frame(
-    file: File, data: bytes, delimiter: str, drop_spaces: bool, final: bool, line: int, most: int
-) -> Framed:
-    """Find up to `most` whole rows in `data`, which starts on `line`.
+class Text(NamedTuple):
+    """Some of a file as UTF-8, from the start of `line`. It `is_last` if the file ends with it."""
 
-    `final` says that the file ends with `data`, so that its last row needs no line end.
-    """
-    text, table, used_bytes, next_line, fault = frame_rows(
-        data, ord(delimiter), drop_spaces, final, line, most
-    )
-    lines, cells, ends = table.T
-    return Framed(Rows(file, delimiter, text, lines, cells, ends), used_bytes, next_line, fault)
+    file: File
+    data: bytes
+    line: int
+    is_last: bool
+
+    def frame(self, dialect: Dialect, most: int = 1 << 30) -> Framed:
+        marks = dialect.delimiter.encode(), dialect.quote.encode()
+        text, table, used, line, fault, merged_line = frame_rows(
+            self.data, *marks, dialect.drops_spaces, self.is_last, self.line, most
+        )
+        rest = self._replace(data=self.data[used:], line=line)
+        rows = Rows(self.file, dialect, text, *table.T)
+        return Framed(rows, rest, BAD_QUOTES.get(fault), merged_line)
 
 
 def stream_rows(
-    file: File, start: bytes, chunks: Iterable[bytes], delimiter: str, drop_spaces: bool, line: int
+    text: Text, chunks: Iterable[bytes], dialect: Dialect, warns: bool
 ) -> Iterator[Rows]:
-    """Cut `start` and then `chunks` into whole rows. With no chunks, all the rows come at once."""
-    held = [start]
+    """Cut `text` and then `chunks` into whole rows, and raise at the first of another width."""
+    path, held, width = text.file.path, [text.data], 0
     unframed = 0  # This many bytes were left over from the last attempt, as an unfinished row.
     for chunk in chain(chunks, [None]):
-        if chunk is not None:
-            held.append(chunk)
-            size = sum(map(len, held))
-            # Each attempt scans an unfinished row from its start. Waiting until the text has
-            # doubled keeps the cost of a long row linear.
-            if size < 2 * unframed and size <= LONGEST_UNFRAMED:
-                continue
-        data = b"".join(held)
-        framed = frame(file, data, delimiter, drop_spaces, chunk is None, line, most=len(data))
-        rows = framed.rows
-        line = framed.next_line
+        held.append(chunk or b"")
+        # Each attempt scans an unfinished row from its start. Waiting until the text has doubled
+        # keeps the cost of a long row linear.
+        wanted = min(max(RUN_BYTES, 2 * unframed), LONGEST_UNFRAMED + 1)
+        if chunk is not None and sum(map(len, held)) < wanted:
+            continue
+        text = text._replace(data=b"".join(held), is_last=chunk is None)
+        rows, text, bad_quote, merged_line = text.frame(dialect)
+        held, unframed = [text.data], len(text.data)
+        if merged_line and warns:
+            warns = False
+            warnings.warn(
+                f"{path}: a quote on line {merged_line} joins lines that could each be a row; "
+                "pass quotechar=None if quotes are only text, or quotechar='\"' if that is meant",
+                stacklevel=2,
+            )
         if rows.size:
             if rows.ends[0] > LONGEST_LINE + 1:
-                raise too_long(file, int(rows.lines[0]))
-            yield rows
-        if framed.has_bad_quote:
-            raise _quote_error(file, line, framed.fault)
-        held = [data[framed.used_bytes :]]
-        unframed = len(data) - framed.used_bytes
+                raise too_long(text.file, int(rows.lines[0]))
+            width = width or rows.widths[0]
+            even = int(np.argmax(np.append(rows.widths != width, True)))
+            yield from [rows.slice(0, even)] if even else ()
+            if even < rows.size:
+                raise DataError(
+                    f"{path}: line {rows.lines[even]} has {rows.widths[even]} cells, but the lines "
+                    f"before have {width}; mend it, or check skip_rows, delimiter and quotechar"
+                )
+        if bad_quote:
+            raise DataError(
+                f"{path}: a quoted cell in the row on line {text.line} {bad_quote}; pass "
+                "quotechar=None if quotes are only text, or quote the cell and double its quote"
+            )
         if unframed > LONGEST_UNFRAMED:
-            raise too_long(file, line)
-
-
-def _quote_error(file: File, line: int, fault: int) -> DataError:
-    cause = (
-        "is never closed" if fault == RowFault.OPEN_QUOTE else "has text after its closing quote"
-    )
-    return DataError(
-        f"{file.path}: a quoted cell in the row on line {line} {cause}; a cell that holds a quote "
-        "must be quoted, with that quote doubled"
-    )
+            raise too_long(text.file, text.line)

@@ -1,6 +1,6 @@
 """One open Parquet file, whose row groups are checked and then decoded in bounded batches.
 
-Small row groups are decoded together, to share the cost of a call. Such a list of consecutive
+Small row groups are decoded together, to share the cost of a call. Such a list of
 groups is called a bundle. A group that is too large for one batch is a bundle by itself.
 """
 
@@ -40,7 +40,10 @@ def open_parquet(file: File, int96_unit: str) -> Iterator[CheckedFile]:
             if type(error) is pa.ArrowException:
                 raise
             file.check()
-            raise DataError(f"{file.path} is damaged, or is not Parquet: {error}") from None
+            raise DataError(
+                f"{file.path} is damaged, or is not Parquet ({error}); write or copy it again, or "
+                "pass a glob that leaves it out"
+            ) from None
 
 
 class CheckedFile:
@@ -102,8 +105,10 @@ class CheckedFile:
                     found.add(leaf.path)
         return found
 
-    def batches(self, names: Collection[str], use_threads: bool) -> Iterator[dict[str, Any]]:
-        """Yield the columns `names` as Arrow arrays.
+    def batches(
+        self, names: Collection[str], groups: Iterable[int], use_threads: bool
+    ) -> Iterator[Any]:
+        """Yield the columns `names` of the row groups with these numbers, as record batches.
 
         No row is handed out until its group is known to have all of its rows, because a lost page
         would shift one column against the others.
@@ -111,7 +116,7 @@ class CheckedFile:
         leaves = [leaf for leaf in self._leaves if leaf.name in names]
         sizer = Sizer(self.decoder, self._decoder, self.descriptor, leaves)
         budget = sizer.budget
-        for bundle in self._bundles(sizer):
+        for bundle in self._bundles(sizer, groups):
             rows = sum(group.rows for group in bundle)
             size = sum(group.size for group in bundle)
             batch_rows = _batch_rows(rows, size, budget)
@@ -124,13 +129,13 @@ class CheckedFile:
                 self._check_pages(large_group, leaves, budget)
             for batch in batches:
                 self.file.check_descriptor(self.descriptor)
-                yield dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield batch
 
-    def _bundles(self, sizer: Sizer) -> Iterator[list[RowGroup]]:
+    def _bundles(self, sizer: Sizer, numbers: Iterable[int]) -> Iterator[list[RowGroup]]:
         """Yield the row groups in bundles. An error comes after the groups before it."""
         bundle: list[RowGroup] = []
         size = 0
-        with ErrorLast(map(sizer.measure, range(self.footer.num_row_groups))) as groups:
+        with ErrorLast(map(sizer.measure, numbers)) as groups:
             for group in groups:
                 if bundle and size + group.size > sizer.budget:
                     yield bundle
@@ -165,6 +170,7 @@ class CheckedFile:
         found = 0
         for batch in self.decoder.iter_batches(batch_rows, numbers, names, use_threads):
             batch.validate()
+            _check_utf8(batch)
             found += batch.num_rows
             yield batch
         if found != expected:
@@ -187,6 +193,14 @@ class CheckedFile:
             for nanoseconds, milliseconds in zip(fine, coarse, strict=True):
                 if problem := misread_time(nanoseconds, milliseconds, self.int96_unit, writer):
                     raise DataError(f"{self.file.path}: column {leaf.name!r} holds {problem}")
+
+
+def _check_utf8(batch: Any) -> None:
+    """Text is not decoded until its batch is made, which would be too late to name the file."""
+    for column in batch.columns:
+        for values in () if pa.types.is_primitive(column.type) else arrow_leaves(column):
+            if "string" in str(values.type):
+                values.validate(full=True)
 
 
 def _batch_rows(rows: int, size: int, budget: int) -> int:

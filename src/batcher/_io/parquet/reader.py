@@ -1,146 +1,262 @@
-"""The reader behind `read_parquet`.
-
-Throughout, `at` is the position of a column in the first file, and a batch is some rows of a file,
-as a dict from those positions to Arrow arrays.
-"""
+"""The reader behind `read_parquet`. Throughout, `at` is a position in the selection's keys."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
 from batcher._io.arrow import pa
+from batcher._io.arrow.chunks import LEAVE_IT_OUT, Chunk
+from batcher._io.arrow.converter import Converter, collect
+from batcher._io.arrow.loading import load_runs
+from batcher._io.arrow.selection import UNNAMED_INDEX, Selection, check_same_columns
+from batcher._io.arrow.types import ColumnType, check_axes
 from batcher._io.files import File
-from batcher._io.parquet.columns import ColumnType, convert, has_nulls
 from batcher._io.parquet.file import open_parquet
+from batcher._io.parquet.filters import Filters
+from batcher._io.parquet.partitions import Partitions
 from batcher._io.parquet.times import INT96_UNITS
 from batcher._io.reader import Reader
-from batcher._io.selection import Selection, check_same_columns
-from batcher._tables.columnar import Columns, concatenate
+from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher.errors import DataError
 
-# A stream must choose its dtypes before it has seen every row. It looks for nulls in its first
-# batch, and in the statistics of this many files.
+# A stream chooses its dtypes by the footers of its files. Of a `Dataset` of paths, which may never
+# end, it takes this many.
 SURVEYED_FILES = 64
 
 
 class ParquetReader(Reader):
     name = "read_parquet"
 
-    # `_settle_columns` takes these from the first file. They hold for every file.
+    # `_settle_columns` sets these. They hold for every file.
     first: File
-    keys: list[str]  # These are the names of all columns, selected or not.
+    stored: list[str]  # These are the columns that every file has, selected or not.
+    partitions: Partitions
     selection: Selection
-    names: dict[int, str]
-    fields: dict[int, Any]
-    nullable: set[int]  # These columns have nulls, so their integers or bools become float64.
+    converter: Converter
 
-    def __init__(self, columns: Any, int96_unit: str = "ns") -> None:
+    def __init__(
+        self, columns: Any, int96_unit: str = "ns", filters: Any = None, folders: Sequence[str] = ()
+    ) -> None:
         if not isinstance(int96_unit, str) or int96_unit not in INT96_UNITS:
             raise ValueError(f"int96_unit must be one of {INT96_UNITS}, got {describe(int96_unit)}")
-        self.columns = columns
-        self.int96_unit = int96_unit
-        self.arguments = columns, int96_unit
+        self.columns, self.int96_unit, self.folders = columns, int96_unit, folders
+        self.filters = None if filters is None else Filters(filters)
+        self.arguments = columns, int96_unit, filters, folders
 
-    def _schema_of(self, file: File) -> Any:
-        with open_parquet(file, self.int96_unit) as parquet:
-            return parquet.schema
-
-    def _settle_columns(self, files: Sequence[File]) -> None:
-        self.first = files[0]
-        schema = self._schema_of(self.first)
-        self.keys = schema.names
-        self.selection = Selection(self.columns, self.keys, self.first.path)
-        self.names = {at: self.keys[at] for at in self.selection.positions}
-        self.fields = {at: schema.field(at) for at in self.names}
-        self.nullable = set()
-        self._take_missing_types(files[1:])
-
-    def _take_missing_types(self, later_files: Sequence[File]) -> None:
-        """A column that holds only nulls has no type, so it takes its type from a later file."""
-        schemas = map(self._schema_of, later_files)
-        while (untyped := self._untyped()) and (schema := next(schemas, None)):
-            self.nullable |= untyped
-            by_name = {field.name: field for field in schema}
-            for at in untyped:
-                self.fields[at] = by_name.get(self.names[at], self.fields[at])
-
-    def _untyped(self) -> set[int]:
-        return {at for at, field in self.fields.items() if field.type == pa.null()}
-
-    def _batches(self, file: File, use_threads: bool = False) -> Iterator[dict[int, Any]]:
-        with open_parquet(file, self.int96_unit) as parquet:
-            self._check_schema(file, parquet.schema)
-            for batch in parquet.batches(dict.fromkeys(self.names.values()), use_threads):
-                yield {at: self._typed(batch[name], at) for at, name in self.names.items()}
-
-    def _typed(self, array: Any, at: int) -> Any:
-        """Give the column's type to an array from a file that holds only nulls in it."""
-        return pa.nulls(len(array), self.fields[at].type) if array.type == pa.null() else array
-
-    def _check_schema(self, file: File, schema: Any) -> None:
-        check_same_columns(file.path, sorted(schema.names), self.first.path, sorted(self.keys))
-        counts = Counter(schema.names)
-        for at, name in self.names.items():
-            if counts[name] > 1:
-                raise DataError(f"{file.path}: several columns are named {name!r}")
-            ours = ColumnType.of(self.fields[at])
-            theirs = ColumnType.of(schema.field(name))
-            if not ours.accepts(theirs):
-                raise DataError(
-                    f"{file.path}: column {name!r} is {theirs}, but {ours} in {self.first.path}"
-                )
-            axes = getattr(theirs.arrow_type, "permutation", None) or []
-            if axes != sorted(axes):
-                raise DataError(
-                    f"{file.path}: column {name!r} holds tensors whose axes are stored in the "
-                    f"order {axes}; write them from `array.copy()`, which is in C order"
-                )
-
-    def _note_nulls(self, batches: Iterable[dict[int, Any]]) -> None:
-        self.nullable |= {at for batch in batches for at in batch if has_nulls(batch[at])}
-
-    def _data(self, batch: dict[int, Any], file: File) -> Any:
-        """Convert a batch to numpy, and nest it as `columns` asks."""
-        arrays = {}
-        for at, array in batch.items():
-            try:
-                arrays[at] = convert(array, at in self.nullable)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError) as error:
-                raise DataError(
-                    f"{file.path}: column {self.names[at]!r} is {array.type}, which numpy cannot "
-                    f"hold ({error}); leave it out of `columns`"
-                ) from None
-            except ValueError as error:
-                raise DataError(f"{file.path}: column {self.names[at]!r} {error}") from None
-        return self.selection.build(arrays)
-
-    def _no_rows(self) -> Columns:
-        empty = {at: pa.nulls(0, field.type) for at, field in self.fields.items()}
-        return Columns.of(self._data(empty, self.first))
-
-    def prepare(self, files: Iterable[File]) -> Columns:
-        files = list(islice(files, SURVEYED_FILES))
-        self._settle_columns(files)
-        # No name holds this iterator, so its file is closed as soon as the first batch is seen.
-        self._note_nulls(islice(chain.from_iterable(map(self._batches, files)), 1))
-        for file in files:
-            with open_parquet(file, self.int96_unit) as parquet:
-                with_nulls = parquet.columns_with_nulls(set(self.names.values()))
-            self.nullable |= {at for at, name in self.names.items() if name in with_nulls}
-        return self._no_rows()
-
-    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
-        return (self._data(batch, file) for batch in self._batches(file))
+    def settings(self) -> dict[str, Any]:
+        return {"filters": self.filters.digest} if self.filters else {}
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         self._settle_columns(files)
-        use_threads = num_threads != 0
-        batches = [(batch, file) for file in files for batch in self._batches(file, use_threads)]
-        self._note_nulls(batch for batch, _ in batches)
-        empty = self._no_rows()
-        return concatenate(empty, [self._data(batch, file) for batch, file in batches]).whole()
+        for file in files:
+            self._note_nulls(file)
+        rows = sum(map(self._count, files))
+
+        def runs() -> Iterator[dict[int, Chunk]]:
+            for file in files:
+                yield from self._runs(file, self.selection.positions, num_threads != 0)
+
+        data = load_runs(self.converter, runs(), rows)
+        if data is None:  # A footer has not told of some nulls, so all of them are found first.
+            for run in runs():
+                self.converter.observe(collect([run], self.selection))
+            data = load_runs(self.converter, runs(), rows)
+        pa.default_memory_pool().release_unused()
+        return Columns.of(data).whole()
+
+    def prepare(self, files: Iterable[File]) -> Columns:
+        files = files if isinstance(files, Sequence) else list(islice(files, SURVEYED_FILES))
+        self._settle_columns(files)
+        runs = chain.from_iterable(self._runs(file, self.selection.positions) for file in files)
+        self.converter.observe(collect(islice(runs, 1), self.selection))
+        del runs  # This closes its file.
+        for file in files:
+            with suppress(DataError):  # The loop reports it, after the files that come before.
+                self._note_nulls(file)
+        return self.converter.no_rows()
+
+    def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
+        for run in self._runs(file, self.selection.positions):
+            yield self.converter.convert(collect([run], self.selection))
+
+    # The columns and their types
+
+    def _settle_columns(self, files: Sequence[File]) -> None:
+        self.first = files[0]
+        schemas = self._schemas(files)
+        first = schemas[self.first]
+        self.stored = [
+            name
+            for name in first.names
+            if _is_data(name) or all(name in schema.names for schema in schemas.values())
+        ]
+        self.partitions = Partitions(files, self.folders)
+        keys = [key for key in self.partitions.types if key not in self.stored]
+        shown = [key for key in self.partitions.shown if key in keys]
+        hidden = [key for key in keys if key not in shown]
+        names = [*self.stored, *shown, *hidden]
+
+        def type_of(at: int) -> Any:
+            """The first type that the column has, besides that of nulls."""
+            types = (each.type for s in schemas.values() for each in s if each.name == names[at])
+            return next((each for each in types if each != pa.null()), pa.null())
+
+        shown = [*self.stored, *shown]
+        self.selection = Selection(self.columns, shown, self.first.path, hidden, type_of)
+        types = self._types_in(self.first, first)
+        for file, schema in islice(schemas.items(), 1, None):
+            with suppress(DataError):  # It is raised again when the file is read.
+                types = self._common_types(types, file, schema)
+        self.converter = Converter(self.selection, types)
+
+    def _schemas(self, files: Sequence[File]) -> dict[File, Any]:
+        """The schema of the first file, and of each that differs from the one before."""
+        with open_parquet(files[0], self.int96_unit) as parquet:
+            latest = parquet.schema
+        schemas = {files[0]: latest}
+        for file in files[1:]:
+            with suppress(DataError), open_parquet(file, self.int96_unit) as parquet:
+                if parquet.schema != latest:
+                    latest = schemas[file] = parquet.schema
+        return schemas
+
+    def _origin(self, at: int) -> tuple[str, tuple[str, ...]]:
+        """The name of the column or partition key that `at` comes from, and its path in that."""
+        column, path = self.selection.origins[at]
+        return str(self.selection.keys[column]), path
+
+    def _types_in(self, file: File, schema: Any) -> dict[int, ColumnType]:
+        """The type that a file gives each selected column."""
+        counts = Counter(schema.names)
+        theirs = [name for name in counts.elements() if _is_data(name) or name in self.stored]
+        check_same_columns(file.path, sorted(theirs), self.first.path, sorted(self.stored))
+        types = {}
+        for at in self.selection.positions:
+            name, path = self._origin(at)
+            if counts[name] > 1:
+                raise DataError(f"{file.path}: several columns are named {name!r}")
+            if not counts[name]:
+                types[at] = ColumnType.of(pa.nulls(0, self.partitions.types[name]))
+                continue
+            field = schema.field(name)
+            values = Chunk(pa.nulls(0, field.type), name, str).field(path).values
+            check_axes(values.type, name, file.path)
+            parameters = (field.metadata or {}).get(b"ARROW:extension:metadata", b"")
+            types[at] = ColumnType.of(values, parameters.decode(errors="replace"))
+        return types
+
+    def _common_types(
+        self, types: dict[int, ColumnType], file: File, schema: Any
+    ) -> dict[int, ColumnType]:
+        common = {}
+        for at, theirs in self._types_in(file, schema).items():
+            if (both := types[at].common(theirs)) is None:
+                raise self._clash(file, at, theirs, types[at])
+            common[at] = both
+        return common
+
+    def _clash(self, file: File, at: int, theirs: ColumnType, ours: ColumnType) -> DataError:
+        return DataError(
+            f"{file.path}: column {self.selection.keys[at]!r} holds {theirs}, but {ours} in the "
+            f"files from {self.first.path} on; store it in one type, or {LEAVE_IT_OUT}"
+        )
+
+    def _note_nulls(self, file: File) -> None:
+        """Find the integers and bools that have nulls in `file`, by its footer if that will do."""
+        types = self.converter.types
+        keys = {at: str(self.selection.keys[at]) for at in types if not types[at].holds_nulls}
+        if not keys:
+            return
+        with open_parquet(file, self.int96_unit) as parquet:
+            with_nulls = parquet.columns_with_nulls(set(keys.values()))
+            in_file = self._types_in(file, parquet.schema) if parquet.footer.num_rows else {}
+        found = {at for at, key in keys.items() if key in with_nulls}
+        found |= {at for at in keys.keys() & in_file.keys() if self._is_all_null(file, at, in_file)}
+        if self.filters and found:  # The rows that have the nulls may all be left out.
+            for run in self._runs(file, found):
+                self.converter.observe({at: chunk.split() for at, chunk in run.items()})
+                if all(types[at].holds_nulls for at in found):
+                    break
+        else:
+            for at in found:
+                self.converter.allow_nulls(at)
+
+    def _is_all_null(self, file: File, at: int, in_file: dict[int, ColumnType]) -> bool:
+        name, _ = self._origin(at)
+        if name not in self.stored:
+            return not self.partitions.value(file, name).is_valid
+        return in_file[at].content == "nulls" and not self.converter.types[at].is_list
+
+    # The rows
+
+    def _count(self, file: File) -> int:
+        """The rows that pass the filters. A footer that contradicts itself is not believed."""
+        with open_parquet(file, self.int96_unit) as parquet:
+            footer = parquet.footer
+            rows = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
+        is_believed = sum(rows) == footer.num_rows and min(rows, default=0) >= 0
+        if is_believed and not self.filters:
+            return int(footer.num_rows)
+        return sum(map(len, self._tables(file, [] if is_believed else list(self.stored), False)))
+
+    def _runs(
+        self, file: File, positions: Collection[int], use_threads: bool = False
+    ) -> Iterator[dict[int, Chunk]]:
+        """Yield the rows that pass the filters, as a chunk of each column in `positions`."""
+        passing = " of those that pass `filters`" if self.filters else ""
+
+        def place(row: int) -> str:
+            return f"{file.path}: row {row}{passing}"
+
+        origins = {at: self._origin(at) for at in positions}
+        first_row = 0
+        for table in self._tables(file, [name for name, _ in origins.values()], use_threads):
+            for batch in filter(len, table.to_batches()):
+                arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield {
+                    at: Chunk(arrays[name], self.selection.keys[at], place, first_row).field(path)
+                    for at, (name, path) in origins.items()
+                }
+                first_row += len(batch)
+
+    def _tables(self, file: File, names: list[str], use_threads: bool) -> Iterator[Any]:
+        """Yield Arrow tables that have the columns and partition keys `names`."""
+        with open_parquet(file, self.int96_unit) as parquet:
+            self._check_types(file, parquet.schema)
+            if self.filters:
+                names += self.filters.names_among([*self.stored, *self.partitions.types])
+            in_file = set(self.stored)
+            stored = dict.fromkeys(name for name in names if name in in_file)
+            keys = {key: self.partitions.value(file, key) for key in names if key not in in_file}
+            groups: Iterable[int] = range(parquet.footer.num_row_groups)
+            if self.filters:
+                self.filters.apply(_with_keys(parquet.schema.empty_table(), keys), file.path)
+                groups = self.filters.row_groups(parquet.stream, parquet.schema, keys)
+            for batch in parquet.batches(stored, groups, use_threads):
+                table = _with_keys(pa.Table.from_batches([batch]), keys)
+                yield self.filters.apply(table, file.path) if self.filters else table
+
+    def _check_types(self, file: File, schema: Any) -> None:
+        """Only a file that `_settle_columns` has not seen can need a type of another kind."""
+        ours = self.converter.types
+        for at, common in self._common_types(ours, file, schema).items():
+            if common._replace(dtype=ours[at].dtype) != ours[at]:
+                raise self._clash(file, at, common, ours[at])
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith(UNNAMED_INDEX)
+
+
+def _with_keys(table: Any, keys: dict[str, Any]) -> Any:
+    for key, value in keys.items():
+        column = pa.repeat(value, len(table))
+        is_text = column.type == pa.string()
+        table = table.append_column(key, column.dictionary_encode() if is_text else column)
+    return table

@@ -25,7 +25,8 @@ from batcher._core import (
     find_record,
     scan_records,
 )
-from batcher._io.files import CHUNK_BYTES, File, check_compression, map_files
+from batcher._io.compression import check_compression
+from batcher._io.files import CHUNK_BYTES, File, map_files
 from batcher._io.reader import Reader
 from batcher._io.tfrecord.features import DTYPES, Feature
 from batcher._io.tfrecord.records import Records
@@ -78,7 +79,7 @@ class TFRecordReader(Reader):
             raise ValueError(f"on_error must be 'raise' or 'skip', got {describe(on_error)}")
         self.features: dict[str, Feature] = dict(features or {})
         self.skips = on_error == "skip"
-        self.compression = check_compression(compression, "infer")
+        self.compression = check_compression(compression)
         self.arguments = self.features or None, on_error, compression
 
     def compression_of(self, file: File) -> str | None:
