@@ -92,6 +92,8 @@ cdef inline const char* next_line_end(Framer* framer) noexcept nogil:
 
 
 cdef inline const char* next_quote(Framer* framer) noexcept nogil:
+    if framer.quote == c'\n':
+        return framer.end
     framer.next_quote = next_of(framer, framer.quote, framer.next_quote)
     return framer.next_quote
 
@@ -282,6 +284,8 @@ def has_hexadecimal(const uint8_t[::1] text not None):
     cdef const uint8_t* data = &text[0]
     cdef uint8_t found = data[0] == c'0' and data[1] | 0x20 == c'x'
     with nogil:
+        if not (memchr(data, c'x', size) or memchr(data, c'X', size)):
+            size = 0
         for i in range(size - 2):
             found |= (
                 (<uint8_t>(data[i] - c'0') > 9) & (data[i + 1] == c'0')

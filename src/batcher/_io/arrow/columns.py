@@ -30,17 +30,12 @@ from batcher._io.arrow.chunks import (
     unwrapped,
     view_of,
 )
-from batcher._io.arrow.types import NESTED, ColumnType
+from batcher._io.arrow.types import NESTED, PLAIN_DTYPES, ColumnType
 from batcher._values.arrays import object_array
 from batcher._values.exactness import changed_in
 
 LOAD_IT = "pass stream=False and a list of files"
 _NO_OFFSETS = np.zeros(1, np.int64)
-# The classes of Arrow array whose buffer is a numpy array as it stands.
-_PLAIN_DTYPES = {
-    type(pa.nulls(0, pa.from_numpy_dtype(dtype))): dtype
-    for dtype in map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
-}
 _UNREADABLE = pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError, ValueError
 
 
@@ -78,7 +73,7 @@ def concatenated(arrays: Sequence[NDArray[Any]]) -> Column:
 
 def numbers_of(chunk: Chunk, dtype: np.dtype[Any]) -> NDArray[Any]:
     """The chunk as an array of `dtype`, with NaN or NaT for a null. It is a view if it can be."""
-    if (own := _PLAIN_DTYPES.get(type(chunk.values))) is not None and not chunk.values.null_count:
+    if (own := PLAIN_DTYPES.get(type(chunk.values))) is not None and not chunk.values.null_count:
         return _exactly(chunk, view_of(chunk.values, own), dtype)
     array = decoded(chunk.values)
     if isinstance(array, np.ndarray):

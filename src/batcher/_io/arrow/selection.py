@@ -15,6 +15,7 @@ from batcher._values.structure import flatten
 from batcher.errors import DataError
 
 Key = str | int
+Leaf = int | list[int]
 
 UNNAMED_INDEX = "__index_level_"  # Arrow's name for an unnamed index of pandas starts with this.
 
@@ -54,7 +55,7 @@ class Selection:
             list(map(self.find, leaf)) if isinstance(leaf, list | range) else self.find(leaf)
             for leaf in leaves
         ]
-        self.positions = sorted(set(np.hstack(self.leaves).tolist()))
+        self.positions = positions_of(self.leaves)
 
     def _add(self, key: Key, at: int, path: tuple[str, ...]) -> None:
         self._places.setdefault(key, []).append(len(self.keys))
@@ -98,6 +99,10 @@ class Selection:
             return "it has no header, so choose by position, or pass header=True"
         nearest = get_close_matches(key.lower(), names, n=3, cutoff=0)
         return f"the nearest are {', '.join(repr(names[name]) for name in nearest)}"
+
+
+def positions_of(leaves: Sequence[Leaf]) -> list[int]:
+    return sorted(set(np.hstack(leaves).tolist()))
 
 
 def _field_paths(arrow_type: Any) -> Iterator[tuple[str, ...]]:

@@ -23,6 +23,11 @@ CONTENTS = {
     "decimals": ("decimal",),
     "times of day": ("time32", "time64"),
 }
+# The classes of Arrow array whose buffer is a numpy array as it stands.
+PLAIN_DTYPES = {
+    type(pa.nulls(0, pa.from_numpy_dtype(dtype))): dtype
+    for dtype in map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"])
+}
 NESTED = "nested values"
 _CONTENT_OF_DTYPE = {"b": "bools", "M": "dates", "m": "durations", "O": "text"}
 
@@ -41,6 +46,8 @@ class ColumnType(NamedTuple):
         """
         if isinstance(values, np.ndarray):
             return ColumnType(_CONTENT_OF_DTYPE.get(values.dtype.kind, "numbers"), values.dtype)
+        if type(values) in PLAIN_DTYPES:
+            return ColumnType("numbers", PLAIN_DTYPES[type(values)], False, parameters)
         declared = [values.type]
         is_list = isinstance(stored_type(values.type), LISTS)
         if is_list:

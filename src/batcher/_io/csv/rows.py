@@ -113,6 +113,8 @@ class Text(NamedTuple):
     is_last: bool
 
     def frame(self, dialect: Dialect, most: int = 1 << 30) -> Framed:
+        if dialect.quote.encode() not in self.data:  # Both passes are then faster.
+            dialect = dialect._replace(quote="")
         marks = dialect.delimiter.encode(), dialect.quote.encode()
         text, table, used, line, fault, merged_line = frame_rows(
             self.data, *marks, dialect.drops_spaces, self.is_last, self.line, most

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from batcher._io.arrow import pa
-from batcher._io.files import CHUNK_BYTES, File
+from batcher._io.files import File
 from batcher._io.parquet.pages import survey_pages
 from batcher._io.parquet.sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, column_chunks
 from batcher._io.parquet.times import misread_time
@@ -23,6 +23,7 @@ from batcher._values.foreign import arrow_leaves
 from batcher.errors import DataError
 
 BATCH_ROWS = 1 << 16  # No batch has more rows than this.
+BUFFER_BYTES = 1 << 16  # Each column has a buffer of this size, which larger pages bypass.
 
 
 @contextmanager
@@ -63,7 +64,7 @@ class CheckedFile:
 
         return parquet.ParquetFile(
             self.stream,
-            buffer_size=CHUNK_BYTES,
+            buffer_size=BUFFER_BYTES,
             pre_buffer=False,
             page_checksum_verification=True,
             **options,

@@ -8,18 +8,27 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
+from batcher._columns.column import Column
 from batcher._io.arrow import pa
 from batcher._io.arrow.chunks import LEAVE_IT_OUT, Chunk
-from batcher._io.arrow.converter import Converter, collect
-from batcher._io.arrow.loading import load_runs
-from batcher._io.arrow.selection import UNNAMED_INDEX, Selection, check_same_columns
+from batcher._io.arrow.converter import Chunks, Converter
+from batcher._io.arrow.loading import load_leaves
+from batcher._io.arrow.selection import (
+    UNNAMED_INDEX,
+    Leaf,
+    Selection,
+    check_same_columns,
+    positions_of,
+)
 from batcher._io.arrow.types import ColumnType, check_axes
 from batcher._io.files import File
 from batcher._io.parquet.file import open_parquet
 from batcher._io.parquet.filters import Filters
 from batcher._io.parquet.partitions import Partitions
 from batcher._io.parquet.times import INT96_UNITS
-from batcher._io.reader import Reader
+from batcher._io.reader import Reader, parsing_threads
+from batcher._runtime.loop import Loop
+from batcher._runtime.threads import parallel_map
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
@@ -28,6 +37,9 @@ from batcher.errors import DataError
 # A stream chooses its dtypes by the footers of its files. Of a `Dataset` of paths, which may never
 # end, it takes this many.
 SURVEYED_FILES = 64
+# Decoding takes a few megabytes for each column, so long files are loaded in groups of columns.
+# Our threads share the groups out, and pyarrow's help with one that has more than a few columns.
+LONG_FILE_ROWS, MOST_GROUPS, FEW_COLUMNS = 50_000, 12, 4
 
 
 class ParquetReader(Reader):
@@ -35,6 +47,7 @@ class ParquetReader(Reader):
 
     # `_settle_columns` sets these. They hold for every file.
     first: File
+    first_schema: Any
     stored: list[str]  # These are the columns that every file has, selected or not.
     partitions: Partitions
     selection: Selection
@@ -58,23 +71,29 @@ class ParquetReader(Reader):
             self._note_nulls(file)
         rows = sum(map(self._count, files))
 
-        def runs() -> Iterator[dict[int, Chunk]]:
-            for file in files:
-                yield from self._runs(file, self.selection.positions, num_threads != 0)
+        def load_group(leaves: Sequence[Leaf]) -> list[Column]:
+            positions = positions_of(leaves)
+            use_threads = num_threads != 0 and len(positions) > FEW_COLUMNS
 
-        data = load_runs(self.converter, runs(), rows)
-        if data is None:  # A footer has not told of some nulls, so all of them are found first.
-            for run in runs():
-                self.converter.observe(collect([run], self.selection))
-            data = load_runs(self.converter, runs(), rows)
+            def runs() -> Iterator[Chunks]:
+                return (run for file in files for run in self._runs(file, positions, use_threads))
+
+            return load_leaves(self.converter, leaves, runs, rows)
+
+        leaves = self.selection.leaves
+        is_long = rows > LONG_FILE_ROWS * len(files)
+        size = -(-len(leaves) // MOST_GROUPS) if is_long else len(leaves)
+        groups = [leaves[start : start + size] for start in range(0, len(leaves), size)]
+        threads = parsing_threads(num_threads, files) if len(groups) > 1 else 0
+        columns = list(chain.from_iterable(parallel_map(load_group, groups, threads, Loop())))
         pa.default_memory_pool().release_unused()
-        return Columns.of(data).whole()
+        return Columns(self.selection.tree, columns).whole()
 
     def prepare(self, files: Iterable[File]) -> Columns:
         files = files if isinstance(files, Sequence) else list(islice(files, SURVEYED_FILES))
         self._settle_columns(files)
         runs = chain.from_iterable(self._runs(file, self.selection.positions) for file in files)
-        self.converter.observe(collect(islice(runs, 1), self.selection))
+        self.converter.observe(next(runs, {}))
         del runs  # This closes its file.
         for file in files:
             with suppress(DataError):  # The loop reports it, after the files that come before.
@@ -83,14 +102,14 @@ class ParquetReader(Reader):
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
         for run in self._runs(file, self.selection.positions):
-            yield self.converter.convert(collect([run], self.selection))
+            yield self.converter.convert(run)
 
     # The columns and their types
 
     def _settle_columns(self, files: Sequence[File]) -> None:
         self.first = files[0]
         schemas = self._schemas(files)
-        first = schemas[self.first]
+        first = self.first_schema = schemas[self.first]
         self.stored = [
             name
             for name in first.names
@@ -180,7 +199,7 @@ class ParquetReader(Reader):
         found |= {at for at in keys.keys() & in_file.keys() if self._is_all_null(file, at, in_file)}
         if self.filters and found:  # The rows that have the nulls may all be left out.
             for run in self._runs(file, found):
-                self.converter.observe({at: chunk.split() for at, chunk in run.items()})
+                self.converter.observe(run)
                 if all(types[at].holds_nulls for at in found):
                     break
         else:
@@ -207,7 +226,7 @@ class ParquetReader(Reader):
 
     def _runs(
         self, file: File, positions: Collection[int], use_threads: bool = False
-    ) -> Iterator[dict[int, Chunk]]:
+    ) -> Iterator[Chunks]:
         """Yield the rows that pass the filters, as a chunk of each column in `positions`."""
         passing = " of those that pass `filters`" if self.filters else ""
 
@@ -220,7 +239,7 @@ class ParquetReader(Reader):
             for batch in filter(len, table.to_batches()):
                 arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
                 yield {
-                    at: Chunk(arrays[name], self.selection.keys[at], place, first_row).field(path)
+                    at: [Chunk(arrays[name], self.selection.keys[at], place, first_row).field(path)]
                     for at, (name, path) in origins.items()
                 }
                 first_row += len(batch)
@@ -228,7 +247,8 @@ class ParquetReader(Reader):
     def _tables(self, file: File, names: list[str], use_threads: bool) -> Iterator[Any]:
         """Yield Arrow tables that have the columns and partition keys `names`."""
         with open_parquet(file, self.int96_unit) as parquet:
-            self._check_types(file, parquet.schema)
+            if not parquet.schema.equals(self.first_schema, check_metadata=True):
+                self._check_types(file, parquet.schema)
             if self.filters:
                 names += self.filters.names_among([*self.stored, *self.partitions.types])
             in_file = set(self.stored)
