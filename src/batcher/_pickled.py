@@ -65,7 +65,7 @@ OTHERS = {
     "VarLenFeature": "_io.tfrecord.features.VarLenFeature",
     "reopen": "_columns.memmap.reopen",
     "restore": "_loops.pickling.restore",
-    "unpack_frame": "_io.frames.unpack_frame",
+    "unpack_frame": "_io.frames.pickling.unpack_frame",
     "with_overlap": "_columns.overlap.with_overlap",
 }
 

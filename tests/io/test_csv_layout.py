@@ -89,6 +89,40 @@ def test_leading_zeros_are_numbers_unless_the_column_is_declared_as_text(read):
     assert_rows(read("zip\n00501\n", "zip", record_defaults={"zip": ""}), objects("00501"))
 
 
+@pytest.mark.parametrize(
+    ("text", "rows_without_header"),
+    [
+        ("0,1,2,label\n217,164,132,cat\n72,81,15,dog\n23,9,48,cat\n", 4),
+        ("land,2019,2020,2021\nFR,5,7,2\nDE,9,1,4\n", 3),
+        ("Ada,Oslo,?\nBo,Bern,3\nCy,Rome,4\n", 3),
+        ("# made by hand, 2020\nbad film,0\ngood film,1\n", 3),
+    ],
+    ids=["numbers and a name", "years", "a mark", "a comment"],
+)
+def test_a_first_row_with_two_meanings_gives_a_warning(read, text, rows_without_header):
+    with pytest.warns(UserWarning, match="table.csv: line 1.*header=False"):
+        read(text, 0)
+    assert len(list(read(text, 0, header=False, record_defaults=""))) == rows_without_header
+
+
+# Decimal commas
+
+
+@pytest.mark.parametrize("gap", ["\t", ","])
+def test_lists_of_ids_are_not_taken_for_decimals(read, gap):
+    text = f"n{gap}tags\n" + "".join(f'0{gap}"{tags}"\n' for tags in ["3", "1,20", "7", "1,2", "4"])
+    with refused("line 3", "'tags'", "record_defaults"):
+        read(text).to_arrays()
+    assert lists(read(text, record_defaults={"tags": ""}))["tags"][1] == "1,20"
+
+
+def test_a_file_has_one_decimal_mark(read):
+    assert lists(read("a;b\n0,5;1,250\n2;3\n7;4\n")) == {"a": [0.5, 2, 7], "b": [1.25, 3, 4]}
+    with refused("line 2", "1.250"):
+        read("a;b\n0,5;1.250\n1,5;12.000\n").to_arrays()
+    assert_rows(read("a;b\n0,5;1.5\n", "b"), [1.5])
+
+
 # Titles
 
 
@@ -125,14 +159,53 @@ def test_an_error_below_titles_names_the_line_in_the_file(read):
         ("120,4,setosa,other\n1.5,2,0\n2.5,3,1\n", 1, 2),
         ("a,b\n1,2\n3,4\nx,y,z\n1,2,3\n4,5,6\n7,8,9\n1,2,3\n", 3, 4),
         ("day,rain\ndate,mm\n2020-01-01,1\n2020-01-02,2\n", 1, 2),
+        ("name,score\nAda,1\nBo,2\n\nx,y,z\n" + "1,2,3\n" * 9, 4, 9),
         ("#ff0000,1\n#00ff00,1,2\n#0000ff,3,4\n", 1, 2),
     ],
-    ids=["no header", "one column", "numbers", "two tables", "units", "a damaged row"],
+    ids=[
+        "no header",
+        "one column",
+        "numbers",
+        "two tables",
+        "units",
+        "a table above",
+        "a damaged row",
+    ],
 )
 def test_a_line_that_may_belong_to_the_table_is_never_dropped_unasked(read, text, skipped, rows):
     with refused("table.csv", "skip_rows"):
         read(text).to_arrays()
     assert len(list(read(text, skip_rows=skipped))) == rows
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [["name", "Bo Wu", "Cy 1", "Di 2"], ["# name", "big no red 7", "no"], ["name", "Wu, Bo"]],
+    ids=str,
+)
+@pytest.mark.parametrize("end", ["\n", "\n\n"])
+def test_the_name_of_one_column_of_text_is_no_title(read, lines, end):
+    assert lists(read(end.join(lines) + end)) == {lines[0]: lines[1:]}
+
+
+@pytest.mark.parametrize(
+    ("text", "header"),
+    [
+        ("question,,\nfoo,bar,baz\nab,cd,ef\ngh,ij,kl\n", True),
+        ("id,name,,,\nx,Al,p,q,r\ny,Bo,1,2,3\nz,Cy,1,2,3\n", True),
+        ("#word,count\nthe,many\nof,3\nto,4\n", "infer"),
+        ("name,score\n\nAl,absent\nBo,3\nCy,4\n", "infer"),
+        ("product\nApple iPhone\nPixel 8\nGalaxy 24\n", "infer"),
+    ],
+    ids=range(5),
+)
+def test_a_header_is_not_taken_for_a_title(read, text, header):
+    name, *cells = [line.split(",")[0] for line in text.split("\n") if line]
+    assert list(read(text, name, header=header)) == cells
+
+
+def test_a_header_alone_gives_no_rows(read):
+    assert list(read("name,age\n")) == []
 
 
 # Delimiters
@@ -151,7 +224,14 @@ def test_numbers_between_spaces_then_a_tab_and_a_name(read, gap):
     assert list(read(text, (0, 1, 2, 3))) == expected
 
 
+@pytest.mark.parametrize("day", ["30 Jan 2012", "Jan 30, 2012", "2012-01-30 00:00"])
+def test_one_column_of_dates_is_not_cut(read, day):
+    assert list(read(f"{day}\n" * 3, 0)) == [np.datetime64("2012-01-30")] * 3
+
+
 def test_two_colons_in_words_are_text(read):
+    assert lists(read("up,fe80::1\ndown,fe80::2\n", header=False))[1] == ["fe80::1", "fe80::2"]
+    assert lists(read("fe80::1\nfe80::2\n", header=False)) == {0: ["fe80::1", "fe80::2"]}
     assert lists(read("a::name\nstd::map\nstd::set\n")) == {"a::name": ["std::map", "std::set"]}
 
 

@@ -50,6 +50,7 @@ FORMS = {
     "blank lines": lambda rows: "\n \n" + saved(rows, "\n\n"),
     "indented lines": lambda rows: "  " + saved(rows, " \n\t"),
     "as jq prints them": lambda rows: saved(rows, indent=2),
+    "a line for each value": lambda rows: saved(rows, indent=0),
     "keys in another order": lambda rows: saved(rows[:1]) + saved(rows[1:], sort_keys=True),
 }
 
@@ -61,7 +62,9 @@ def test_a_form_gives_the_clean_result(read, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_long_file_is_cut_between_rows(read, form):
-    rows = [{"id": n, "meta": {"day": "2020-01-02"}, "x": "y" * 400} for n in range(6000)]
+    rows = [
+        {"id": n, "meta": {"day": "2020-01-02"}, "x": [{"y": "y" * 200}] * 2} for n in range(6000)
+    ]
     expected = range(6000), objects(*["2020-01-02"] * 6000)
     assert_rows(read(FORMS[form](rows), ("id", "meta.day")), expected)
 
@@ -141,6 +144,7 @@ def test_a_bad_line_is_named_and_can_be_removed(read, line, before):
         (1.5, True),
         ("a", ["a"]),
         ([1], ["a"]),
+        ([1.5], [1.5, True]),
         (1, 2**64),
         (0.5, 2**53 + 1),
         ("a", "\ud800"),
@@ -156,6 +160,32 @@ def test_a_value_that_does_not_fit_its_column_is_named(read, usual, odd, before,
     with refused("rows.jsonl", f"line {before + 1}", repr(key), "`columns`"):
         read(text, key).to_arrays()
     assert_rows(read(text, key.replace("x", "n")), [1] * (before + 1))
+
+
+def test_the_rows_before_a_bad_one_come_first():
+    for late in "{bad\n", saved([{"x": 0.5}]):
+        seen = []
+        with refused(f"line {MANY + 1}"):
+            seen.extend(
+                read_jsonl(write("a", saved([{"x": 1} | PADDING]) * MANY + late), "x", stream=True)
+            )
+        assert seen == [1] * MANY
+
+
+def test_keys_that_are_data_are_refused_unless_they_are_left_out(read):
+    rows = [{"n": n, "counts": {f"word {n}": 1}} for n in range(20_000)]
+    with refused("rows.jsonl", "'counts'", "as text", "`columns`"):
+        read(saved(rows))
+    assert_rows(read(saved(rows), "n"), range(20_000))
+    as_text = [row | {"counts": json.dumps(row["counts"])} for row in rows]
+    assert list(read(saved(as_text))) == as_text
+
+
+def test_a_stream_says_that_an_unknown_column_may_come_later():
+    path = write("rows.jsonl", after_many({}, {"late": "x"}))
+    with refused("'late'", "stream=False", error=ValueError):
+        read_jsonl(path, "late", stream=True)
+    assert read_jsonl([path], "late").to_arrays()[-1] == "x"
 
 
 def test_a_field_of_what_is_no_object(read):

@@ -76,6 +76,7 @@ def test_keys_alone(folder, stream):
     [
         (["01", "2"], np.int32([1, 2])),
         (["-1", str(2**40)], [-1, 2**40]),
+        (["01", "1"], objects("01", "1")),
         (["1", "one"], objects("1", "one")),
         (["1", "__HIVE_DEFAULT_PARTITION__"], [1, NAN]),
         (["A", "__HIVE_DEFAULT_PARTITION__"], objects("A", "")),
@@ -153,6 +154,21 @@ def test_nulls_that_are_filtered_out_leave_integers(stream):
     )
     either = pc.field("x").is_null() | (pc.field("x") == 1)
     assert_rows(read_parquet(files, "x", filters=either, stream=stream), [1, NAN])
+
+
+def test_filters_apply_to_a_file_that_has_only_nulls(stream):
+    rows = read_parquet(
+        shards([None], ["a", "b"]), "x", filters=[("x", "in", ["b"])], stream=stream
+    )
+    assert list(rows) == ["b"]
+
+
+@pytest.mark.parametrize("make", [lambda ns: [("x", "in", pd.Series(ns))], pc.field("x").isin])
+def test_long_filters_that_differ_in_the_middle_have_other_states(make):
+    files = shards([0, 999])
+    first, second = (read_parquet(files, filters=make([*range(50), n, *range(50)])) for n in (7, 8))
+    with refused("filters", error=ValueError):
+        second.load_state_dict(first.state_dict())
 
 
 def test_a_row_group_that_filters_rule_out_is_not_read(stream):
@@ -235,10 +251,13 @@ def test_types_with_nothing_in_common_are_refused(other, stream):
     assert_rows(read_parquet(files, "n", stream=stream), [0, 1])
 
 
-def test_files_with_other_columns_can_be_concatenated(stream):
+def test_files_need_only_the_selected_columns(stream):
     files = [save("a", {"x": [1]}), save("b", {"x": [2], "y": [3]})]
     with refused("/b", "'y'", "concatenate"):
         read_parquet(files, stream=stream).to_arrays()
+    assert_rows(read_parquet(files, "x", stream=stream), [1, 2])
+    with refused("/a", "'y'"):
+        read_parquet(files[::-1], "y", stream=stream).to_arrays()
     apart = [read_parquet(each, "x", stream=stream) for each in files]
     assert_rows(Dataset.concatenate(*apart), [1, 2])
 
@@ -248,6 +267,11 @@ def test_a_list_of_files_is_surveyed_to_its_end_and_a_dataset_of_paths_is_not(st
     assert_rows(read_parquet(files, "x", stream=stream), [1] * 70 + [0.5])
     with refused(files[-1], "0.5", "stream=False", "list of files"):
         read_parquet(Dataset.from_tensor_slices(files)).to_arrays()
+
+
+def test_a_field_that_only_later_files_have(stream):
+    files = shards([{"a": 1}], [{"a": 2, "b": 3}])
+    assert_rows(read_parquet(files, ("x.a", "x.b"), stream=stream), ([1, 2], [NAN, 3]))
 
 
 def test_nulls_that_no_footer_tells_of():

@@ -269,10 +269,12 @@ def test_columns_of_pandas_that_arrow_lacks():
         (1.5, True),
         (1, 2**70),
         (None, object()),
+        ({"k": "x"}, {"k": b"y"}),
+        ([pd.Timestamp(0).date()], [pd.Timestamp(10**12)]),
         (np.zeros(2), np.zeros((2, 2))),
         (pd.Timestamp(0).date(), pd.Timestamp(1)),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_an_object_that_does_not_fit_its_column_is_named(usual, odd):
     frame = pd.DataFrame({"n": range(4), "x": pd.Series([usual, usual, odd, usual], dtype=object)})
@@ -280,6 +282,11 @@ def test_an_object_that_does_not_fit_its_column_is_named(usual, odd):
         Dataset.from_table(frame)
     assert_rows(Dataset.from_table(frame, "n"), range(4))
     assert len(Dataset.from_table(frame.assign(x=frame["x"].map(repr)))) == 4
+
+
+def test_times_among_objects_keep_their_nanoseconds():
+    frame = pd.DataFrame({"t": pd.Series([pd.Timestamp(1), pd.NaT], dtype=object)})
+    assert_rows(Dataset.from_table(frame, "t"), np.array([1, "NaT"], "M8[ns]"))
 
 
 def test_objects_in_polars_are_their_values():

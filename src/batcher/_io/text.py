@@ -68,8 +68,21 @@ def decode(
 def as_utf8(
     chunks: Iterable[bytes], file: File, encoding: str, skip_lines: int, remedy: str = PASS_ENCODING
 ) -> Iterator[bytes]:
-    """As `decode`, for a parser that takes UTF-8. Chunks of ASCII are that already."""
-    remaining, offset = iter(chunks), 0
+    """As `decode`, for a parser that takes UTF-8."""
+    converted = _converted(iter(chunks), file, encoding, skip_lines, remedy)
+    for first in converted:
+        # UTF-16 and UTF-32 can pass as UTF-8, but have a zero byte in an ASCII first character.
+        if b"\0" in first[:2]:
+            raise DataError(f"{file.path} is not {encoding} text; {remedy}")
+        yield first
+        yield from converted
+
+
+def _converted(
+    remaining: Iterator[bytes], file: File, encoding: str, skip_lines: int, remedy: str
+) -> Iterator[bytes]:
+    """Chunks of ASCII are UTF-8 already, which saves decoding them."""
+    offset = 0
     if codecs.lookup(encoding).name == "utf-8" and not skip_lines:
         for chunk in remaining:
             if not chunk.isascii():

@@ -13,8 +13,8 @@ from batcher._values.arguments import LARGEST, describe
 from batcher._values.bfloat16 import bfloat16, is_bfloat16
 from batcher._values.exactness import changed_by
 from batcher._values.foreign import (
+    as_matrix,
     from_column,
-    from_table,
     is_column,
     is_instance,
     is_null,
@@ -60,7 +60,7 @@ def to_numpy(value: Any, name: str) -> NDArray[Any] | None:
     if is_instance(value, "torch", "Tensor"):
         return _from_tensor(value, name)
     if hasattr(value, "columns") and hasattr(value, "__array__"):
-        return from_table(value, name)
+        return as_matrix(value, name)
     if is_column(value):
         return from_column(value, name)
     if isinstance(value, range):

@@ -57,7 +57,7 @@ def from_column(column: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def from_table(table: Any, name: str) -> NDArray[Any]:
+def as_matrix(table: Any, name: str) -> NDArray[Any]:
     """A table of one dtype as a matrix.
 
     Mixed dtypes are refused, because the library's own conversion would silently promote them.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,3 +113,14 @@ def first_failure(attempt: Callable[[int], object], count: int, errors: Any) -> 
         except errors:
             bad = middle
     return good
+
+
+def until_bad_row(convert_first: Callable[[int], Any], count: int) -> Iterator[Any]:
+    """Yield `convert_first(count)`, or the rows before the first bad one and then its error."""
+    try:
+        data = convert_first(count)
+    except DataError:
+        good = first_failure(convert_first, count, DataError)
+        yield convert_first(good)
+        data = convert_first(good + 1)
+    yield data

@@ -8,7 +8,7 @@ from typing import Any
 from batcher._columns.column import Column
 from batcher._io.arrow.chunks import Chunk
 from batcher._io.arrow.columns import make_column
-from batcher._io.arrow.selection import Leaf, Selection
+from batcher._io.arrow.selection import Pick, Selection
 from batcher._io.arrow.types import ColumnType
 from batcher._io.arrow.vectors import Member, make_vectors
 from batcher._tables.columnar import Columns
@@ -57,7 +57,7 @@ class Converter:
             [self.column(leaf, chunks) for leaf in self.selection.leaves]
         )
 
-    def column(self, leaf: Leaf, chunks: Chunks) -> Column:
+    def column(self, leaf: Pick, chunks: Chunks) -> Column:
         if not isinstance(leaf, list):
             return make_column(chunks[leaf], self.types[leaf])
         members = []

@@ -16,7 +16,7 @@ from batcher._columns.column import Column
 from batcher._columns.dense import DenseColumn, ObjectColumn, array_column
 from batcher._io.arrow import pa
 from batcher._io.arrow.converter import Chunks, Converter
-from batcher._io.arrow.selection import Leaf
+from batcher._io.arrow.selection import Pick
 
 RELEASED_RUNS = 4  # Arrow is asked to give its free memory back after this many runs.
 
@@ -26,7 +26,7 @@ class _UnforeseenNull(Exception):
 
 
 def load_leaves(
-    converter: Converter, leaves: Sequence[Leaf], runs: Callable[[], Iterable[Chunks]], rows: int
+    converter: Converter, leaves: Sequence[Pick], runs: Callable[[], Iterable[Chunks]], rows: int
 ) -> list[Column]:
     """A column for each of `leaves`, from `runs()`, which have `rows` in all."""
     try:
@@ -39,7 +39,7 @@ def load_leaves(
 
 
 def _load(
-    converter: Converter, leaves: Sequence[Leaf], runs: Iterable[Chunks], rows: int
+    converter: Converter, leaves: Sequence[Pick], runs: Iterable[Chunks], rows: int
 ) -> list[Column]:
     # Numbers and vectors go straight into their arrays. The chunks of other columns are held.
     types = converter.types
@@ -57,7 +57,7 @@ def _load(
             column = converter.column(leaf, chunks)
             assert isinstance(column, DenseColumn | ObjectColumn)
             if not start:
-                arrays[i] = np.empty((rows, *column.spec.shape), column.spec.dtype)
+                arrays[i] = np.empty((rows, *column.array.shape[1:]), column.spec.dtype)
             if arrays[i].dtype != column.spec.dtype:
                 raise _UnforeseenNull
             arrays[i][start:end] = column.array

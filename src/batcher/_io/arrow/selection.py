@@ -15,7 +15,7 @@ from batcher._values.structure import flatten
 from batcher.errors import DataError
 
 Key = str | int
-Leaf = int | list[int]
+Pick = int | list[int]  # This is the position of a column, or those of the columns in a vector.
 
 UNNAMED_INDEX = "__index_level_"  # Arrow's name for an unnamed index of pandas starts with this.
 
@@ -101,7 +101,7 @@ class Selection:
         return f"the nearest are {', '.join(repr(names[name]) for name in nearest)}"
 
 
-def positions_of(leaves: Sequence[Leaf]) -> list[int]:
+def positions_of(leaves: Sequence[Pick]) -> list[int]:
     return sorted(set(np.hstack(leaves).tolist()))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,6 +82,11 @@ class ColumnType(NamedTuple):
             dtype = np.dtype(np.int64)
         return self._replace(dtype=dtype)
 
+    def accepts(self, other: ColumnType) -> bool:
+        """Whether values of `other` may go in this column, each if its dtype keeps it."""
+        common = self.common(other)
+        return common is not None and common._replace(dtype=self.dtype) == self
+
     @property
     def holds_nulls(self) -> bool:
         """Whether the dtype has a value for a null, as integers and bools have not."""
@@ -96,6 +103,20 @@ def stored_type(arrow_type: Any) -> Any:
     if isinstance(arrow_type, pa.DictionaryType | pa.RunEndEncodedType):
         return stored_type(arrow_type.value_type)
     return arrow_type
+
+
+def merged_type(arrow_types: Iterable[Any]) -> Any:
+    """The Arrow type that has the fields of all, less any type that conflicts with earlier ones."""
+    merged = pa.null()
+    for each in arrow_types:
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+            merged = merged if each == merged else merge_types(merged, each)
+    return merged
+
+
+def merge_types(*arrow_types: Any) -> Any:
+    schemas = [pa.schema([("column", each)]) for each in arrow_types]
+    return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 
 
 def check_axes(arrow_type: Any, name: str, source: str) -> None:

@@ -64,7 +64,7 @@ def _common_dtype(members: Sequence[Member], source: str) -> np.dtype[Any]:
             raise DataError(
                 f"{source}: column {member.key!r} holds {member.column_type}, so it cannot be in "
                 f"one vector with {first.key!r}, which holds {first.column_type}; list only "
-                f"numbers together, and put the rest {_BESIDE}"
+                f"integers and floats together, and put the rest {_BESIDE}"
             )
     return np.result_type(*{member.column_type.dtype for member in members})
 

@@ -6,7 +6,9 @@ result `is_doubtful`, the cells arrive here as strings and are parsed with more 
 
 from __future__ import annotations
 
+import re
 import reprlib
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,21 +31,18 @@ class CellType(NamedTuple):
     form: Form | None  # This is None if `record_defaults` gave the dtype.
     dtype: np.dtype[Any]
     fill: Any  # This replaces a gap. If it is None, a gap is an error.
-    spelling: Spelling
     are_plain_dates: bool = False  # True for ISO 8601 with no zone and no nanoseconds.
 
     def with_gaps(self) -> CellType:
         needs_nan = self.form is not None and self.fill is None
         return self._replace(dtype=np.dtype(np.float64), fill=np.nan) if needs_nan else self
 
-    def native_type(self, decimal: str) -> Any:
+    def native_type(self) -> Any:
         """The type that pyarrow can parse these cells as by itself, or else string."""
-        if self.form is Form.BOOL:
-            return pa.bool_()
+        if self.form in (Form.BOOL, Form.INTEGER):
+            return pa.bool_() if self.form is Form.BOOL else pa.int64()
         is_number = self.dtype.kind in "iu" or self.dtype in (np.float32, np.float64)
-        if self.are_plain_dates or (is_number and self.spelling.decimal == decimal):
-            return pa.from_numpy_dtype(self.dtype)
-        return pa.string()
+        return pa.from_numpy_dtype(self.dtype) if is_number or self.are_plain_dates else pa.string()
 
     def __str__(self) -> str:
         name = "text" if self.dtype == object else self.dtype
@@ -53,19 +52,16 @@ class CellType(NamedTuple):
         return f"{name} as inferred; set its type in record_defaults, or pass na_values{also}"
 
 
-def is_doubtful(cells: Any, cell_type: CellType) -> bool:
-    """pyarrow knows gaps by their exact spelling, rounds integers, and lets floats overflow."""
-    markers, is_float = cell_type.spelling.markers, pa.types.is_floating(cells.type)
-    has_limit = is_float and cell_type.form is not Form.FLOAT
-    if not (has_limit or (markers and (is_float or pa.types.is_integer(cells.type)))):
+def is_doubtful(cells: Any, cell_type: CellType, markers: list[float]) -> bool:
+    """pyarrow knows gaps only by their exact spelling, and lets a declared float overflow."""
+    is_float = pa.types.is_floating(cells.type)
+    if is_float and cell_type.form is None and not np.isfinite(cells.drop_null()).all():
+        return True
+    if not (markers and (is_float or pa.types.is_integer(cells.type))):
         return False
     values = np.asarray(cells.drop_null())
     with np.errstate(over="ignore"):
-        doubtful = np.isin(values, np.array(markers, values.dtype if is_float else float))
-    if has_limit:
-        limit = LARGEST_EXACT if cell_type.form is Form.INTEGER else np.finfo(values.dtype).max
-        doubtful |= ~(np.abs(values) <= limit)
-    return bool(doubtful.any())
+        return bool(np.isin(values, np.array(markers, values.dtype if is_float else float)).any())
 
 
 def misfit(chunk: Chunk, row: Any, problem: str) -> DataError:
@@ -73,27 +69,26 @@ def misfit(chunk: Chunk, row: Any, problem: str) -> DataError:
     return chunk.error(row, f"{'nothing' if cell is None else reprlib.repr(cell)}, {problem}")
 
 
-def convert(chunk: Chunk, cell_type: CellType) -> Chunk:
+def convert(chunk: Chunk, cell_type: CellType, spelling: Spelling) -> Chunk:
     """The cells as values of their type, in Arrow or numpy. They are strings, or parsed already."""
     cells, dtype, fill = chunk.values, cell_type.dtype, cell_type.fill
     if dtype == object:
-        if fill == "" and not cell_type.spelling.na_values:
+        if fill == "" and not spelling.na_values:
             return chunk
-        is_gap = pc.is_in(cells, pa.array(["", *cell_type.spelling.na_values]))
+        is_gap = pc.is_in(cells, pa.array(["", *spelling.na_values]))
         cells = pc.if_else(is_gap, pa.scalar(fill, cells.type), cells)
     elif pa.types.is_string(cells.type):
-        text = cell_type.spelling.trimmed(cells)
+        text = spelling.trimmed(cells)
+        parse = partial(_parse, cell_type=cell_type, spelling=spelling)
         try:
-            cells = _parse(text, cell_type)
+            cells = parse(text)
         except pa.ArrowInvalid:
-            row = first_failure(lambda n: _parse(text[:n], cell_type), len(text), pa.ArrowInvalid)
-            is_long = cell_type.form is Form.INTEGER and matches(text[row:][:1], INTEGER).all()
-            raise misfit(
-                chunk, row, TOO_LARGE if is_long else f"which is not {cell_type}"
-            ) from None
+            row = first_failure(lambda n: parse(text[:n]), len(text), pa.ArrowInvalid)
+            is_long = cell_type.form is Form.INTEGER and re.fullmatch(INTEGER, text[row].as_py())
+            problem = TOO_LARGE if is_long else f"which is not {cell_type}"
+            raise misfit(chunk, row, problem) from None
     if cells.null_count and fill is None:
-        row = int(np.argmax(cells.is_null()))
-        raise misfit(chunk, row, f"a missing value, in a column of {cell_type}")
+        raise misfit(chunk, np.argmax(cells.is_null()), f"a missing value, among {cell_type}")
     if cell_type.form is Form.INTEGER and dtype.kind == "f":
         _check_exact(chunk, cells)
     if dtype == object or (not cells.null_count and ColumnType.of(cells).dtype == dtype):
@@ -105,11 +100,9 @@ def convert(chunk: Chunk, cell_type: CellType) -> Chunk:
 
 def _check_exact(chunk: Chunk, numbers: Any) -> None:
     """Refuse integers that float64 would round. A cell such as 1e300 makes no claim to be exact."""
-    is_rounded = np.abs(np.asarray(numbers)) > LARGEST_EXACT
-    if is_rounded.any() and pa.types.is_string(chunk.values.type):
-        is_rounded &= matches(chunk.values, rf"\s*{INTEGER}\s*")
-    if is_rounded.any():
-        raise misfit(chunk, int(is_rounded.argmax()), TOO_LARGE)
+    for row in np.flatnonzero(np.abs(np.asarray(numbers, float)) > LARGEST_EXACT):
+        if re.fullmatch(INTEGER, str(chunk.values[row].as_py()).strip()):
+            raise misfit(chunk, row, TOO_LARGE)
 
 
 def _require(condition: Any) -> None:
@@ -118,10 +111,10 @@ def _require(condition: Any) -> None:
         raise pa.ArrowInvalid
 
 
-def _parse(text: Any, cell_type: CellType) -> Any:
-    dtype, decimal = cell_type.dtype, cell_type.spelling.decimal
+def _parse(text: Any, cell_type: CellType, spelling: Spelling) -> Any:
+    dtype, decimal = cell_type.dtype, spelling.decimal
     if dtype.kind == "M":
-        dates = _parse_dates(text, dtype, cell_type.spelling)
+        dates = _parse_dates(text, dtype, spelling)
         _require(~beyond(np.asarray(dates.drop_null()), dtype))
         return dates
     if dtype == bool or cell_type.form is Form.BOOL:
@@ -139,7 +132,7 @@ def _parse(text: Any, cell_type: CellType) -> Any:
     if dtype.itemsize < 8:
         with np.errstate(over="ignore"):
             is_infinite = np.isinf(np.asarray(numbers).astype(dtype, copy=False))
-        _require(matches(text.filter(is_infinite), "[+-]?inf.*"))
+        _require(matches(text.filter(pa.array(is_infinite)), "[+-]?inf.*"))
     return numbers
 
 
@@ -157,10 +150,8 @@ def _parse_dates(text: Any, dtype: np.dtype[Any], spelling: Spelling) -> Any:
     zone = "UTC" if matches(first, f".*:.*{ZONE}").any() else None
     dates = text.cast(pa.timestamp(unit if unit in ("s", "ms", "ns") else "us", zone))
     if unit == "ns":
-        # pyarrow 17 to 21 move a time that nanoseconds cannot hold by centuries, with no error.
+        # pyarrow 17 to 21 move a time that does not fit by centuries. A zone moves it by a day.
         written = pc.utf8_slice_codeunits(text.drop_null(), 0, len("1970-01-01")).cast(pa.date32())
         days = np.asarray(dates.drop_null().cast(pa.int64())) // NANOSECONDS_IN_A_DAY
-        _require(
-            np.abs(days - np.asarray(written).view(np.int64)) <= 1
-        )  # A zone may move it a day.
+        _require(np.abs(days - np.asarray(written).view(np.int64)) <= 1)
     return dates

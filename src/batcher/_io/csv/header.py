@@ -8,12 +8,12 @@ from __future__ import annotations
 import reprlib
 import warnings
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import compress, takewhile
 from typing import Any
 
 import numpy as np
 
-from batcher._io.csv.rows import Rows
+from batcher._io.csv.rows import IN_PROSE, Rows
 from batcher._io.csv.spelling import NUMBERS, Form, Spelling
 from batcher.errors import DataError
 
@@ -30,10 +30,7 @@ class Verdict(Enum):
     PROBABLY_DATA = "data, but may be a header"
 
 
-class Title(Enum):
-    COMMENT = auto()  # It starts with a hash, and is not as wide as the table.
-    ALONE = auto()  # It is one cell, before empty ones or a blank line.
-    POSSIBLE = auto()
+HEADER, DATA, UNCLEAR, PROBABLY_HEADER, PROBABLY_DATA = Verdict
 
 
 class Grid:
@@ -65,33 +62,36 @@ class Grid:
         is_word = (self.forms[:, 0] == Form.WORD) | (np.isin(names, SODIUM) & ~is_value.any())
         recurs = (self.codes[:, 1:] == self.codes[:, :1]).any(axis=1)
         lacks_integers = (self.present > 0) & (self.forms[:, 1:] != Form.INTEGER).all(axis=1)
-        is_only_row, is_all_text = self.codes.shape[1] == 1, not typed.any()
-        fits_its_columns = is_value[typed].any() and not is_word[typed].any()
-        # pandas names columns 0, 1, 2 by default, and gives its index no name.
+        is_alone, is_all_text = self.codes.shape[1] == 1, not typed.any()
+        fits = is_value[typed].any() and not is_word[typed].any()
         has_index = self.width > 1 and not names[0]
         is_numbered = self.names[has_index:] == list(map(str, range(self.width - has_index)))
-        # One or two integers may start a table of floats, but not one of words.
         stands_out = (lacks_integers & (~typed | (self.width > 2))).any() or sum(lacks_integers) > 1
-        are_years = lacks_integers[typed].all() and self._steps(np.s_[typed, 0]) == {1}
+        is_consecutive = self._steps(np.s_[typed, 0]) == {1}
+        may_be_names = is_numbered or (is_consecutive and sum(typed) > 2 and is_word.any())
+        counts_on = len(self._steps(typed.argmax())) == 1
         rules = [
-            (is_only_row and is_value.any(), Verdict.UNCLEAR if is_word.any() else Verdict.DATA),
-            (is_numbered and (stands_out or (has_index and not recurs[0])), Verdict.HEADER),
-            (is_numbered and len(self._steps(0)) != 1, Verdict.PROBABLY_DATA),
-            (is_all_text and 2 * recurs.sum() > self.width, Verdict.DATA),
-            (is_all_text and any(map(_are_labels, self.codes[recurs])), Verdict.DATA),
-            (fits_its_columns, Verdict.UNCLEAR if are_years else Verdict.DATA),
-            (is_value.any() or not all(names[1:]), Verdict.UNCLEAR),
-            (is_all_text, Verdict.PROBABLY_HEADER if recurs.any() else Verdict.HEADER),
-            ((is_word & typed & recurs).any(), Verdict.UNCLEAR),  # That word may mean "missing".
-            (is_word[typed].any() or not any(names[typed]), Verdict.HEADER),
+            (is_alone and is_value.any(), UNCLEAR if is_word.any() else DATA),
+            (is_numbered and stands_out, HEADER),  # pandas' 0,1,2 above floats or words
+            (is_numbered and has_index and not recurs[0], HEADER),  # The same beside its index
+            (fits and is_consecutive and lacks_integers[typed].all(), UNCLEAR),  # Years, say
+            (may_be_names and not counts_on, PROBABLY_DATA),  # 0,1,2 above integers, but not 3,4,5
+            (fits, PROBABLY_DATA if names[0].startswith("# ") else DATA),
+            (is_all_text and 2 * sum(recurs) > self.width, DATA),
+            (is_all_text and any(map(_are_labels, self.codes[recurs])), DATA),  # A text and a label
+            (is_value.any() or not all(names[1:]), UNCLEAR),
+            (is_all_text, PROBABLY_HEADER if recurs.any() else HEADER),
+            ((is_word & typed & recurs).any(), UNCLEAR),  # That word may mean "missing".
+            (any(map(_is_name, names[is_word & typed])) or not any(names[typed]), HEADER),
+            (is_word[typed].any(), PROBABLY_HEADER),  # A ? or a - above numbers
         ]
-        return next((verdict for applies, verdict in rules if applies), Verdict.UNCLEAR)
+        return next((verdict for applies, verdict in rules if applies), UNCLEAR)
 
     def _steps(self, cells: Any) -> set[float]:
-        """The differences between neighbours among some cells. None unless all are integers."""
-        if (self.forms[cells] != Form.INTEGER).any():
-            return set()
-        return set(np.diff(np.array(self.texts.take(self.codes[cells]).to_pylist(), float)))
+        """The differences between neighbours among some cells, if they are all integers."""
+        are_integers = (self.forms[cells] == Form.INTEGER).all()
+        texts = self.texts.take(self.codes[cells]).to_pylist() if are_integers else []
+        return set(np.diff(np.array(texts, float)))
 
 
 def _are_labels(codes: Any) -> bool:
@@ -102,52 +102,63 @@ def has_header(rows: Rows, grid: Grid) -> bool:
     """A wrong guess would gain or lose a row unseen, so doubt is an error or a warning."""
     verdict = grid.first_row()
     row = f"{rows.file.path}: line {rows.lines[0]}, {reprlib.repr(grid.names)}, is"
-    remedy = "pass header=True or header=False"
-    if verdict is Verdict.UNCLEAR:
-        raise DataError(
-            f"{row} neither clearly a header nor clearly data; {remedy}, skip_rows if it is above "
-            "the table, or na_values if its words mean missing"
-        )
-    if verdict not in (Verdict.HEADER, Verdict.DATA):
+    remedy = "pass header=True or header=False, or skip_rows if it is above the table"
+    if verdict is UNCLEAR:
+        remedy += ", or na_values if its words mean missing"
+        raise DataError(f"{row} neither clearly a header nor clearly data; {remedy}")
+    if verdict not in (HEADER, DATA):
         warnings.warn(f"{row} taken for {verdict.value}; {remedy}", stacklevel=2)
-    return verdict in (Verdict.HEADER, Verdict.PROBABLY_HEADER)
+    return verdict in (HEADER, PROBABLY_HEADER)
 
 
-def count_titles(rows: Rows, spelling: Spelling, may_have_header: bool) -> int:
+def count_titles(rows: Rows, spelling: Spelling, header: bool | None) -> int:
     """How many rows are titles or comments above a clear header, or comments above any table."""
     # From this row on all have one width, so the table starts here or later.
     even = int(np.flatnonzero(np.append(True, rows.widths != rows.widths[-1:]))[-1])
-    candidates = range(min(MOST_TITLES, rows.size - 1) if even <= MOST_TITLES else 0)
-    titles = list(takewhile(bool, (_title(rows, row) for row in candidates)))
-    for count in reversed(range(max(1, even), len(titles) + 1) if may_have_header else ()):
-        grid = Grid(rows.slice(count), spelling)
-        is_header = grid.first_row() is Verdict.HEADER
-        is_header &= all(map(_is_name, filter(None, grid.names)))
-        # Above a table of words, a title could also be its header or the start of some prose.
-        is_plain_to_see = titles[count - 1] is not Title.POSSIBLE and (
-            count == even or grid.width > 2
-        )
-        is_longer = rows.size - count >= count - titles[:count].count(Title.COMMENT)
-        if is_header and is_longer and (grid.is_typed.any() or is_plain_to_see):
+    # A row as wide as the table is part of it, for whoever says whether it has a header.
+    most = min(MOST_TITLES, rows.size - 2, MOST_TITLES if header is None else even)
+    titles = list(takewhile(bool, (_as_title(rows, row) for row in range(most))))
+    is_comment = [cells[0].startswith("#") for cells in titles]
+    for count in range(len(titles), max(0, even - 1), -1) if header is not False else ():
+        others = [cells for cells in titles[:count] if not cells[0].startswith("#")]
+        # Many titles above a few rows would be prose, and several with values another table.
+        with_values = [cells for cells in others if not all(map(_is_name, filter(None, cells[1:])))]
+        is_modest = len(others) <= rows.size - count and len(with_values) < 2
+        if is_modest and _is_clear_header(rows, count, spelling):
             return count
     # Where rows of the table start with a hash too, those above it may be damaged rows.
-    if even and titles[:even] == [Title.COMMENT] * even and rows.widths[-1] > 1:
-        return 0 if (rows.text[rows.ends[even - 1 : -1]] == ord("#")).any() else even
-    return 0
+    has_hashes = (rows.text[rows.ends[max(0, even - 1) : -1]] == ord("#")).any()
+    are_comments = sum(is_comment[:even]) == even > 0 and rows.widths[-1] > 1
+    return even if are_comments and not has_hashes else 0
 
 
-def _title(rows: Rows, row: int) -> Title | None:
-    """What a row would be above the table. None if it can only be part of one."""
-    cells, width = rows.cells_of(row), rows.widths[-1]
-    filled, is_as_wide = sum(map(bool, cells)), len(cells) == width
-    gap, next_gap = np.diff(rows.lines[row : row + 3], append=0)[:2] > 1
-    is_set_apart = width > 1 and gap and not next_gap
-    if cells[0].startswith("#"):
-        return Title.POSSIBLE if is_as_wide else Title.COMMENT
-    if cells[0] and filled == 1 < width and (is_as_wide or is_set_apart):
-        return Title.ALONE
-    is_unlike_rows = not is_as_wide or is_set_apart or 2 * filled <= width
-    return Title.POSSIBLE if is_unlike_rows and (len(cells) == 1 or _is_name(cells[0])) else None
+def _as_title(rows: Rows, row: int) -> list[str]:
+    """The cells of a row, if it may be a title. One as wide as the table must look unlike it."""
+    cells = rows.cells_of(row)
+    is_prose = " " in "".join(cells) or not all(map(_is_name, cells))
+    is_marked = cells[0].startswith("#") or _is_set_apart(rows, row)
+    is_padded = 2 * sum(map(bool, cells)) <= len(cells)
+    is_unlike = len(cells) != rows.widths[-1] or is_padded or (is_marked and is_prose)
+    is_worded = _is_name(cells[0]) or cells[0].startswith("#") or not any(cells[1:])
+    return cells if is_unlike and is_worded else []
+
+
+def _is_set_apart(rows: Rows, row: int) -> bool:
+    """Whether a blank line follows a row of a table with several columns, but not the next row."""
+    after_it, after_next = np.diff(rows.lines[row : row + 3]) > 1
+    is_one_line = np.count_nonzero(rows.slice(row, row + 1).text == ord("\n")) == 1
+    return bool(after_it and not after_next and is_one_line and rows.widths[-1] > 1)
+
+
+def _is_clear_header(rows: Rows, row: int, spelling: Spelling) -> bool:
+    grid = Grid(rows.slice(row), spelling)
+    if grid.first_row() is not HEADER or not all(map(_is_name, filter(None, grid.names))):
+        return False
+    if rows.dialect.delimiter in IN_PROSE:
+        return bool(grid.is_typed.mean() > 0.5)
+    # Above words alone, the line before could be their header, unless it plainly stands alone.
+    is_plain = _is_set_apart(rows, row - 1) or rows.cells_of(row - 1)[1:3] == ["", ""]
+    return any(compress(grid.names, grid.is_typed)) or (all(grid.names) and is_plain)
 
 
 def _is_name(cell: str) -> bool:

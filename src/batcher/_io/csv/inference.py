@@ -43,9 +43,9 @@ def infer_and_convert(chunk: Chunk, spelling: Spelling) -> tuple[CellType, Chunk
             # Any cell passes as text, and any float as an integer with gaps, so those prove little.
             is_open = cell_type.form is Form.INTEGER and cell_type.dtype == np.float64
             if not is_open and (cell_type.form is not Form.WORD or is_word.mean() > 2 / 3):
-                return cell_type, convert(chunk, cell_type)
+                return cell_type, convert(chunk, cell_type, spelling)
     cell_type = infer_type(chunk, spelling)
-    return cell_type, convert(chunk, cell_type)
+    return cell_type, convert(chunk, cell_type, spelling)
 
 
 def infer_type(chunk: Chunk, spelling: Spelling) -> CellType:
@@ -57,39 +57,46 @@ def infer_type(chunk: Chunk, spelling: Spelling) -> CellType:
     trials = (spelling.formatted_dates(some) for some in (values[:1], values))
     if date_format and found and not any(np.isnat(dates).any() for dates in trials):
         unit = next(unit for unit in FORMAT_UNITS if re.search(FORMAT_UNITS[unit], date_format))
-        return CellType(Form.DATE, np.dtype(f"datetime64[{unit}]"), "NaT", spelling)
+        return CellType(Form.DATE, np.dtype(f"datetime64[{unit}]"), "NaT")
     for form, (allowed, dtype, fill) in TYPES.items():
         if found <= allowed:
-            cell_type = CellType(form, np.dtype(dtype), fill, spelling)
+            cell_type = CellType(form, np.dtype(dtype), fill)
             return cell_type.with_gaps() if cells.null_count or not found else cell_type
     if found == {Form.DATE}:
         unit = next(unit for unit in UNITS if matches(values, UNITS[unit]).any())
         are_plain = matches(values, ISO_DATE) & ~matches(values, f".*:.*{ZONE}")
         is_plain = unit != "ns" and not date_format and bool(are_plain.all())
-        return CellType(Form.DATE, np.dtype(f"datetime64[{unit}]"), "NaT", spelling, is_plain)
-    if found <= set(NUMBERS) and spelling.decimal == ".":
-        with_commas = Spelling(spelling.na_values, ",", date_format)
-        are_floats = matches(values, with_commas.float_pattern).all()
-        if are_floats and not matches(values, MAY_BE_THOUSANDS).all():
-            return CellType(Form.FLOAT, np.dtype(np.float64), np.nan, with_commas)
+        return CellType(Form.DATE, np.dtype(f"datetime64[{unit}]"), "NaT", is_plain)
     _check_is_text(chunk, cells, forms, found)
-    return CellType(Form.WORD, np.dtype(object), "", spelling)
+    return CellType(Form.WORD, np.dtype(object), "")
+
+
+def has_decimal_commas(cells: Any, with_commas: Spelling, delimiter: str | None) -> bool:
+    """Whether a column is numbers with commas, of which one cannot be thousands.
+
+    Lists of ids, such as 3 and 1,20, look the same. So the commas must be in most of the cells,
+    unless semicolons part them, as they do wherever the comma is the decimal mark.
+    """
+    values = with_commas.trimmed(cells).drop_null()
+    share = pc.mean(pc.match_substring(values, ",")).as_py() or 0
+    if share <= (0 if delimiter == ";" else 0.5) or matches(values, MAY_BE_THOUSANDS).all():
+        return False
+    return bool(matches(values, with_commas.float_pattern).all())
 
 
 def _check_is_text(chunk: Chunk, cells: Any, forms: Any, found: set[Form]) -> None:
     """Refuse a column that fits no other type, but was evidently meant as numbers or dates."""
     as_text = f'record_defaults={{{chunk.key!r}: ""}} keeps the column as text'
     if found <= set(NUMBERS):
-        remedy = f"pass `decimal` if that is its decimal mark, or convert it yourself: {as_text}"
+        remedy = f"pass `decimal` if only its decimal mark differs, or {as_text}"
         raise misfit(chunk, forms.argmax(), f"a number in another spelling; {remedy}")
     if found <= {Form.DATE, Form.OTHER_DATE}:
-        remedy = f"pass a date_format that fits it, like '%d/%m/%Y', or {as_text}"
+        remedy = f"pass its date_format, such as '%d/%m/%Y', or mend it, or {as_text}"
         raise misfit(chunk, forms.argmax(), f"a date in another spelling; {remedy}")
     for name, fitting in ("numbers", [Form.INTEGER, Form.FLOAT]), ("dates", [Form.DATE]):
         is_stray = ~np.isin(forms, [Form.GAP, *fitting])
         share = is_stray.sum() / (len(cells) - cells.null_count)
-        if share > 0.5:
-            continue
-        if share < STRAY_SHARE or len(pc.unique(cells.filter(is_stray))) <= STRAY_SPELLINGS:
+        spellings = len(pc.unique(cells.filter(pa.array(is_stray)))) if share <= 0.5 else np.inf
+        if share < STRAY_SHARE or spellings <= STRAY_SPELLINGS:
             remedy = "list it in na_values if it means missing, pass skip_rows if it is above the"
             raise misfit(chunk, is_stray.argmax(), f"among {name}; {remedy} table, or {as_text}")

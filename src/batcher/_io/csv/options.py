@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from batcher._io.csv.conversion import CellType
-from batcher._io.csv.spelling import Spelling
 from batcher._values.arguments import describe
 
 CHARACTER = r"[^\r\n\0\x80-\U0010ffff]"
@@ -24,22 +23,22 @@ MARKS = {
 DEFAULT_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int32, float: np.float32}
 
 
-def check_marks(**marks: Any) -> None:
-    for name, mark in marks.items():
+def check_marks(delimiter: Any, decimal: Any, quotechar: Any, date_format: Any) -> None:
+    for name, mark in zip(MARKS, [delimiter, decimal, quotechar, date_format], strict=True):
         pattern, expected = MARKS[name]
-        is_optional = mark is None and name != "decimal"
-        if not is_optional and not (isinstance(mark, str) and re.fullmatch(pattern, mark)):
+        is_left_out = mark is None and name != "decimal"
+        if not is_left_out and not (isinstance(mark, str) and re.fullmatch(pattern, mark)):
             error = TypeError if name == "date_format" else ValueError
             raise error(f"{name} must be {expected}, got {describe(mark)}")
+    if quotechar and quotechar.replace("infer", '"') in (delimiter or ",;|:"):
+        raise ValueError(f"a delimiter cannot hold the quotechar, which is {quotechar!r}")
 
 
 def check_header(header: Any) -> bool | None:
     """Integers are refused, because header=0 would be False here but means True in pandas."""
-    if isinstance(header, bool | np.bool_):
-        return bool(header)
-    if not isinstance(header, str) or header != "infer":
+    if not isinstance(header, bool | np.bool_) and str(header) != "infer":
         raise ValueError(f"header must be True, False or 'infer', got {describe(header)}")
-    return None
+    return None if isinstance(header, str) else bool(header)
 
 
 def check_na_values(na_values: Any) -> list[str]:
@@ -55,7 +54,7 @@ def check_na_values(na_values: Any) -> list[str]:
     return [*map(str, values), *map(str, whole), *(f"{n}.0" for n in whole)]
 
 
-def declared_type(entry: Any, spelling: Spelling) -> CellType:
+def declared_type(entry: Any) -> CellType:
     """Read one entry of `record_defaults`: a value that fills gaps, or a dtype that allows none."""
     fill = entry
     # TensorFlow writes a default as `[value]`, and a required column as an empty list or array.
@@ -77,4 +76,4 @@ def declared_type(entry: Any, spelling: Spelling) -> CellType:
     if type(fill) is float and float(np.finfo(np.float32).max) < abs(fill) < np.inf:
         raise ValueError(f"record_defaults has {fill}, which is no float32; pass np.float64 of it")
     dtype = np.dtype(object) if dtype.kind in "SUT" else dtype.newbyteorder("=")
-    return CellType(None, dtype, fill, spelling)
+    return CellType(None, dtype, fill)

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from batcher._io.arrow import pa, pc
-from batcher._io.arrow.chunks import Chunk, first_failure
+from batcher._io.arrow import pa
+from batcher._io.arrow.chunks import Chunk, until_bad_row
 from batcher._io.arrow.converter import Converter, collect
 from batcher._io.arrow.selection import Key, Selection, check_same_columns
 from batcher._io.arrow.types import ColumnType
@@ -20,10 +20,10 @@ from batcher._io.compression import check_compression
 from batcher._io.csv.conversion import CellType, convert, is_doubtful
 from batcher._io.csv.delimiter import SAMPLE_ROWS, find_delimiter
 from batcher._io.csv.header import Grid, count_titles, has_header
-from batcher._io.csv.inference import infer_and_convert, infer_type
+from batcher._io.csv.inference import has_decimal_commas, infer_and_convert, infer_type
 from batcher._io.csv.options import check_header, check_marks, check_na_values, declared_type
 from batcher._io.csv.rows import NO_DELIMITER, Dialect, Rows, Text, stream_rows
-from batcher._io.csv.spelling import Spelling
+from batcher._io.csv.spelling import Spelling, matches
 from batcher._io.files import File
 from batcher._io.reader import INFERRED_ROWS, Reader, parsing_threads
 from batcher._io.text import as_utf8, check_encoding, first_lines
@@ -36,14 +36,8 @@ from batcher.errors import DataError
 
 GUESSED_ROWS = 200  # This many rows decide which columns pyarrow tries to parse by itself.
 SPACED_ROWS = 10  # Spaces beside delimiters are looked for in this many rows.
-# pyarrow would also take 0 and 1.
-BOOLS = {"true_values": ["true", "True", "TRUE"], "false_values": ["false", "False", "FALSE"]}
 EXCEL_HINT = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(\r\n?|\n)')
-# How other formats start, and what to do with them. UTF-16 can pass as UTF-8, but for its zeros.
-NOT_CSV = {
-    rb"(?s).?\0": "is not text in this encoding; pass its `encoding`",
-    rb'\s*{(\s*\n\s*"|\s*"[^"]*"\s*:.*}\s*([\r\n]|$))': "holds JSON; read it with read_jsonl",
-}
+JSON_START = re.compile(rb'\s*{(\s*\n\s*"|\s*"[^"]*"\s*:.*}\s*([\r\n]|$))')
 
 
 class _Part(NamedTuple):
@@ -62,8 +56,7 @@ class CsvReader(Reader):
     keys: list[Key]
     spare: range  # These last columns have no name in the header, and must stay empty.
     selection: Selection
-    declared: dict[int, CellType]
-    guessed: dict[int, CellType]
+    guessed: dict[int, CellType]  # These include the types that `record_defaults` declares.
     # `_settle_types` sets these.
     types: dict[int, CellType]
     converter: Converter
@@ -82,14 +75,11 @@ class CsvReader(Reader):
         compression: str | None,
         quotechar: str | None = "infer",
     ) -> None:
-        check_marks(delimiter=delimiter, decimal=decimal, date_format=date_format)
-        check_marks(quotechar=quotechar)
+        check_marks(delimiter, decimal, quotechar, date_format)
         self.columns, self.record_defaults = columns, record_defaults
         self.given_header = check_header(header)
         self.delimiter = self.given_delimiter = delimiter
         self.quotechar, self.quote = quotechar, '"' if quotechar == "infer" else quotechar or ""
-        if self.quote and self.quote in (delimiter or ",;|:"):
-            raise ValueError(f"a delimiter cannot hold the quotechar, {self.quote!r}")
         self.skip_rows = integer("skip_rows", skip_rows)
         self.encoding, self.compression = check_encoding(encoding), check_compression(compression)
         self.spelling = Spelling(check_na_values(na_values), decimal, date_format)
@@ -104,8 +94,8 @@ class CsvReader(Reader):
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
         files = list(self._settle_layout(files))
         threads = parsing_threads(num_threads, files)
-        chunks = collect([self._settle_types(lambda: self._rows(files), threads)], self.selection)
-        return Columns.of(self.converter.convert(chunks)).whole()
+        run = self._settle_types(lambda: self._rows(files), threads)
+        return Columns.of(self.converter.convert(collect([run], self.selection))).whole()
 
     def prepare(self, files: Iterable[File]) -> Columns:
         first_rows, wanted = [], INFERRED_ROWS
@@ -124,18 +114,12 @@ class CsvReader(Reader):
 
         def convert_first(part: _Part, count: int) -> Any:
             cells = {at: self._column([part], at, part.cells[at][:count]) for at in self.types}
-            run = {at: convert(chunk, self.types[at]) for at, chunk in cells.items()}
+            run = {at: convert(chunk, self.types[at], self.spelling) for at, chunk in cells.items()}
             return self.converter.convert(collect([run], self.selection))
 
         threads = parsing_threads(num_threads, [file])
         for part in parallel_map(parse, self._rows([file]), threads, Loop()):
-            try:
-                data = convert_first(part, len(part.lines))
-            except DataError:
-                good = first_failure(partial(convert_first, part), len(part.lines), DataError)
-                yield convert_first(part, good)
-                data = convert_first(part, good + 1)  # This raises the first row's error.
-            yield data
+            yield from until_bad_row(partial(convert_first, part), len(part.lines))
 
     # From files to rows
 
@@ -144,31 +128,28 @@ class CsvReader(Reader):
         chunks = as_utf8(self.chunks(file), file, self.encoding, self.skip_rows)
         data, is_last = first_lines(chunks, file, self.skip_rows + 1)
         text = Text(file, data, self.skip_rows + 1, is_last)
-        for start, problem in NOT_CSV.items():
-            if re.match(start, data) and (b"\0" in data[:2] or not self.given_delimiter):
-                raise DataError(f"{file.path} {problem}")
-        delimiter, may_have_header = self.delimiter, self.given_header is not False
+        if not self.given_delimiter and JSON_START.match(data):
+            raise DataError(f"{file.path} holds JSON; read it with read_jsonl")
+        delimiter, header = self.delimiter, self.given_header
         if hint := EXCEL_HINT.match(data):
             text = text._replace(data=data[hint.end() :], line=text.line + 1)
             delimiter = self.given_delimiter or hint[1].decode()
-        delimiter = delimiter or find_delimiter(text, self.quote, self.spelling, may_have_header)
+        delimiter = delimiter or find_delimiter(text, self.quote, self.spelling, header)
         dialect = Dialect(delimiter, self.quote)
         if (rows := text.frame(dialect, SAMPLE_ROWS).rows).size:
             self.delimiter = self.delimiter or delimiter
-            text = text.frame(dialect, count_titles(rows, self.spelling, may_have_header)).rest
+            text = text.frame(dialect, count_titles(rows, self.spelling, header)).rest
         as_written = dialect._replace(drops_spaces=False)
         sizes = {len(text.frame(each, SPACED_ROWS).rows.text) for each in (dialect, as_written)}
-        warns &= self.quotechar == "infer"
         return stream_rows(text, chunks, dialect if len(sizes) > 1 else as_written, warns)
 
     def _rows(self, files: Iterable[File]) -> Iterator[Rows]:
         """Yield the rows below any header, if each file has the same columns as the first."""
         for file in files:
-            for i, rows in enumerate(self._open(file, warns=True)):
-                if i == 0:
-                    first = self.selection.source
-                    check_same_columns(file.path, self._keys(rows), first, self.keys)
-                yield rows.slice(1) if i == 0 and self.header else rows
+            runs = self._open(file, warns=self.quotechar == "infer")
+            for first in runs:
+                check_same_columns(file.path, self._keys(first), self.selection.source, self.keys)
+                yield from chain([first.slice(int(self.header))], runs)
 
     def _keys(self, rows: Rows) -> list[Key]:
         """The name of each column, or its position if it has no name."""
@@ -190,13 +171,22 @@ class CsvReader(Reader):
         width = grid.width if self.header else len(self.keys)
         self.spare = range(width, len(self.keys))
         self.selection = Selection(self.columns, self.keys[:width], rows.file.path)
-        defaults = self._defaults(width).items()
-        self.declared = {at: declared_type(d, self.spelling) for at, d in defaults if d is not None}
-        part = self._parse({}, rows.slice(int(self.header), GUESSED_ROWS))
-        self.guessed = {at: self.declared[at] for at in part.cells if at in self.declared}
-        for at, cells in part.cells.items():
-            if at not in self.declared and len(present := self.spelling.trimmed(cells).drop_null()):
-                with suppress(DataError):
+        self._guess_types(self._parse({}, rows.slice(int(self.header))), self._defaults(width))
+
+    def _guess_types(self, part: _Part, defaults: dict[int, Any]) -> None:
+        """Settle the decimal mark and the declared types, and guess the others."""
+        declared = {at: declared_type(each) for at, each in defaults.items() if each is not None}
+        texts = [at for at in declared if declared[at].dtype == object]
+        with_commas = Spelling(self.spelling.na_values, ",", self.spelling.date_format)
+        others = (cells for at, cells in part.cells.items() if at not in texts)
+        found = (has_decimal_commas(cells, with_commas, self.delimiter) for cells in others)
+        if self.spelling.decimal == "." and any(found):
+            self.spelling = with_commas
+        self.guessed = {at: declared[at] for at in part.cells if at in declared}
+        for at in part.cells.keys() - declared.keys():
+            present = self.spelling.trimmed(part.cells[at][:GUESSED_ROWS]).drop_null()
+            with suppress(DataError):
+                if len(present):
                     self.guessed[at] = infer_type(self._column([part], at, present), self.spelling)
 
     def _defaults(self, width: int) -> dict[int, Any]:
@@ -216,53 +206,45 @@ class CsvReader(Reader):
 
     def _parse(self, types: Mapping[int, CellType], rows: Rows) -> _Part:
         """Split rows into cells. `ArrowInvalid` means that they must be left as strings."""
-        decimal = self.spelling.decimal
         wanted = dict.fromkeys([*self.selection.positions, *self.spare], pa.string())
-        wanted |= {at: cell_type.native_type(decimal) for at, cell_type in types.items()}
-        cells = rows.parse(wanted, null_values=self.spelling.gaps, decimal_point=decimal, **BOOLS)
-        if any(is_doubtful(cells[at], cell_type) for at, cell_type in types.items()):
+        wanted |= {at: cell_type.native_type() for at, cell_type in types.items()}
+        cells = rows.parse(wanted, self.spelling.gaps, self.spelling.decimal)
+        if any(is_doubtful(cells[at], types[at], self.spelling.markers) for at in types):
             raise pa.ArrowInvalid("only the text of these cells can say what they are")
         for at in self.spare:
-            for row in np.flatnonzero(pc.binary_length(pc.utf8_trim_whitespace(cells.pop(at)))):
+            if len(filled := rows.lines[~matches(cells.pop(at), r"\s*")]):
                 raise DataError(
-                    f"{rows.file.path}: line {rows.lines[row]} has a value in column {at}, which "
+                    f"{rows.file.path}: line {filled[0]} has a value in column {at}, which "
                     "has no name in the header; name the column there, or mend the line"
                 )
         return _Part(rows.file, rows.lines.copy(), cells)
 
     def _column(self, parts: Sequence[_Part], at: int, cells: Any) -> Chunk:
-        origins = [(part.file, part.lines) for part in parts]
-
         def place(row: int) -> str:
-            for file, lines in origins:
-                if row < len(lines):
-                    return f"{file.path}: line {lines[row]}"
-                row -= len(lines)
-            raise IndexError(row)
+            lines = ((part.file, line) for part in parts for line in part.lines)
+            file, line = next(islice(lines, row, None))
+            return f"{file.path}: line {line}"
 
         return Chunk(cells, self.keys[at], place)
 
     def _settle_types(self, read: Callable[[], Iterable[Rows]], threads: int) -> dict[int, Chunk]:
         """Set `types` from the rows that `read()` gives, and return their columns."""
-        guessed = self.guessed
         try:
-            parts = list(parallel_map(partial(self._parse, guessed), read(), threads, Loop()))
+            parts = list(parallel_map(partial(self._parse, self.guessed), read(), threads, Loop()))
         except pa.ArrowInvalid:  # A later cell does not fit a guess, so all are read as text.
             parts = list(parallel_map(partial(self._parse, {}), read(), threads, Loop()))
 
         def settle(at: int) -> tuple[CellType, Chunk]:
             cells = pa.chunked_array([part.cells.pop(at) for part in parts])
-            chunk = self._column(parts, at, cells)
-            if at not in self.declared and pa.types.is_string(cells.type):
+            chunk, guess = self._column(parts, at, cells), self.guessed.get(at)
+            if guess is None or (guess.form and pa.types.is_string(cells.type)):
                 return infer_and_convert(chunk, self.spelling)
-            cell_type = guessed[at].with_gaps() if cells.null_count else guessed[at]
-            return cell_type, convert(chunk, cell_type)
+            cell_type = guess.with_gaps() if cells.null_count else guess
+            return cell_type, convert(chunk, cell_type, self.spelling)
 
         positions = self.selection.positions
-        columns = dict(
-            zip(positions, parallel_map(settle, positions, threads, Loop()), strict=True)
-        )
-        self.types = {at: cell_type for at, (cell_type, _) in columns.items()}
+        cell_types, chunks = zip(*parallel_map(settle, positions, threads, Loop()), strict=True)
+        self.types = dict(zip(positions, cell_types, strict=True))
         types = {at: ColumnType.of(np.empty(0, each.dtype)) for at, each in self.types.items()}
         self.converter = Converter(self.selection, types)
-        return {at: chunk for at, (_, chunk) in columns.items()}
+        return dict(zip(positions, chunks, strict=True))

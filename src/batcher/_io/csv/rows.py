@@ -18,7 +18,8 @@ from batcher._io.text import LONGEST_LINE, too_long
 from batcher.errors import DataError
 
 WHITESPACE = " "  # As a delimiter, this stands for any run of spaces and tabs.
-NO_DELIMITER = "\x1f"  # Text does not hold this, so it also stands in for a long delimiter.
+IN_PROSE = "::", WHITESPACE  # These also split plain text, so they must show numbers.
+NO_DELIMITER = "\x1f"  # This control character also stands in for a long delimiter.
 LONGEST_UNFRAMED = LONGEST_LINE + len("\r\n")
 RUN_BYTES = 2 << 20  # Rows are parsed about this many bytes at a time.
 BAD_QUOTES: dict[int, str] = {
@@ -32,11 +33,10 @@ class Dialect(NamedTuple):
     quote: str  # This is empty if nothing is quoted.
     drops_spaces: bool = True
 
-    @property
-    def separator(self) -> str:
-        """What stands between the cells of framed rows."""
-        is_long = len(self.delimiter.encode()) > 1
-        return NO_DELIMITER if is_long else self.delimiter.replace(WHITESPACE, "\t")
+    def parse_options(self) -> Any:
+        """How pyarrow is to split framed rows, in which every delimiter is one byte."""
+        byte = self.delimiter if len(self.delimiter.encode()) == 1 else NO_DELIMITER
+        return csv.ParseOptions(delimiter=byte.replace(" ", "\t"), quote_char=self.quote or False)
 
 
 class Rows(NamedTuple):
@@ -63,7 +63,7 @@ class Rows(NamedTuple):
         lines, widths = self.lines[start:stop], self.widths[start:stop]
         return Rows(self.file, self.dialect, text, lines, widths, ends - first)
 
-    def parse(self, types: Mapping[int, Any], **conversion: Any) -> dict[int, Any]:
+    def parse(self, types: Mapping[int, Any], gaps: Any = (), decimal: str = ".") -> dict[int, Any]:
         """An Arrow array for each position in `types`. All rows must have one width."""
         if not self.size:
             return {at: pa.nulls(0, kind) for at, kind in types.items()}
@@ -74,14 +74,15 @@ class Rows(NamedTuple):
             pa.py_buffer(self.text),
             # One block covers all the text, so that pyarrow need not look for row ends again.
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(self.text) + 1),
-            csv.ParseOptions(
-                delimiter=self.dialect.separator, quote_char=self.dialect.quote or False
-            ),
+            self.dialect.parse_options(),
             csv.ConvertOptions(
                 column_types={names[at]: kind for at, kind in types.items()},
                 include_columns=[names[at] for at in types],
                 check_utf8=False,
-                **conversion,
+                true_values=["true", "True", "TRUE"],  # By default, 1 and 0 are bools too.
+                false_values=["false", "False", "FALSE"],
+                null_values=gaps,
+                decimal_point=decimal,
             ),
         )
         return {at: column.chunk(0) for at, column in zip(types, table.columns, strict=True)}
@@ -113,24 +114,21 @@ class Text(NamedTuple):
     is_last: bool
 
     def frame(self, dialect: Dialect, most: int = 1 << 30) -> Framed:
-        if dialect.quote.encode() not in self.data:  # Both passes are then faster.
+        if dialect.quote.encode() not in self.data:  # Framing and pyarrow are then faster.
             dialect = dialect._replace(quote="")
         marks = dialect.delimiter.encode(), dialect.quote.encode()
-        text, table, used, line, fault, merged_line = frame_rows(
+        text, table, used, line, fault, merged = frame_rows(
             self.data, *marks, dialect.drops_spaces, self.is_last, self.line, most
         )
         rest = self._replace(data=self.data[used:], line=line)
-        rows = Rows(self.file, dialect, text, *table.T)
-        return Framed(rows, rest, BAD_QUOTES.get(fault), merged_line)
+        return Framed(Rows(self.file, dialect, text, *table.T), rest, BAD_QUOTES.get(fault), merged)
 
 
-def stream_rows(
-    text: Text, chunks: Iterable[bytes], dialect: Dialect, warns: bool
-) -> Iterator[Rows]:
-    """Cut `text` and then `chunks` into whole rows, and raise at the first of another width."""
+def stream_rows(text: Text, more: Iterable[bytes], dialect: Dialect, warns: bool) -> Iterator[Rows]:
+    """Cut `text` and then `more` into whole rows, and raise at the first of another width."""
     path, held, width = text.file.path, [text.data], 0
     unframed = 0  # This many bytes were left over from the last attempt, as an unfinished row.
-    for chunk in chain(chunks, [None]):
+    for chunk in chain(more, [None]):
         held.append(chunk or b"")
         # Each attempt scans an unfinished row from its start. Waiting until the text has doubled
         # keeps the cost of a long row linear.
@@ -147,17 +145,16 @@ def stream_rows(
                 "pass quotechar=None if quotes are only text, or quotechar='\"' if that is meant",
                 stacklevel=2,
             )
-        if rows.size:
-            if rows.ends[0] > LONGEST_LINE + 1:
-                raise too_long(text.file, int(rows.lines[0]))
-            width = width or rows.widths[0]
-            even = int(np.argmax(np.append(rows.widths != width, True)))
-            yield from [rows.slice(0, even)] if even else ()
-            if even < rows.size:
-                raise DataError(
-                    f"{path}: line {rows.lines[even]} has {rows.widths[even]} cells, but the lines "
-                    f"before have {width}; mend it, or check skip_rows, delimiter and quotechar"
-                )
+        if rows.size and rows.ends[0] > LONGEST_LINE + 1:
+            raise too_long(text.file, int(rows.lines[0]))
+        width = width or int(rows.widths[:1].sum())
+        if even := int(np.argmax(np.append(rows.widths != width, True))):
+            yield rows.slice(0, even)
+        if even < rows.size:
+            raise DataError(
+                f"{path}: line {rows.lines[even]} has {rows.widths[even]} cells, but the lines "
+                f"before have {width}; mend it, or check skip_rows, delimiter and quotechar"
+            )
         if bad_quote:
             raise DataError(
                 f"{path}: a quoted cell in the row on line {text.line} {bad_quote}; pass "

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, timezone
 from enum import IntEnum, auto
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,7 @@ DAYS = {
     rf"({_MONTH})[ -](\d\d?),?[ -](\d{{4}})": r"\3-\1-\2",
 }
 _DAY = "|".join(DAYS)
-_OTHER_DAY = (
-    rf"\d\d?([/-]\d\d?[/-]|[ -]{_MONTH}[ -])\d\d(\d\d)?|\d\d?\.\d\d?\.\d{{4}}|(\d\d\.){{2}}\d\d"
-)
+_OTHER_DAY = rf"\d\d?([/-]\d\d?[/-]|[ -]{_MONTH}[ -])\d\d(\d\d)?|\d\d?\.\d\d?\.\d{{4}}"
 _DIGITS = r"(\d{1,3}([.,'\s]\d{3})+([.,]\d+)?|(\d*[.,])?\d+)(e[+-]?\d+)?"
 _MONEY = "[$¢-¥֏؋৳฿៛\u20a0-\u20cf﷼\uff04\uffe0-\uffe6]"
 _UNIT = rf"(%|{_MONEY}|°[CF]?|[kmcµ]?[gm]|m?[sl]|km/h|mph|lbs?|oz|ft|in|sec|min|h)"
@@ -59,7 +57,7 @@ PATTERNS = {
     Form.FLOAT: r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)",
     Form.BOOL: "true|false",
     Form.DATE: rf"({_DAY})(,?[T ]\d\d?:\d\d(:\d\d(\.\d{{1,9}})?)?( ?{ZONE})?)?",
-    Form.OTHER_DATE: rf"({_DAY}|{_OTHER_DAY})(,?[T ]\d\d?:\d\d.*)?",
+    Form.OTHER_DATE: rf"({_DAY}|{_OTHER_DAY}|\d\d\.\d\d\.\d\d)(,?[T ]\d\d?:\d\d.*)?",
     Form.OTHER_NUMBER: rf"(?u:[-+\u2212(]?({_MONEY} ?)?-?{_DIGITS}(\s?{_UNIT})?[-)]?)",
 }
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
@@ -103,30 +101,28 @@ class Spelling:
         return pc.if_else(pc.is_in(cells, pa.array(gaps)), pa.scalar(None, cells.type), cells)
 
     def _spellings_of_markers(self, cells: Any) -> list[str]:
-        numbers = cells.filter(matches(cells, self.float_pattern))
+        numbers = cells.filter(pa.array(matches(cells, self.float_pattern)))
         values = np.array([float(text.replace(self.decimal, ".")) for text in numbers.to_pylist()])
         # Different long integers round to the same float, so they must match by spelling alone.
         is_long = matches(numbers, PATTERNS[Form.INTEGER]) & (np.abs(values) > LARGEST_EXACT)
-        return list(numbers.filter(np.isin(values, self.markers) & ~is_long).to_pylist())
+        return list(compress(numbers.to_pylist(), np.isin(values, self.markers) & ~is_long))
 
     def forms(self, cells: Any) -> NDArray[np.uint8]:
         """The form of each trimmed cell. Those that differ only in digits are matched just once."""
         if isinstance(cells, pa.ChunkedArray):
-            return np.concatenate(list(map(self.forms, cells.chunks)))
+            return np.concatenate([np.zeros(0, np.uint8), *map(self.forms, cells.chunks)])
         *bounds, text = cells.buffers()
         zeroed = pa.py_buffer(bytes(text or b"").translate(_DIGITS_TO_ZERO))
         shapes = pa.Array.from_buffers(
             cells.type, len(cells), [*bounds, zeroed], offset=cells.offset
         )
         shapes = shapes.dictionary_encode(null_encoding="encode")
-        forms = np.fromiter(map(self._form, shapes.dictionary.to_pylist()), np.uint8)[
-            shapes.indices
-        ]
+        forms = np.fromiter(map(self.form, shapes.dictionary.to_pylist()), np.uint8)[shapes.indices]
         if self.date_format and len(left := np.flatnonzero(forms >= Form.OTHER_DATE)):
             forms[left[~np.isnat(self.formatted_dates(cells.take(left)))]] = Form.DATE
         return np.asarray(forms)
 
-    def _form(self, cell: str | None) -> Form:
+    def form(self, cell: str | None) -> Form:
         found = self._match(cell or "")
         return Form[str(found.lastgroup)] if found else Form.WORD if cell else Form.GAP
 

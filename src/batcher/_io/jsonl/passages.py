@@ -15,6 +15,8 @@ from batcher._values.arguments import describe
 from batcher.errors import DataError
 
 _SAVE_AS_UTF8 = "save the file as UTF-8, which JSON requires"
+# Inside a row, a comma would stand between two objects. Being greedy, this finds the last.
+_LAST_ROW_END = re.compile(rb"(?s).*}[ \t]*[\r\n](?=\s*{)")
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
 
@@ -36,7 +38,9 @@ class Passage(NamedTuple):
             try:
                 row, end = decoder.raw_decode(text, counted)
             except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", error)
+                cause = (
+                    str(getattr(error, "msg", error)).removesuffix(" at").removesuffix(" starting")
+                )
                 raise DataError(
                     f"{self.file.path}: line {line} is not valid JSON ({cause}); mend or remove it"
                 ) from None
@@ -68,18 +72,17 @@ def cut_passages(chunks: Iterable[bytes], file: File) -> Iterator[Passage]:
 
 
 def _last_row_start(chunk: bytes) -> int:
-    """Where the last row starts, or 0. The inner lines of an indented row do not start with {."""
-    if (found := chunk.rfind(b"\n{")) >= 0:
-        return found + 1
-    ends = (chunk.rfind(end) + len(end) for end in (b"}\n", b"}\r") if end in chunk)
-    return max(ends, default=0) if b"\n}" not in chunk else 0
+    """Where the last row starts, or 0. A damaged file is cut at any line that starts an object."""
+    found = _LAST_ROW_END.match(chunk)
+    return found.end() if found else chunk.rfind(b"\n{") + 1
 
 
 def _check_start(chunk: bytes, file: File) -> None:
-    if b"\0" in chunk[:2]:  # UTF-16 can pass as UTF-8, but has a zero byte in its first character.
-        raise DataError(f"{file.path} is not utf-8 text; {_SAVE_AS_UTF8}")
+    """Refuse another format at once, where no row's end might be found in all the file."""
     if re.match(rb"\s*\[\s*{", chunk):
         raise DataError(
             f"{file.path}: line 1 starts one JSON array, but each line must be a JSON object; "
             "load it with pandas.read_json, and pass that to Dataset.from_table"
         )
+    if not chunk.lstrip().startswith(b"{"):
+        next(Passage(file, 0, 1, chunk).rows(), None)

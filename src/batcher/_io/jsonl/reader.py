@@ -9,15 +9,15 @@ from itertools import chain, islice
 from typing import Any
 
 from batcher._io.arrow import pa
-from batcher._io.arrow.chunks import LEAVE_IT_OUT, Chunk
+from batcher._io.arrow.chunks import LEAVE_IT_OUT, Chunk, until_bad_row
 from batcher._io.arrow.columns import LOAD_IT
 from batcher._io.arrow.converter import Chunks, Converter, collect
 from batcher._io.arrow.selection import Selection
-from batcher._io.arrow.types import NESTED, ColumnType
+from batcher._io.arrow.types import NESTED, ColumnType, merge_types, merged_type
 from batcher._io.compression import check_compression
 from batcher._io.files import File
-from batcher._io.jsonl.parsing import Parsed, parse
-from batcher._io.jsonl.passages import Passage, cut_passages
+from batcher._io.jsonl.parsing import Parsed, Parser
+from batcher._io.jsonl.passages import cut_passages
 from batcher._io.reader import INFERRED_ROWS, Reader, parsing_threads
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import parallel_map
@@ -49,14 +49,19 @@ class JsonLinesReader(Reader):
     def prepare(self, files: Iterable[File]) -> Columns:
         remaining = iter(files)
         first = next(remaining)
-        passages, rows, size = [], 0, 0
+        passages, rows, size, is_cut_short = [], 0, 0, False
         for parsed in self._parse(chain([first], remaining), threads=0):
             passages.append(parsed)
             rows += parsed.rows
             size += sum(values.nbytes for values in parsed.columns.values())
-            if rows >= INFERRED_ROWS or size >= INFERRED_BYTES:
+            if is_cut_short := rows >= INFERRED_ROWS or size >= INFERRED_BYTES:
                 break
-        self._settle_columns(passages, first)
+        try:
+            self._settle_columns(passages, first)
+        except ValueError as error:
+            if isinstance(error, DataError) or not is_cut_short:
+                raise
+            raise ValueError(f"{error}; if only later rows have it, {LOAD_IT}") from None
         return self.converter.no_rows()
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
@@ -64,20 +69,26 @@ class JsonLinesReader(Reader):
             self._check_no_new_column(parsed)
             run = self._run(parsed)
             for at, chunk in run.items():
-                ours = self.converter.types[at]
-                if _common_type(ours, chunk)._replace(dtype=ours.dtype) != ours:
-                    raise _unforeseen(chunk, str(ColumnType.of(chunk.values)))
-            yield self.converter.convert(self._alike(collect([run], self.selection)))
+                ours, theirs = self.converter.types[at], ColumnType.of(chunk.values)
+                if not ours.accepts(theirs):
+                    _common_type(ours, chunk)  # If this raises, a load would not help either.
+                    raise _unforeseen(chunk, str(theirs))
+            yield from until_bad_row(partial(self._convert_first, run), parsed.rows)
+
+    def _convert_first(self, run: dict[int, Chunk], count: int) -> Any:
+        first_rows = {at: chunk.holding(chunk.values[:count]) for at, chunk in run.items()}
+        return self.converter.convert(self._alike(collect([first_rows], self.selection)))
 
     def _parse(self, files: Iterable[File], threads: int) -> Iterator[Parsed]:
-        def parse_passage(text_names: Sequence[str], passage: Passage) -> Parsed:
-            return parse(passage, text_names, partial(self._place, passage.file, passage.number))
-
+        """Yield the passages that have rows. A bad line is raised after the rows before it."""
         passages = (each for file in files for each in cut_passages(self.chunks(file), file))
-        first = parse_passage((), next(passages))
-        texts = [name for name, values in first.columns.items() if values.type == pa.string()]
-        rest = parallel_map(partial(parse_passage, texts), passages, threads, Loop())
-        return (parsed for parsed in chain([first], rest) if parsed.rows)
+        first = next(passages)
+        parser = Parser(first, self._place)
+        for parsed in parallel_map(parser.parse, chain([first], passages), threads, Loop()):
+            if parsed.rows:
+                yield parsed
+            if parsed.bad_line:
+                raise DataError(parsed.bad_line)
 
     def _place(self, file: File, passage: int, row: int) -> str:
         """pyarrow does not keep the line of a row, so its passage is read again."""
@@ -93,7 +104,7 @@ class JsonLinesReader(Reader):
 
         def type_of(at: int) -> Any:
             name = self.names[at]
-            return _merged(each.columns[name].type for each in passages if name in each.columns)
+            return merged_type(each.columns[name].type for each in passages if name in each.columns)
 
         self.selection = Selection(self.columns, self.names, first.path, type_of=type_of)
         chunks = collect(map(self._run, passages), self.selection)
@@ -104,7 +115,7 @@ class JsonLinesReader(Reader):
             for chunk in _first_of_each_type(column):
                 types[at] = _common_type(types[at], chunk)
         self.nested = {
-            at: _merged(chunk.values.type for chunk in chunks[at])
+            at: merged_type(chunk.values.type for chunk in chunks[at])
             for at in types
             if types[at].content == NESTED
         }
@@ -125,7 +136,7 @@ class JsonLinesReader(Reader):
             for i, chunk in enumerate(chunks[at]):
                 # Objects that no one type holds exactly are left as they are.
                 with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-                    merged = _merge(settled, chunk.values.type)
+                    merged = merge_types(settled, chunk.values.type)
                     if merged != chunk.values.type:
                         chunks[at][i] = chunk.holding(pa.array(chunk.values.to_pylist(), merged))
         return chunks
@@ -156,17 +167,3 @@ def _common_type(ours: ColumnType, chunk: Chunk) -> ColumnType:
 def _unforeseen(chunk: Chunk, what: str) -> DataError:
     problem = f"{what}, of which the start of the stream gave no sign; {LOAD_IT}, or {LEAVE_IT_OUT}"
     return chunk.error(chunk.first_value(), problem)
-
-
-def _merged(types: Iterable[Any]) -> Any:
-    """The type that has the fields of all `types`, less those that conflict with earlier ones."""
-    merged = pa.null()
-    for each in dict.fromkeys(types):
-        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
-            merged = _merge(merged, each)
-    return merged
-
-
-def _merge(*types: Any) -> Any:
-    schemas = [pa.schema([("column", each)]) for each in types]
-    return pa.unify_schemas(schemas, promote_options="permissive").types[0]

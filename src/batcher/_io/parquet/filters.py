@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import operator
+import pickle
 import re
 from collections.abc import Iterable, Mapping, Set
 from functools import reduce
 from typing import Any
-
-import numpy as np
 
 from batcher._io.arrow import pa, pc
 from batcher._values.arguments import describe
@@ -61,8 +60,10 @@ class Filters:
 
 def _spelled(filters: Any) -> str:
     """Text that is the same for the same filters in any process, as that of a set is not."""
+    if isinstance(filters, pc.Expression) and "..." in str(filters):
+        return pickle.dumps(filters, protocol=4).hex()  # Its own text leaves values out.
     if isinstance(filters, Set):
         return f"[{', '.join(sorted(map(_spelled, filters)))}]"
-    if isinstance(filters, list | tuple | np.ndarray):
+    if isinstance(filters, Iterable) and not isinstance(filters, str | bytes):
         return f"[{', '.join(map(_spelled, filters))}]"
     return str(filters)

@@ -54,8 +54,12 @@ class Partitions:
 
 
 def _type_of(texts: set[str | None]) -> Any:
-    types = pa.int32(), pa.int64(), pa.string()
-    return next(each for each in types if all(_fits(text, each) for text in texts))
+    present = [text for text in texts if text is not None]
+    for each in pa.int32(), pa.int64():
+        if all(_fits(text, each) for text in texts):
+            # As integers, 01 and 1 would be one key.
+            return each if len(set(map(int, present))) == len(present) else pa.string()
+    return pa.string()
 
 
 def _fits(text: str | None, arrow_type: Any) -> bool:

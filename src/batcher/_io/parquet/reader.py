@@ -15,12 +15,12 @@ from batcher._io.arrow.converter import Chunks, Converter
 from batcher._io.arrow.loading import load_leaves
 from batcher._io.arrow.selection import (
     UNNAMED_INDEX,
-    Leaf,
+    Pick,
     Selection,
     check_same_columns,
     positions_of,
 )
-from batcher._io.arrow.types import ColumnType, check_axes
+from batcher._io.arrow.types import ColumnType, check_axes, merged_type
 from batcher._io.files import File
 from batcher._io.parquet.file import open_parquet
 from batcher._io.parquet.filters import Filters
@@ -47,8 +47,8 @@ class ParquetReader(Reader):
 
     # `_settle_columns` sets these. They hold for every file.
     first: File
-    first_schema: Any
-    stored: list[str]  # These are the columns that every file has, selected or not.
+    schemas: dict[File, Any]
+    stored: list[str]  # These are the columns of the first file, selected or not.
     partitions: Partitions
     selection: Selection
     converter: Converter
@@ -71,7 +71,7 @@ class ParquetReader(Reader):
             self._note_nulls(file)
         rows = sum(map(self._count, files))
 
-        def load_group(leaves: Sequence[Leaf]) -> list[Column]:
+        def load_group(leaves: Sequence[Pick]) -> list[Column]:
             positions = positions_of(leaves)
             use_threads = num_threads != 0 and len(positions) > FEW_COLUMNS
 
@@ -108,8 +108,8 @@ class ParquetReader(Reader):
 
     def _settle_columns(self, files: Sequence[File]) -> None:
         self.first = files[0]
-        schemas = self._schemas(files)
-        first = self.first_schema = schemas[self.first]
+        self.schemas = schemas = self._read_schemas(files)
+        first = schemas[self.first]
         self.stored = [
             name
             for name in first.names
@@ -121,20 +121,20 @@ class ParquetReader(Reader):
         hidden = [key for key in keys if key not in shown]
         names = [*self.stored, *shown, *hidden]
 
-        def type_of(at: int) -> Any:
-            """The first type that the column has, besides that of nulls."""
-            types = (each.type for s in schemas.values() for each in s if each.name == names[at])
-            return next((each for each in types if each != pa.null()), pa.null())
-
-        shown = [*self.stored, *shown]
-        self.selection = Selection(self.columns, shown, self.first.path, hidden, type_of)
+        self.selection = Selection(
+            self.columns,
+            [*self.stored, *shown],
+            self.first.path,
+            hidden,
+            type_of=lambda at: self._arrow_type(names[at]),
+        )
         types = self._types_in(self.first, first)
         for file, schema in islice(schemas.items(), 1, None):
             with suppress(DataError):  # It is raised again when the file is read.
                 types = self._common_types(types, file, schema)
         self.converter = Converter(self.selection, types)
 
-    def _schemas(self, files: Sequence[File]) -> dict[File, Any]:
+    def _read_schemas(self, files: Sequence[File]) -> dict[File, Any]:
         """The schema of the first file, and of each that differs from the one before."""
         with open_parquet(files[0], self.int96_unit) as parquet:
             latest = parquet.schema
@@ -145,6 +145,11 @@ class ParquetReader(Reader):
                     latest = schemas[file] = parquet.schema
         return schemas
 
+    def _arrow_type(self, name: str) -> Any:
+        """The type of a column, with the fields that it has in any file."""
+        fields = (field for schema in self.schemas.values() for field in schema)
+        return merged_type(field.type for field in fields if field.name == name)
+
     def _origin(self, at: int) -> tuple[str, tuple[str, ...]]:
         """The name of the column or partition key that `at` comes from, and its path in that."""
         column, path = self.selection.origins[at]
@@ -153,14 +158,18 @@ class ParquetReader(Reader):
     def _types_in(self, file: File, schema: Any) -> dict[int, ColumnType]:
         """The type that a file gives each selected column."""
         counts = Counter(schema.names)
-        theirs = [name for name in counts.elements() if _is_data(name) or name in self.stored]
-        check_same_columns(file.path, sorted(theirs), self.first.path, sorted(self.stored))
+        ours = set(self.stored)
+        theirs = {name for name in counts if _is_data(name) or name in ours}
+        if self.columns is not None:  # Only the selected columns have to be in every file.
+            ours &= {self._origin(at)[0] for at in self.selection.positions}
+            theirs &= ours
+        check_same_columns(file.path, sorted(theirs), self.first.path, sorted(ours))
         types = {}
         for at in self.selection.positions:
             name, path = self._origin(at)
             if counts[name] > 1:
                 raise DataError(f"{file.path}: several columns are named {name!r}")
-            if not counts[name]:
+            if name not in ours:
                 types[at] = ColumnType.of(pa.nulls(0, self.partitions.types[name]))
                 continue
             field = schema.field(name)
@@ -247,27 +256,36 @@ class ParquetReader(Reader):
     def _tables(self, file: File, names: list[str], use_threads: bool) -> Iterator[Any]:
         """Yield Arrow tables that have the columns and partition keys `names`."""
         with open_parquet(file, self.int96_unit) as parquet:
-            if not parquet.schema.equals(self.first_schema, check_metadata=True):
+            if not parquet.schema.equals(self.schemas[self.first], check_metadata=True):
                 self._check_types(file, parquet.schema)
-            if self.filters:
-                names += self.filters.names_among([*self.stored, *self.partitions.types])
-            in_file = set(self.stored)
-            stored = dict.fromkeys(name for name in names if name in in_file)
-            keys = {key: self.partitions.value(file, key) for key in names if key not in in_file}
+            known = [*self.stored, *self.partitions.types]
+            filtered = self.filters.names_among(known) if self.filters else []
+            in_file, needed = set(self.stored), [*names, *filtered]
+            stored = dict.fromkeys(name for name in needed if name in in_file)
+            keys = {key: self.partitions.value(file, key) for key in needed if key not in in_file}
             groups: Iterable[int] = range(parquet.footer.num_row_groups)
             if self.filters:
-                self.filters.apply(_with_keys(parquet.schema.empty_table(), keys), file.path)
-                groups = self.filters.row_groups(parquet.stream, parquet.schema, keys)
+                empty = self._typed(parquet.schema.empty_table(), filtered)
+                self.filters.apply(_with_keys(empty, keys), file.path)
+                groups = self.filters.row_groups(parquet.stream, empty.schema, keys)
             for batch in parquet.batches(stored, groups, use_threads):
                 table = _with_keys(pa.Table.from_batches([batch]), keys)
-                yield self.filters.apply(table, file.path) if self.filters else table
+                if self.filters:
+                    table = self.filters.apply(self._typed(table, filtered), file.path)
+                yield table
 
     def _check_types(self, file: File, schema: Any) -> None:
-        """Only a file that `_settle_columns` has not seen can need a type of another kind."""
-        ours = self.converter.types
-        for at, common in self._common_types(ours, file, schema).items():
-            if common._replace(dtype=ours[at].dtype) != ours[at]:
-                raise self._clash(file, at, common, ours[at])
+        for at, theirs in self._types_in(file, schema).items():
+            if not self.converter.types[at].accepts(theirs):
+                raise self._clash(file, at, theirs, self.converter.types[at])
+
+    def _typed(self, table: Any, names: Collection[str]) -> Any:
+        """Give a type to those of `names` that hold only nulls, so that filters apply to them."""
+        for at, field in enumerate(table.schema):
+            if field.name in names and pa.types.is_null(field.type):
+                nulls = pa.nulls(len(table), self._arrow_type(field.name))
+                table = table.set_column(at, field.name, nulls)
+        return table
 
 
 def _is_data(name: str) -> bool:

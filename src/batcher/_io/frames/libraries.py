@@ -14,7 +14,6 @@ from batcher._io.arrow import pa
 from batcher._io.arrow.chunks import LEAVE_IT_OUT, Chunk
 from batcher._io.arrow.objects import from_objects
 from batcher._io.arrow.selection import UNNAMED_INDEX
-from batcher._pickled import ByName
 from batcher._values.arguments import describe
 from batcher._values.foreign import is_instance
 from batcher._values.structure import flatten
@@ -34,8 +33,8 @@ REMEDIES = {
 class Frame(NamedTuple):
     """Any library's table. `column(position)` is an Arrow array, or numpy's of numbers or dates.
 
-    The `hidden` columns follow the others, and are read only if they are named. `rows` has the rows
-    of the columns that the table stands for, in its order. None is all of them.
+    The `hidden` columns follow the others, and are read only if they are named. `rows` lists the
+    stored rows that the table shows, in order. None is all of them.
     """
 
     names: Sequence[str]
@@ -160,33 +159,3 @@ def _unconvertible(name: str, dtype: Any, error: Exception) -> DataError:
         f"{SOURCE}: column {name!r} is {dtype}, which Arrow cannot hold ({error}); cast it to "
         f"another type, such as text, or {LEAVE_IT_OUT}"
     )
-
-
-class PickledFrame:
-    """Stands for the columns of a frame that are at `positions`, and is unpickled as a `Frame`."""
-
-    def __init__(self, frame: Frame, positions: Sequence[int]) -> None:
-        self.names, self.hidden = frame.names, frame.hidden
-        self.columns = {at: frame.column(at) for at in positions}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        packed = {at: _packed(column) for at, column in self.columns.items()}
-        return ByName.of(unpack_frame), (self.names, self.hidden, packed)
-
-
-def _packed(column: Any) -> Any:
-    """Arrow's own pickle of a slice holds the whole array, and again for each other slice of it."""
-    if isinstance(column, np.ndarray):
-        return column
-    table, sink = pa.table({"column": column}), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
-
-
-def unpack_frame(names: Sequence[str], hidden: Sequence[str], packed: dict[int, Any]) -> Frame:
-    columns = {
-        at: pa.ipc.open_stream(column).read_all().column(0) if isinstance(column, bytes) else column
-        for at, column in packed.items()
-    }
-    return Frame(names, hidden, lambda at: columns.get(at, pa.nulls(0)))
