@@ -14,13 +14,6 @@ NAMES, AGES, FARES, SURVIVED = objects("Ada", "Bo", "Cy"), [36, 4, 58], [7.25, 8
 NAN = float("nan")
 
 
-@pytest.fixture
-def read(stream):
-    return lambda text, *args, **options: read_csv(
-        write("table.csv", text), *args, stream=stream, **options
-    )
-
-
 def column_of(cells):
     """A table whose column `value` has `cells`, beside one that makes no row blank."""
     return "row,value\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells))

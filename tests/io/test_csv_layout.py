@@ -14,13 +14,6 @@ from batcher import read_csv
 NAN = float("nan")
 
 
-@pytest.fixture
-def read(stream):
-    return lambda text, *args, **options: read_csv(
-        write("table.csv", text), *args, stream=stream, **options
-    )
-
-
 def lists(dataset):
     return {name: column.tolist() for name, column in dataset.to_arrays().items()}
 

@@ -74,14 +74,14 @@ def infer_type(chunk: Chunk, spelling: Spelling) -> CellType:
 def has_decimal_commas(cells: Any, with_commas: Spelling, delimiter: str | None) -> bool:
     """Whether a column is numbers with commas, of which one cannot be thousands.
 
-    Lists of ids, such as 3 and 1,20, look the same. So the commas must be in most of the cells,
-    unless semicolons part them, as they do wherever the comma is the decimal mark.
+    Lists of ids, such as 3 and 1,20, look alike, so most cells need a comma unless ; parts them.
     """
-    values = with_commas.trimmed(cells).drop_null()
-    share = pc.mean(pc.match_substring(values, ",")).as_py() or 0
-    if share <= (0 if delimiter == ";" else 0.5) or matches(values, MAY_BE_THOUSANDS).all():
+    if not (commas := pc.sum(pc.match_substring(cells, ",")).as_py()):
         return False
-    return bool(matches(values, with_commas.float_pattern).all())
+    values = with_commas.trimmed(cells).drop_null()
+    are_floats = matches(values, with_commas.float_pattern).all()
+    are_usual = delimiter == ";" or 2 * commas > len(values)
+    return bool(are_floats and are_usual and not matches(values, MAY_BE_THOUSANDS).all())
 
 
 def _check_is_text(chunk: Chunk, cells: Any, forms: Any, found: set[Form]) -> None:
