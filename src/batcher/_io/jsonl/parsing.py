@@ -1,7 +1,7 @@
 """A passage of JSON Lines as Arrow arrays.
 
-pyarrow parses it if it can. Python's `json` takes over where pyarrow fails or may have rounded a
-number, because it knows the line, takes NaN, and can pass over a column that nobody selected.
+pyarrow parses it if it can. Python's `json` takes over where pyarrow fails or may have misread,
+because it knows the line, takes NaN, and can pass over a column that nobody selected.
 """
 
 from __future__ import annotations
@@ -117,7 +117,14 @@ def _parse_with_pyarrow(data: bytes, first_row: dict[str, Any]) -> Any:
         table.validate(full=True)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError):
         return None
-    return None if any(map(_may_be_rounded, table.columns)) else table
+    return None if _has_blank_row(table) or any(map(_may_be_rounded, table.columns)) else table
+
+
+def _has_blank_row(table: Any) -> bool:
+    """Older pyarrow takes the bad line `null` for a row that has no values."""
+    if not all(column.null_count for column in table.columns):
+        return False
+    return bool(np.all([np.asarray(column.is_null()) for column in table.columns], axis=0).any())
 
 
 def _without_dates(arrow_type: Any) -> Any:
