@@ -21,7 +21,7 @@ cdef class ConcatenatedCollator(FixedWidth):
     def __cinit__(self, sources):
         cdef FixedWidth source
         self.sources = tuple(sources)
-        self.parts = Partition([(<FixedWidth?>each).length for each in self.sources])
+        self.parts = _shared_partition(tuple([(<FixedWidth?>each).length for each in self.sources]))
         self.length = self.parts.length
         self.set_row((<FixedWidth>self.sources[0]).row)
         for source in self.sources:

@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 from libc.stdint cimport INT64_MAX
 
 cdef enum:
@@ -71,3 +73,9 @@ cdef class Partition:
     cdef inline Py_ssize_t find(self, int64_t number) noexcept nogil:
         """The part that has `number`. `length` itself counts as in the last part."""
         return 0 if self.count == 1 else find_part(self.finder, number)
+
+
+@lru_cache(maxsize=4)
+def _shared_partition(tuple lengths):
+    """The columns of a table are cut alike, and one guide for all stays in the CPU's cache."""
+    return Partition(lengths)
