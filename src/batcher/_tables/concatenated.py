@@ -105,7 +105,7 @@ class Concatenated(Table):
 
 
 class ConcatenatedCopies(Concatenated, Fetched):
-    """Tables of columns that no one collator can read, such as text or TFRecords."""
+    """Tables of columns that no one collator can read, such as Python objects or TFRecords."""
 
     def __init__(self, tables: Sequence[Table], numbers: Order) -> None:
         super().__init__(tables, numbers)
