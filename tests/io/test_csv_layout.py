@@ -321,3 +321,20 @@ def test_words_at_the_top_do_not_hide_the_numbers_below():
 def test_a_stream_keeps_the_decimal_comma_that_it_found():
     path = write("table.csv", "n;x\n" + "1;2,5\n" * 20_000 + "1;1,250\n")
     assert read_csv(path, "x", stream=True).to_arrays()[-1] == 1.25
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["a fine old film", "only 3.5 stars though"],
+        ["the very end", "12 angry men", "3 little pigs"],
+        ["it is a film", "all 12 of them", "some 3 of us"],
+    ],
+)
+def test_a_little_prose_under_a_hash_is_one_column(read, lines):
+    assert lists(read("\n".join(["# review", *lines]))) == {"# review": lines}
+
+
+def test_enough_even_rows_under_a_comment_are_a_table(read):
+    found = lists(read("# ages of trees\nname age\nash 3\nelm 4\noak 5\n"))
+    assert found == {"name": ["ash", "elm", "oak"], "age": [3, 4, 5]}

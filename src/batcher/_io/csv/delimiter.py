@@ -13,6 +13,7 @@ from batcher.errors import DataError
 DELIMITERS = "\t", ";", "|", ",", "::", WHITESPACE
 SAMPLE_ROWS = 1000  # The delimiter and the header are judged by this many rows.
 NUMBER_ROWS = 100  # This many rows decide whether a column holds numbers.
+CONVINCING_ROWS = 4  # Fewer lines of prose under a heading may split evenly by chance.
 
 Fits = dict[str, tuple[int, int]]  # The columns of numbers, and the others, that each one gives.
 
@@ -20,10 +21,8 @@ Fits = dict[str, tuple[int, int]]  # The columns of numbers, and the others, tha
 def find_delimiter(text: Text, quote: str, spelling: Spelling, header: bool | None) -> str:
     """The delimiter, or `NO_DELIMITER` for a table of one column."""
     first_lines = text.data[:200].decode(errors="ignore").splitlines()[1:3]
-    if {spelling.form(line.strip(" ")) for line in first_lines} == {
-        Form.DATE
-    }:  # As in "1 May 2020"
-        return NO_DELIMITER
+    if {spelling.form(line.strip(" ")) for line in first_lines} == {Form.DATE}:
+        return NO_DELIMITER  # The spaces in "1 May 2020" part no columns.
     fits: Fits = {}
     split: dict[str, Rows] = {}  # These split most rows, but perhaps not evenly.
     for delimiter in DELIMITERS:
@@ -37,7 +36,9 @@ def find_delimiter(text: Text, quote: str, spelling: Spelling, header: bool | No
         table = rows.slice(count_titles(rows, spelling, header))
         if not bad_quote and table.size and table.widths.min() == table.widths.max() > 1:
             numbers = Grid(table.slice(0, NUMBER_ROWS), spelling).number_columns()
-            fits[delimiter] = numbers, table.widths[0] - numbers
+            may_be_prose = delimiter in IN_PROSE and 2 * numbers <= table.widths[0]
+            if not (may_be_prose and table.size < min(rows.size, CONVINCING_ROWS)):
+                fits[delimiter] = numbers, table.widths[0] - numbers
 
     def merit(delimiter: str) -> tuple[int, bool, int]:
         """Columns of other things count against a table with numbers, and for one without."""
@@ -77,8 +78,7 @@ def _ends_in_numbers(rows: Rows, spelling: Spelling) -> bool:
 def _delimiter_if_even(rows: Rows) -> str:
     """Even rows may be followed by a bad quote, which reading will report."""
     usual, delimiter = np.bincount(rows.widths).argmax(), rows.dialect.delimiter
-    odd = np.argmax(rows.widths != usual)
-    if rows.widths[odd] != usual:
+    if rows.widths[odd := np.argmax(rows.widths != usual)] != usual:
         raise DataError(
             f"{rows.file.path}: line {rows.lines[odd]} has {rows.widths[odd]} cells, but most "
             f"have {usual} between {delimiter!r}; mend the line, pass skip_rows if it is above the "
