@@ -43,6 +43,10 @@ class ConcatenatedOrder(Order):
     def __new__(cls, orders: Iterable[Order], bases: list[int]) -> Self: ...
 
 @final
+class Segments(Order):
+    def __new__(cls, firsts: list[int], counts: list[int], step: int) -> Self: ...
+
+@final
 class Schedule:
     def __new__(cls, weights: Iterable[int]) -> Self: ...
     def counts(self, total: int) -> list[int]: ...
@@ -68,6 +72,17 @@ class ShuffleBuffer:
     def __new__(cls, key: int) -> Self: ...
     def exchange(self, held: NDArray[np.int64], rows: NDArray[np.int64]) -> None: ...
     def drain(self, held: NDArray[np.int64], count: int) -> None: ...
+
+def cut_by_length(
+    lengths: NDArray[np.int64],
+    widths: NDArray[np.int64],
+    most_rows: int,
+    most_values: int,
+    multiple: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+def best_fit(
+    lengths: NDArray[np.int64], capacity: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 # Collators
 
@@ -107,6 +122,7 @@ class Offsets:
     def value_counts(self) -> tuple[int, ...]: ...
     @property
     def length(self) -> int: ...
+    def spans(self, rows: Order) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
 
 @final
 class BoundsCollator(Collator):
@@ -123,9 +139,40 @@ class PaddedCollator(Collator):
         values: Collator,
         offsets: Offsets,
         width: int,
+        multiple: int,
+        kept: int,
+        on_left: bool,
         blank: bytes,
         refuse: Callable[[int, int], Exception],
     ) -> Self: ...
+
+@final
+class Pieces:
+    def __new__(
+        cls, starts: NDArray[np.int64], ends: NDArray[np.int64], width: int, count: int
+    ) -> Self: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def count(self) -> int: ...
+
+@final
+class SegmentCollator(Collator):
+    def __new__(cls, pieces: Pieces) -> Self: ...
+
+@final
+class PositionCollator(Collator):
+    def __new__(cls, pieces: Pieces) -> Self: ...
+
+@final
+class PackedCollator(Collator):
+    def __new__(
+        cls, pieces: Pieces, values: Collator, firsts: NDArray[np.int64], blank: bytes
+    ) -> Self: ...
+
+@final
+class WindowCollator(Collator):
+    def __new__(cls, source: Collator, size: int) -> Self: ...
 
 @final
 class ConcatenatedCollator(Collator):
@@ -159,10 +206,6 @@ class AddressSpace:
     def size(self) -> int: ...
     def place(self, descriptor: int, at: int, size: int) -> None: ...
     def array(self) -> NDArray[np.uint8]: ...
-
-@final
-class Segments(Order):
-    def __new__(cls, firsts: list[int], counts: list[int], step: int) -> Self: ...
 
 class Fault(IntEnum):
     SOUND = 0
@@ -267,13 +310,17 @@ def call(
 ) -> Any: ...
 
 @final
+class Bounds:
+    def __init__(self, starts: ArrayLike) -> None: ...
+
+@final
 class Gather:
     def __new__(
         cls,
         tree: Tree,
         collators: tuple[Collator, ...],
         rows: Order,
-        size: int,
+        size: int | Bounds,
         pad: bool = False,
         threads: int = 0,
     ) -> Self: ...

@@ -13,6 +13,7 @@ from typing import Any
 STAGES = {
     "AsTorch": "_stages.transform.torch.AsTorch",
     "Batch": "_stages.batching.batch.Batch",
+    "BatchByLength": "_stages.sequences.by_length.BatchByLength",
     "BufferedShuffle": "_stages.order.shuffle.BufferedShuffle",
     "Cache": "_stages.sources.cache.Cache",
     "Cast": "_stages.transform.cast.Cast",
@@ -25,6 +26,8 @@ STAGES = {
     "FullShuffle": "_stages.order.shuffle.FullShuffle",
     "Map": "_stages.transform.map.Map",
     "Mix": "_stages.combine.mix.Mix",
+    "PackSplit": "_stages.sequences.pack.PackSplit",
+    "PackWhole": "_stages.sequences.pack.PackWhole",
     "PaddedBatch": "_stages.batching.padded_batch.PaddedBatch",
     "Part": "_stages.order.split.Part",
     "Prefetch": "_stages.transform.prefetch.Prefetch",
@@ -42,6 +45,7 @@ STAGES = {
     "Take": "_stages.order.subset.Take",
     "Unbatch": "_stages.batching.unbatch.Unbatch",
     "Unwrap": "_stages.transform.unwrap.Unwrap",
+    "Windows": "_stages.sequences.windows.Windows",
     "Zip": "_stages.combine.zip.Zip",
 }
 

@@ -24,7 +24,7 @@ from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
 from batcher._stages.order.subset import Shard, Skip, Take
 from batcher._stages.sources.slices import Range, Slices
 from batcher._stages.stage import Stage
-from batcher._values.arguments import integer
+from batcher._values.arguments import flag, integer
 from batcher._values.seeds import LARGEST_SEED, Seed
 from batcher._values.structure import flatten, is_nested
 
@@ -203,12 +203,18 @@ class Dataset(LikeDataLoader):
         pad_remainder: bool = False,
         lengths: bool = False,
         num_threads: int | None = None,
+        padding_side: str = "right",
+        pad_to_multiple_of: int = 1,
+        truncate_to: int | None = None,
     ) -> Dataset:
-        """`batch`, with `Ragged` columns and rows of differing shapes padded at the end.
+        """`batch`, with `Ragged` columns and rows of differing shapes padded to one shape.
 
         `padded_shapes` and `padding_values` are nested like the rows. `None` in a shape is the
         longest in the batch, and a row longer than a fixed length is an error. With `lengths`,
         each column that is `Ragged`, or has `None` first in its shape, is `(dense, lengths)`.
+
+        Along a row's first axis, `truncate_to` keeps only so many values, `pad_to_multiple_of`
+        rounds a free length up, and `padding_side="left"` pads at the start.
 
         >>> from batcher import Ragged
         >>> tokens = Dataset.from_tensor_slices(Ragged.from_rows([[1], [2, 3]]))
@@ -218,8 +224,85 @@ class Dataset(LikeDataLoader):
         from batcher._stages.batching.padded_batch import PaddedBatch
 
         batching = batch_size, drop_remainder, pad_remainder, num_threads
-        stage = PaddedBatch(self._stage, *batching, padded_shapes, padding_values, lengths)
-        return self._then(stage)
+        padding = padded_shapes, padding_values, lengths, padding_side, pad_to_multiple_of
+        return self._then(PaddedBatch(self._stage, *batching, *padding, truncate_to))
+
+    def batch_by_length(
+        self,
+        batch_size: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        column: Any = None,
+        pool_size: int = 16384,
+        size_multiple: int = 1,
+        drop_remainder: bool = False,
+        pad_remainder: bool = False,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        lengths: bool = False,
+        padding_side: str = "right",
+        pad_to_multiple_of: int = 1,
+        truncate_to: int | None = None,
+        num_threads: int | None = None,
+    ) -> Dataset:
+        """Padded batches of rows of similar length. Every row comes once.
+
+        It sorts `pool_size` rows at a time by the length of `column`, by default the first that
+        varies, and cuts them into batches of at most `batch_size` rows and `max_tokens` values of
+        that column, padding included. A shuffle before it also shuffles the batches.
+
+        Every batch has a multiple of `size_multiple` rows, except a last one of those left over,
+        which is short, dropped or padded as in `batch`. The other options are `padded_batch`'s.
+
+        >>> from batcher import Ragged
+        >>> texts = Dataset.from_tensor_slices(Ragged.from_rows([[1], [2, 2, 2], [3], [4, 4]]))
+        >>> [batch.tolist() for batch in texts.batch_by_length(max_tokens=6)]
+        [[[1], [3]], [[2, 2, 2], [4, 4, 0]]]
+        """
+        from batcher._stages.sequences.by_length import BatchByLength
+
+        pooling = batch_size, max_tokens, size_multiple, pool_size, column
+        batching = drop_remainder, pad_remainder, num_threads
+        padding = padded_shapes, padding_values, lengths, padding_side, pad_to_multiple_of
+        return self._then(BatchByLength(self._stage, *pooling, *batching, *padding, truncate_to))
+
+    def pack(
+        self,
+        length: int,
+        *,
+        split: bool = False,
+        pool_size: int = 4096,
+        padding_values: Any = None,
+        truncate_to: int | None = None,
+    ) -> Dataset:
+        """Several rows to a row of `length`, as `(data, segment_ids, positions)`.
+
+        `segment_ids` counts the pieces from 1, `positions` counts from 0 in each, and both are 0 in
+        padding. Whole rows are fitted tightly, `pool_size` at a time. With `split`, rows are laid
+        end to end and cut wherever a packed row is full.
+
+        >>> from batcher import Ragged
+        >>> texts = Dataset.from_tensor_slices(Ragged.from_rows([[7], [8, 8, 8]]))
+        >>> [each.tolist() for each in texts.pack(5).peek()]
+        [[8, 8, 8, 7, 0], [1, 1, 1, 2, 0], [0, 1, 2, 0, 0]]
+        """
+        from batcher._stages.sequences.pack import PackSplit, PackWhole
+
+        packing = PackSplit if flag("split", split) else PackWhole
+        return self._then(packing(self._stage, length, pool_size, padding_values, truncate_to))
+
+    def windows(self, size: int, step: int = 1, *, groups: Any = None) -> Dataset:
+        """Every `size` consecutive rows as one element, starting every `step` rows.
+
+        `groups` has a label for each row. Each run of equal labels is a series, and no window spans
+        two. The rows must be reachable by number, and so are the windows. No row is copied.
+
+        >>> Dataset.range(7).windows(3, groups=list("aaaabbb")).to_arrays().tolist()
+        [[0, 1, 2], [1, 2, 3], [4, 5, 6]]
+        """
+        from batcher._stages.sequences.windows import Windows, series_bounds
+
+        return self._then(Windows(self._stage, size, step, series_bounds(self._stage, groups)))
 
     def map(self, fn: Callable[..., Any], num_parallel_calls: int | None = None) -> Dataset:
         """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
@@ -376,8 +459,9 @@ class Dataset(LikeDataLoader):
     def distribute(self, rank: int, world_size: int) -> Dataset:
         """This rank's part of every batch, cut as `np.array_split` cuts.
 
-        It comes straight after `batch` or `padded_batch`. Every rank takes the same number of
-        steps and no row is doubled, so a last batch too small to share must be dropped or padded.
+        It comes straight after `batch`, `padded_batch` or `batch_by_length`. Every rank takes the
+        same number of steps and no row is doubled, so a last batch too small to share must be
+        dropped or padded.
         """
         return self._then(Distribute(self._stage, rank, world_size))
 

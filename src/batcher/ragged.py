@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._core import aligned_empty
 from batcher._values.arguments import describe, optional_integer
-from batcher._values.arrays import as_array, blank_of, fill_value, positions_in
+from batcher._values.arrays import as_array, blank_of, fill_value, positions_in, ranges
 from batcher._values.exactness import changed_by
 from batcher._values.foreign import is_instance
 
@@ -121,9 +121,7 @@ class Ragged:
         rows = positions_in(index, len(self)).ravel()
         starts = self._offsets[rows]
         lengths = self._offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        picked = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
-        return unchecked_ragged(self._values[picked], offsets)
+        return unchecked_ragged(self._values[ranges(starts, lengths)], offsets_of(lengths))
 
     def __array__(self, *_: object, **__: object) -> NDArray[Any]:
         raise TypeError("a Ragged is not an array; use its to_dense(), or padded_batch")

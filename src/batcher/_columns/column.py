@@ -82,6 +82,10 @@ class Column(ABC):
         """An array that shows what pads this column, which for Python objects the dtype cannot."""
         return np.empty(0, self.spec.dtype)
 
+    def lengths(self, rows: Order) -> NDArray[np.int64]:
+        """The length of the first axis of each of `rows`."""
+        return np.full(len(rows), self.spec.shape[0], np.int64)
+
     def detached(self) -> Column:
         """The same rows, in a column whose Python objects keep no other rows in memory."""
         return self
@@ -150,8 +154,13 @@ class ArrayRows(Kind):
         """The shape of each row. Those after the first `real` only fill the batch up."""
 
     @abstractmethod
-    def write_padded(self, batch: Any, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
-        """Copy the first rows, which have `shapes`, into the start of every axis of `out`."""
+    def write_padded(
+        self, batch: Any, shapes: NDArray[np.int64], starts: NDArray[np.int64], out: NDArray[Any]
+    ) -> None:
+        """Copy the first rows, cut to `shapes`, into `out`.
+
+        Each goes from its entry in `starts` on along its first axis, and from 0 along the others.
+        """
 
 
 class OwnType(Kind):

@@ -45,9 +45,12 @@ class DenseKind(ArrayRows):
         shapes[real:, 0] = 0
         return shapes
 
-    def write_padded(self, batch: Any, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
+    def write_padded(
+        self, batch: Any, shapes: NDArray[np.int64], starts: NDArray[np.int64], out: NDArray[Any]
+    ) -> None:
         if real := len(shapes):
-            out[(slice(real), *map(slice, batch.shape[1:]))] = batch[:real]
+            box = (slice(real), *map(slice, shapes[0]))
+            out[:real, starts[0] :][box] = batch[box]
 
 
 DENSE = DenseKind()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,11 @@ from batcher._columns.column import ArrayRows, Column, Plan, Shape, Spec
 from batcher._columns.dense import DENSE, real_rows, row_numbers
 from batcher._columns.ragged import RaggedColumn
 from batcher._core import Order, PaddedCollator, Tree, aligned_empty
+from batcher._values.arguments import LARGEST
 from batcher._values.arrays import blank_of, fill_value
 from batcher._values.structure import LEAF
+
+Lengths = TypeVar("Lengths", int, NDArray[np.int64])
 
 
 class Rule(NamedTuple):
@@ -24,6 +27,22 @@ class Rule(NamedTuple):
     shape: Shape  # None in it stands for the longest row of each batch.
     fill: Any  # None stands for zero, or for empty text.
     with_lengths: bool
+    # These three are about the first axis alone.
+    on_left: bool = False
+    multiple: int = 1  # A free length is rounded up to a multiple of this.
+    kept: int = LARGEST  # A row is cut to this many values.
+
+    def width(self, longest: Lengths) -> Lengths:
+        """The padded length of a batch whose longest row, once it is cut, has that length."""
+        fixed = self.shape[0]
+        return longest + -longest % self.multiple if fixed is None else 0 * longest + fixed
+
+    def fill_bytes(self, dtype: np.dtype[Any]) -> bytes:
+        """The padding value, for a dtype that the core copies."""
+        blank = np.zeros(1, dtype)
+        if self.fill is not None:
+            blank[:] = self.fill_for(blank)
+        return blank.tobytes()
 
     def fill_for(self, like: NDArray[Any]) -> Any:
         return fill_value(self.fill, like, f"the padding value of {self.name}")
@@ -31,7 +50,7 @@ class Rule(NamedTuple):
     def too_long(self, shape: Shape, row: int) -> ValueError:
         return ValueError(
             f"{self.name} has shape {shape} in row {row}, which does not fit its padded shape "
-            f"{self.shape}; raise padded_shapes, or shorten the rows first"
+            f"{self.shape}; raise padded_shapes, or shorten the rows with truncate_to"
         )
 
 
@@ -39,8 +58,10 @@ def padded_specs(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
     """What one row of a column becomes: itself, a padded row, or that and its length."""
     if rule is None:
         return LEAF, [spec]
-    shape = tuple(own if n is None else n for own, n in zip(spec.shape, rule.shape, strict=True))
-    padded = Spec(shape, spec.dtype, DENSE)
+    shape = [own if n is None else n for own, n in zip(spec.shape, rule.shape, strict=True)]
+    if spec.shape[0] is not None:
+        shape[0] = rule.width(min(spec.shape[0], rule.kept))
+    padded = Spec(tuple(shape), spec.dtype, DENSE)
     if rule.with_lengths:
         return Tree((LEAF, LEAF)), [padded, Spec((), np.dtype(np.int64), DENSE)]
     return LEAF, [padded]
@@ -65,25 +86,26 @@ def padded_plan(column: Column, rule: Rule, numbers: Order) -> Plan:
 
 def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan:
     shape, dtype = column.values.spec.shape, column.values.spec.dtype
-    blank = np.zeros(1, dtype)
-    if rule.fill is not None:
-        blank[:] = rule.fill_for(blank)
     padded = PaddedCollator(
         column.values.plan().collators[0],
         column.offsets,
         -1 if rule.shape[0] is None else rule.shape[0],
-        blank.tobytes() * math.prod(length or 0 for length in shape),
+        rule.multiple,
+        rule.kept,
+        rule.on_left,
+        rule.fill_bytes(dtype) * math.prod(length or 0 for length in shape),
         lambda row, length: rule.too_long((length, *shape), numbers[row]),
     )
     if rule.with_lengths:
-        return Plan.call(None, Plan.of(padded), Plan.call(_lengths, column.bounds_plan()))
+        lengths = Plan.call(partial(_lengths, rule.kept), column.bounds_plan())
+        return Plan.call(None, Plan.of(padded), lengths)
     return Plan.of(padded)
 
 
-def _lengths(offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+def _lengths(kept: int, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
     lengths = aligned_empty((len(offsets) - 1,), np.int64)
     np.subtract(offsets[1:], offsets[:-1], out=lengths)
-    return lengths
+    return lengths if kept == LARGEST else np.minimum(lengths, kept, out=lengths)
 
 
 def _pad_with_numpy(
@@ -92,8 +114,10 @@ def _pad_with_numpy(
     kind, rows = spec.kind, real_rows(chosen)
     assert isinstance(kind, ArrayRows)
     shapes = kind.row_shapes(batch, spec, len(rows))
-    pairs = zip(rule.shape, shapes.max(axis=0), strict=True)
+    shapes[:, 0] = np.minimum(shapes[:, 0], rule.kept)
+    pairs = zip(rule.shape, shapes.max(axis=0).tolist(), strict=True)
     shape = [longest if length is None else length for length, longest in pairs]
+    shape[0] = rule.width(shape[0])
     too_long = np.flatnonzero((shapes[: len(rows)] > shape).any(axis=1))
     if len(too_long):
         at = too_long[0]
@@ -101,7 +125,8 @@ def _pad_with_numpy(
 
     padded = aligned_empty((len(chosen), *shape), spec.dtype)
     padded[...] = blank if rule.fill is None else rule.fill_for(padded)
-    kind.write_padded(batch, shapes[: len(rows)], padded)
+    starts = (shape[0] - shapes[: len(rows), 0]) * rule.on_left
+    kind.write_padded(batch, shapes[: len(rows)], starts, padded)
     if not rule.with_lengths:
         return padded
     lengths = aligned_empty((len(chosen),), np.int64)

@@ -12,7 +12,7 @@ from batcher._columns.column import ArrayRows, Column, OnArray, OwnType, Plan, S
 from batcher._columns.dense import DENSE, array_column
 from batcher._columns.memmap import ByPath, Call
 from batcher._columns.scaling import Scaling
-from batcher._core import BoundsCollator, Offsets, ValuesCollator
+from batcher._core import BoundsCollator, Offsets, Order, ValuesCollator
 from batcher.ragged import Ragged, checked_offsets, offsets_of, unchecked_ragged
 
 
@@ -63,10 +63,15 @@ class RaggedKind(ArrayRows, OwnType):
         shapes[:, 0] = batch.lengths
         return shapes
 
-    def write_padded(self, batch: Ragged, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
-        is_value = np.arange(out.shape[1]) < batch.lengths[:, None]
-        further_axes = [slice(length) for length in batch.values.shape[1:]]
-        out[(slice(None), slice(None), *further_axes)][is_value] = batch.values
+    def write_padded(
+        self, batch: Ragged, shapes: NDArray[np.int64], starts: NDArray[np.int64], out: NDArray[Any]
+    ) -> None:
+        real, values = len(shapes), batch.values
+        places = np.arange(out.shape[1]) - starts[:, None]
+        is_value = (places >= 0) & (places < shapes[:, :1])
+        if shapes[:, 0].sum() < len(values):
+            values = values[(batch.offsets[:real, None] + places)[is_value]]
+        out[(slice(real), slice(None), *map(slice, values.shape[1:]))][is_value] = values
 
     def copy(self, value: Ragged, copy_array: OnArray) -> Ragged:
         return unchecked_ragged(copy_array(value.values), copy_array(value.offsets))
@@ -112,6 +117,9 @@ class RaggedColumn(Column):
 
     def bounds_plan(self) -> Plan:
         return Plan.of(BoundsCollator(self.offsets))
+
+    def lengths(self, rows: Order) -> NDArray[np.int64]:
+        return self.offsets.spans(rows)[1]
 
     def some_values(self) -> NDArray[Any]:
         return self.values.some_values()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from batcher._columns.column import ArrayRows, Column, Spec
 from batcher._columns.dense import ObjectColumn
+from batcher._core import Order
 from batcher._values.arrays import object_array
 
 
@@ -26,9 +27,12 @@ class UnevenKind(ArrayRows):
         shapes[:real] = np.reshape([row.shape for row in batch[:real]], (-1, len(spec.shape)))
         return shapes
 
-    def write_padded(self, batch: Any, shapes: NDArray[np.int64], out: NDArray[Any]) -> None:
+    def write_padded(
+        self, batch: Any, shapes: NDArray[np.int64], starts: NDArray[np.int64], out: NDArray[Any]
+    ) -> None:
         for at, shape in enumerate(shapes):
-            out[at][tuple(map(slice, shape))] = batch[at]
+            box = tuple(map(slice, shape))
+            out[at, starts[at] :][box] = batch[at][box]
 
 
 UNEVEN = UnevenKind()
@@ -38,6 +42,9 @@ class UnevenColumn(ObjectColumn):
     def __init__(self, rows: list[NDArray[Any]]) -> None:
         super().__init__(object_array(rows))
         self.spec = Spec((None,) * rows[0].ndim, rows[0].dtype, UNEVEN)
+
+    def lengths(self, rows: Order) -> NDArray[np.int64]:
+        return np.fromiter(map(len, self.array[rows.to_array()]), np.int64, len(rows))
 
     def some_values(self) -> NDArray[Any]:
         largest: NDArray[Any] = max(self.array, key=np.size)

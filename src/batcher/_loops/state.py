@@ -8,7 +8,8 @@ seeds   the seed of each stage that takes one from a state
 loop    null between loops; otherwise the `epoch` it began at, its `span` of epochs, and the
         `mark` of the last element handed out, null before the first. A mark is an epoch and an
         offset, and another such pair for each take, skip, shard and combination that it came
-        through. In version 2 it may end in a list that has a mark or null for each input
+        through, and two for a stage that reads pools. In version 2 it may end in a list that has a
+        mark or null for each input
 next    the epoch of the following loop
 files   only if several inputs read files: two digests of the files' names
 counts  only from under a framework: its own counts of steps or epochs, by name
@@ -101,24 +102,24 @@ def _is_named_counts(counts: Any) -> bool:
     )
 
 
-def _is_mark(numbers: Any, stages: int) -> bool:
-    """Whether it is the JSON of a mark that has come through at most so many stages."""
+def _is_mark(numbers: Any, deepest: int) -> bool:
+    """Whether it is the JSON of a mark in which marks lie at most so deep."""
     if not isinstance(numbers, list):
         return False
     pairs, has_inputs = divmod(len(numbers), 2)
     inputs = numbers[-1] if has_inputs else []
     return (
-        0 < pairs <= stages
+        0 < pairs <= deepest
         and _is_counts(numbers[: 2 * pairs])
         and isinstance(inputs, list)
-        and all(each is None or _is_mark(each, stages - pairs) for each in inputs)
+        and all(each is None or _is_mark(each, deepest - pairs) for each in inputs)
     )
 
 
 def _is_loop(loop: Any, stages: int) -> bool:
     if not isinstance(loop, dict) or loop.keys() != {"epoch", "span", "mark"}:
         return loop is None
-    is_marked = loop["mark"] is None or _is_mark(loop["mark"], stages)
+    is_marked = loop["mark"] is None or _is_mark(loop["mark"], 2 * stages)
     return is_marked and _is_counts([loop["epoch"], loop["span"]])
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from batcher._pickled import ByName
@@ -60,3 +62,17 @@ class Marks(NamedTuple):
     def every(self, count: int) -> Marks:
         """The marks of the last of every `count` elements."""
         return Marks(self.epoch, self.start, self.step * count, self.parents_at)
+
+
+class Trail(NamedTuple):
+    """The marks of several blocks: `start`, and then each block's with the count before it."""
+
+    start: Mark | None
+    blocks: Sequence[tuple[int, Marks]]
+
+    def after(self, taken: int) -> Mark | None:
+        at = bisect_left(self.blocks, taken, key=itemgetter(0))
+        if not at:
+            return self.start
+        before, marks = self.blocks[at - 1]
+        return marks.after(taken - before)

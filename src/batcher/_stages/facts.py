@@ -104,6 +104,14 @@ class Facts(NamedTuple):
         """`ragged`, as a `Schema` takes it."""
         return {name_of_column(path): sample for path, sample in self.ragged.items()}
 
+    def with_unknown_length(self) -> Facts:
+        """The facts of a stage for which the values of its parent's elements decide the length."""
+        facts = self._replace(length=None, knows_length=False)
+        # Values that random_map drew may now decide which rows there are.
+        if not facts.unseeded and any(seed.drawn for seed in facts.seeds):
+            return facts._replace(unseeded="random_map")
+        return facts
+
     def with_new_elements(self, spec: ElementSpec | None, masks: int = 0) -> Facts:
         """The facts of a stage whose elements have another structure than its parent's."""
         return self._replace(spec=spec, ragged=NO_SAMPLES, masks=masks)

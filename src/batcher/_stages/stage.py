@@ -229,11 +229,7 @@ class UnknownLength(ResumesBySkipping):
 
     def __init__(self, *parents: Stage) -> None:
         super().__init__(*parents)
-        facts = self.facts._replace(length=None, knows_length=False, lazy=False)
-        # Values that random_map drew may now decide which rows there are.
-        if not facts.unseeded and any(seed.drawn for seed in facts.seeds):
-            facts = facts._replace(unseeded="random_map")
-        self.facts = facts
+        self.facts = self.facts.with_unknown_length()._replace(lazy=False)
 
 
 def no_position(stage: Stage, mark: Mark) -> ValueError:

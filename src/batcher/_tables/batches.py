@@ -1,21 +1,39 @@
-"""The table whose elements are batches of another's rows."""
+"""The tables whose elements are batches of another's rows."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from batcher._columns.column import Plan
 from batcher._columns.kinds import kind_of
-from batcher._core import Gather, Groups, MaskCollator, Order, Span, aligned_empty, list_orders
+from batcher._core import (
+    Bounds,
+    Gather,
+    Groups,
+    Listed,
+    MaskCollator,
+    Order,
+    Span,
+    aligned_empty,
+    list_orders,
+)
 from batcher._tables.columnar import Columns
-from batcher._tables.objects import ElementTable
+from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block
+from batcher._values.arrays import ranges
 from batcher._values.structure import flatten
+from batcher.ragged import offsets_of
+
+Sizes = TypeVar("Sizes", int, NDArray[np.int64])
 
 
 class Collation(NamedTuple):
@@ -38,7 +56,54 @@ class Collation(NamedTuple):
         return slow_padding or any(column.finishes_slowly for column in table.columns)
 
 
-class Batches(ElementTable):
+class BatchTable(ElementTable):
+    """The base of the tables whose elements are batches of the rows of `source`."""
+
+    source: Block
+    collation: Collation
+
+    @property
+    @abstractmethod
+    def smallest(self) -> int:
+        """The rows in the smallest batch, blank ones included."""
+
+    @abstractmethod
+    def share(self, rank: int, world_size: int) -> BatchTable:
+        """The same table with only one rank's part of each batch."""
+
+    @abstractmethod
+    def pieces(self, rows: Order) -> Iterator[Gather]: ...
+
+    @abstractmethod
+    def rows_of(self, batches: Order) -> Order:
+        """The rows of the source's table that are in `batches`."""
+
+    def iter_owned(self, rows: Order) -> Iterator[Any]:
+        return chain.from_iterable(
+            map(_unshared, gather) if gather.shares_memory else gather
+            for gather in self.pieces(rows)
+        )
+
+    def rows_in(self, elements: Order) -> Order | None:
+        table, inner = self.source.table, self.rows_of(elements)
+        return (table.rows_in(inner) or table.numbers.pick(inner)) if inner else None
+
+    def working_ahead(self) -> BatchTable | None:
+        table = self.source.table
+        if not isinstance(table, Columns) or self.collation.leaves_python_work(table):
+            return None
+        ahead = copy(self)
+        ahead.collation = self.collation._replace(threads=max(1, self.collation.threads))
+        return ahead
+
+
+def part_of(size: Sizes, rank: int, world_size: int) -> tuple[Sizes, Sizes]:
+    """Where a rank's rows start in a batch and how many they are, as `np.array_split` cuts it."""
+    each, extra = size // world_size, size % world_size
+    return rank * each + rank + (extra - rank) * (extra < rank), each + (rank < extra)
+
+
+class Batches(BatchTable):
     """`source` cut into equal batches, one for each of `numbers`, and padded to `size` rows."""
 
     def __init__(self, source: Block, numbers: range, size: int, collation: Collation) -> None:
@@ -49,13 +114,17 @@ class Batches(ElementTable):
         if source.table.typical_bytes is not None:
             self.typical_bytes = source.table.typical_bytes * size
 
-    def narrow(self, part: range) -> Batches:
-        """The same table with only the rows `part` of each batch."""
-        if len(part) == self.size:
+    @property
+    def smallest(self) -> int:
+        return self.size
+
+    def share(self, rank: int, world_size: int) -> Batches:
+        if world_size == 1:
             return self
-        narrowed = copy(self)
-        narrowed.size, narrowed.real = len(part), self.real[part.start : part.stop]
-        return narrowed
+        start, size = part_of(self.size, rank, world_size)
+        shared = copy(self)
+        shared.size, shared.real = size, self.real[start : start + size]
+        return shared
 
     def pieces(self, rows: Order) -> Iterator[Gather]:
         collation, source, real = self.collation, self.source, len(self.real)
@@ -65,38 +134,18 @@ class Batches(ElementTable):
             yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
             return
         for table, run in source.table.runs(
-            self._rows_of(rows), real, collation.schema, collation.threads
+            self.rows_of(rows), real, collation.schema, collation.threads
         ):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
-
-    def iter_owned(self, rows: Order) -> Iterator[Any]:
-        return chain.from_iterable(
-            map(_unshared, gather) if gather.shares_memory else gather
-            for gather in self.pieces(rows)
-        )
 
     def compact(self, rows: Order) -> Block | None:
         if not self.real or self.source.table.stored:
             return None
         compact = copy(self)
-        compact.source = Block(self.source.table, self._rows_of(rows)).compacted()
+        compact.source = Block(self.source.table, self.rows_of(rows)).compacted()
         compact.numbers = list_orders([self.numbers.pick(rows)])
         compact.stride, compact.real = len(self.real), range(len(self.real))
         return compact.whole()
-
-    def rows_in(self, elements: Order) -> Order | None:
-        if not self.real:
-            return None
-        table, inner = self.source.table, self._rows_of(elements)
-        return table.rows_in(inner) or table.numbers.pick(inner)
-
-    def working_ahead(self) -> Batches | None:
-        table = self.source.table
-        if not isinstance(table, Columns) or self.collation.leaves_python_work(table):
-            return None
-        ahead = copy(self)
-        ahead.collation = self.collation._replace(threads=max(1, self.collation.threads))
-        return ahead
 
     def unbatch(self, rows: Order) -> list[Block] | None:
         if (
@@ -105,7 +154,7 @@ class Batches(ElementTable):
             or isinstance(self.source.table, ElementTable)
         ):
             return None
-        return [Block(self.source.table, self._rows_of(rows))]
+        return [Block(self.source.table, self.rows_of(rows))]
 
     def recast(self, cast: Callable[[Columns], Columns]) -> Batches | None:
         # A cast after batching applies to padding too, and one before it does not.
@@ -121,10 +170,55 @@ class Batches(ElementTable):
         recast.collation = self.collation._replace(schema=Schema(schema.same_shape, schema.ragged))
         return recast
 
-    def _rows_of(self, batches: Order) -> Order:
+    def rows_of(self, batches: Order) -> Order:
         if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
             return self.source.rows
         return self.source.rows.pick(Groups(batches, len(self.real), self.stride, self.real.start))
+
+
+class ListedBatches(BatchTable):
+    """Batches that differ in size: each has `sizes[i]` rows of `source`, from `starts[i]` on.
+
+    `source` is of a `Columns` table. A table of one batch may go past its end, with blank rows.
+    """
+
+    def __init__(
+        self,
+        source: Block,
+        starts: NDArray[np.int64],
+        sizes: NDArray[np.int64],
+        first_number: int,
+        collation: Collation,
+    ) -> None:
+        self.source, self.starts, self.sizes, self.collation = source, starts, sizes, collation
+        self.numbers = Span(range(first_number, first_number + len(sizes)))
+
+    @property
+    def smallest(self) -> int:
+        return int(self.sizes.min())
+
+    def share(self, rank: int, world_size: int) -> ListedBatches:
+        shared = copy(self)
+        starts, shared.sizes = part_of(self.sizes, rank, world_size)
+        shared.starts = self.starts + starts
+        return shared
+
+    def rows_of(self, batches: Order) -> Order:
+        chosen = batches.to_array()
+        starts = self.starts[chosen]
+        real = (len(self.source) - starts).clip(0, self.sizes[chosen])
+        return self.source.rows.pick(Listed(ranges(starts, real)))
+
+    def pieces(self, rows: Order) -> Iterator[Gather]:
+        table, collation = self.source.table, self.collation
+        assert isinstance(table, Columns)
+        bounds = Bounds(offsets_of(self.sizes[rows.to_array()]))
+        yield Gather(*collation.plan(table), self.rows_of(rows), bounds, True, collation.threads)
+
+    def compact(self, rows: Order) -> Block | None:
+        if len(rows) == len(self.numbers):
+            return None
+        return Objects(list(self.iter_owned(rows)), self.numbers.pick(rows)).whole()
 
 
 def _unshared(batch: Any) -> Any:

@@ -21,7 +21,8 @@ def join(blocks: Sequence[Block]) -> Block:
     if not any(isinstance(block.table, ElementTable) for block in blocks):
         blocks = [columns for block in blocks for columns in _as_columns(block)]
     table = blocks[0].table
-    is_one_class = all(type(block.table) is type(table) for block in blocks)
+    shared_class = Columns if isinstance(table, Columns) else type(table)
+    is_one_class = all(isinstance(block.table, shared_class) for block in blocks)
     if is_one_class and (merged := table.merge(blocks)):
         return merged
     numbers = list_orders([block.numbers for block in blocks])

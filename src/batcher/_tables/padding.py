@@ -1,11 +1,12 @@
-"""Which columns of a table `padded_batch` pads, and to what shape."""
+"""Which columns of a table are padded, and to what shape."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from batcher._columns.column import ArrayRows, Column, Plan, Spec
 from batcher._columns.dense import DENSE, DenseColumn, ObjectColumn
@@ -15,39 +16,71 @@ from batcher._columns.ragged import RaggedColumn
 from batcher._core import Tree
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import UNTYPED, Schema
+from batcher._values.arguments import LARGEST, describe, flag, integer, optional_integer
 from batcher._values.arrays import fill_value
 from batcher._values.structure import match, names, parse_shape
 
+# Positions in a packed row are int32, and no padded row has reason to be longer.
+LONGEST = 2**31 - 1
+
+
+class PaddingOptions(NamedTuple):
+    """What a user asks of padding, in the order in which pickles hold it."""
+
+    shapes: Any = None
+    values: Any = None
+    lengths: bool = False
+    side: str = "right"
+    multiple: int = 1
+    truncate_to: int | None = None
+
+    def checked(self) -> PaddingOptions:
+        if not isinstance(self.side, str) or self.side not in ("left", "right"):
+            raise ValueError(f'padding_side must be "left" or "right", got {describe(self.side)}')
+        return self._replace(
+            lengths=flag("lengths", self.lengths),
+            multiple=integer("pad_to_multiple_of", self.multiple, 1, LONGEST),
+            truncate_to=optional_integer("truncate_to", self.truncate_to, 1),
+        )
+
 
 class Padding:
-    """The arguments of `padded_batch`, and what one pass has shown of its columns so far."""
+    """The options of a stage that pads, and what one pass has shown of its columns so far.
+
+    `ragged` has the columns that are ragged even when they are stacked. With `stacked_vary`,
+    every stacked column counts as varying unless its length is fixed, and so gets its lengths.
+    """
 
     def __init__(
-        self, shapes: Any, values: Any, lengths: bool, may_hold_lists: bool, ragged: Collection[str]
+        self,
+        options: PaddingOptions,
+        may_hold_lists: bool,
+        ragged: Mapping[str, NDArray[Any]],
+        stacked_vary: bool = False,
     ) -> None:
-        self.shapes, self.values, self.lengths = shapes, values, lengths
-        self.may_hold_lists = may_hold_lists
-        self.ragged = ragged  # The names of the columns that are ragged even when they are stacked.
+        self.options, self.may_hold_lists = options, may_hold_lists
+        self.ragged, self.stacked_vary = ragged, stacked_vary
         self.list_schema = Schema()  # The columns of lists, as earlier tables had them.
 
-    def plan(self, table: Columns) -> Plan:
+    def columns(self, table: Columns) -> list[tuple[Column, Rule | None]]:
+        """Each column of `table` in the form in which it is padded, and its rule."""
         table = self._as_paddable(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
-        plans = []
-        for column, plan, rule in zip(table.columns, table.plans, rules, strict=True):
-            if rule is not None:
-                plan = padded_plan(
-                    _as_ragged(column) if table.stacked else column, rule, table.numbers
-                )
-            plans.append(plan)
+        return [
+            (_as_ragged(column) if rule and table.stacked else column, rule)
+            for column, rule in zip(table.columns, rules, strict=True)
+        ]
+
+    def plan(self, table: Columns) -> Plan:
+        plans = [
+            column.plan() if rule is None else padded_plan(column, rule, table.numbers)
+            for column, rule in self.columns(table)
+        ]
         return Plan.nest(table.tree, plans)
 
     def is_native(self, table: Columns) -> bool:
         """Whether the core does all the padding of `table`."""
-        table = self._as_paddable(table)
-        rules = self.rules(table.tree, table.specs, table.stacked)
-        pairs = zip(table.columns, rules, strict=True)
-        return all(rule is None or is_native(column, rule) for column, rule in pairs)
+        return all(rule is None or is_native(column, rule) for column, rule in self.columns(table))
 
     # Rules
 
@@ -57,14 +90,15 @@ class Padding:
         rules = [
             self._rule(name, spec, shape, fill, stacked) for name, spec, shape, fill in columns
         ]
-        if self.lengths and not any(rule and rule.with_lengths for rule in rules):
+        if self.options.lengths and not any(rule and rule.with_lengths for rule in rules):
             raise ValueError(
                 "lengths=True needs a Ragged column, or one that has None first in padded_shapes"
             )
         return rules
 
     def _arguments_by_column(self, tree: Tree) -> tuple[list[Any], list[Any]]:
-        return match(tree, self.shapes, "padded_shapes"), match(tree, self.values, "padding_values")
+        shapes, values, *_ = self.options
+        return match(tree, shapes, "padded_shapes"), match(tree, values, "padding_values")
 
     def _rule(self, name: str, spec: Spec, given: Any, fill: Any, stacked: bool) -> Rule | None:
         """`stacked` rows are alike or unlike by chance, so all that have an axis are padded."""
@@ -77,9 +111,14 @@ class Padding:
             return None
         if fill is not None and not stacked and spec.dtype != object:
             fill_value(fill, np.empty(0, spec.dtype), f"the padding value of {name}")
-        is_open_ended = shape is not None and shape[0] is None
-        with_lengths = self.lengths and (always_varies or is_open_ended)
-        return Rule(name, shape or (None,) * len(spec.shape), fill, with_lengths)
+        shape, options = shape or (None,) * len(spec.shape), self.options
+        fixed, kept = shape[0], options.truncate_to or LARGEST
+        is_open_ended = fixed is None and (has_shape or self.stacked_vary)
+        with_lengths = options.lengths and (always_varies or is_open_ended)
+        # A fixed length marks a column as not varying, unless it is one that rows are cut to fit.
+        is_cut = always_varies or fixed is None or (stacked and fixed <= kept)
+        on_left, kept = options.side == "left", kept if is_cut else LARGEST
+        return Rule(name, shape, fill, with_lengths, on_left, options.multiple, kept)
 
     # Columns that have to be converted first
 

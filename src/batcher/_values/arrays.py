@@ -183,6 +183,13 @@ def object_array(values: list[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
+def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The `counts[i]` numbers from `starts[i]` on, for each i in turn."""
+    numbers = np.arange(counts.sum(), dtype=np.int64)
+    numbers += np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return numbers
+
+
 def positions_in(indices: Any, length: int) -> NDArray[np.int64]:
     """A private copy of `indices`, checked against `length`, with negative ones wrapped."""
     array = np.asarray(indices)

@@ -64,6 +64,16 @@ def paths(tree: Tree, fields: bool = False) -> Iterator[Path]:
             yield (key, *rest)
 
 
+def find_column(tree: Tree, column: Any, action: str) -> int:
+    """The index of the leaf that a key, a position or a tuple of them leads to."""
+    found, path = list(paths(tree)), column if isinstance(column, tuple) else (column,)
+    for at, ways in enumerate(zip(found, paths(tree, fields=True), strict=True)):
+        if path in ways:
+            return at
+    choices = ", ".join(repr(each[0] if len(each) == 1 else each) for each in found)
+    raise ValueError(f"{action} needs column to be one of {choices}, got {column!r}")
+
+
 def match(tree: Tree, value: Any, name: str) -> list[Any]:
     """The part of `value` for each leaf. A value that is not nested serves every leaf below it."""
     if tree.children is None:

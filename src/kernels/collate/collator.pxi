@@ -25,6 +25,7 @@ cdef class Collator:
     cdef int64_t row_bytes, header_bytes  # a batch of n rows gets header_bytes + n * row_bytes
     cdef int spill_count  # A collator that spills is given each batch in one stretch.
     cdef bint scattered  # whether a row shares its cache lines with other rows, in many places
+    cdef bint jumps  # whether consecutive rows lie apart in the source
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         pass
@@ -35,6 +36,12 @@ cdef class Collator:
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
         """The address of `row`, with its bytes in `size`. NULL unless it is in a mapped file."""
         return NULL
+
+    cdef void request(self, int64_t row) noexcept nogil:
+        """Ask the system to read the pages of `row`."""
+        cdef int64_t size = 0
+        cdef const char* start = self.pages(row, &size)
+        request_pages(start, size)
 
 
 @cython.internal

@@ -186,7 +186,7 @@ cdef void copy_rows(
 
 
 cdef bint is_mapped(data) except -1:
-    while isinstance(data, np.ndarray):
+    while hasattr(data, "base"):  # An array has one, and so has what `as_strided` puts under one.
         data = data.base
     # Arrow does not say where a buffer lies, but one that maps a file cannot be written to.
     return isinstance(data, (mmap, AddressSpace)) or not getattr(data, "is_mutable", True)

@@ -72,6 +72,20 @@ cdef class Offsets:
         first[0] = base + start
         return max(start, min(offset_at(self.ends + part, row + 1), count)) - start
 
+    def spans(self, Order rows not None):
+        """Two arrays: the first value of each of `rows`, and its length."""
+        if rows.limit > self.length:
+            raise IndexError(f"the offsets have no row {rows.limit - 1}")
+        result = rows.to_array(), np.empty(rows.length, np.int64)
+        cdef int64_t[::1] firsts = result[0], lengths = result[1]
+        cdef int64_t i
+        with nogil:
+            # Each row number is replaced by the row's first value.
+            for i in range(rows.length):
+                self.prefetch_row(firsts[min(i + OFFSETS_AHEAD, rows.length - 1)])
+                lengths[i] = self.locate(firsts[i], &firsts[i])
+        return result
+
 
 cdef bint is_vector(cnp.ndarray array) noexcept:
     return cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_IS_C_CONTIGUOUS(array)
@@ -167,69 +181,3 @@ cdef class ValuesCollator(OffsetCollator):
 
     cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
         return self.values.row.view(memory, spilled(spills), spills.size)
-
-
-@cython.final
-cdef class PaddedCollator(ValuesCollator):
-    """Ragged rows as a dense batch, `width` wide, or as wide as its longest row if that is -1.
-
-    `blank` holds the bytes of one padding value. `refuse(row, length)` returns the error to raise
-    for a row that is too long.
-    """
-
-    cdef int64_t width
-    cdef bytes blank
-    cdef const char* pattern
-    cdef bint one_byte
-    cdef object refuse
-
-    def __cinit__(self, values, offsets, int64_t width, bytes blank not None, refuse):
-        if len(blank) != self.values.row_bytes:
-            raise ValueError("the padding must be the size of one value")
-        self.width, self.blank, self.pattern, self.refuse = width, blank, blank, refuse
-        self.one_byte = len(set(blank)) <= 1
-        # The header holds the number of a row that is too long, or -1.
-        self.header_bytes = sizeof(int64_t)
-        # The longest row of a batch is usually a few times the mean.
-        self.typical_bytes = 3 * self.typical_bytes if width < 0 else len(blank) * <object>width
-
-    cdef void pad(self, char* out, int64_t count) noexcept nogil:
-        cdef int64_t done = self.values.row_bytes, size = count * self.values.row_bytes
-        if self.one_byte or not size:
-            memset(out, self.pattern[0], size)
-            return
-        memcpy(out, self.pattern, done)
-        while done < size:
-            memcpy(out + done, out, min(done, size - done))
-            done *= 2
-
-    cdef void fill(self, const Stretch* stretch) noexcept nogil:
-        cdef int64_t i, first, length, width, step = self.values.row_bytes
-        cdef int64_t* too_long = <int64_t*>stretch.batch
-        too_long[0] = -1
-        self.measure(stretch, &width)
-        width = width if self.width < 0 else self.width
-        if <double>width * (stretch.count + stretch.blank) > 1e18:
-            return
-        cdef char* out = allocate_spill(
-            stretch.spills, width * (stretch.count + stretch.blank), step
-        )
-        if not out:
-            return
-        stretch.spills.size = width
-        for i in range(stretch.count):
-            self.prefetch_values(stretch, i + VALUES_AHEAD)
-            length = self.offsets.locate(stretch.rows[i], &first)
-            if length > width:
-                too_long[0] = stretch.rows[i]
-                return
-            self.values.write_span(out, first, length)
-            self.pad(out + length * step, width - length)
-            out += width * step
-        self.pad(out, width * stretch.blank)
-
-    cdef object wrap(self, Memory memory, char* batch, Spill* spills, int64_t size):
-        cdef int64_t first, too_long = (<int64_t*>batch)[0]
-        if too_long >= 0:
-            raise self.refuse(too_long, self.offsets.locate(too_long, &first))
-        return self.values.row.view(memory, spilled(spills), size, spills.size)

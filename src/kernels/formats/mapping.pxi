@@ -31,28 +31,3 @@ cdef class AddressSpace:
         cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         cnp.set_array_base(array, self)
         return array
-
-
-@cython.final
-cdef class Segments(Order):
-    """Several ranges, one after another: `counts[i]` numbers from `firsts[i]`, `step` apart."""
-
-    cdef Partition segments
-    cdef int64_t[::1] firsts
-    cdef int64_t step
-
-    def __cinit__(self, firsts, counts, step):
-        if min(*firsts, *counts, step) < 0:
-            raise ValueError("segments cannot be negative")
-        segments = list(zip(firsts, counts, strict=True))
-        self.length, self.step = sum(counts), step
-        self.limit = max([first + (n - 1) * step + 1 for first, n in segments if n], default=0)
-        self.firsts = np.array(firsts, np.int64)
-        self.segments = Partition(counts)
-
-    cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
-        cdef int64_t i
-        cdef Py_ssize_t at
-        for i in range(count):
-            at = self.segments.find(values[i])
-            values[i] = self.firsts[at] + (values[i] - self.segments.starts[at]) * self.step

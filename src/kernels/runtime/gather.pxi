@@ -12,22 +12,30 @@ cdef enum:
     THREADED_BYTES = 1 << 22
 
 
+cdef struct Chunk:
+    # The `length` positions from `position` on. The first is row `at` of its job's batch `batch`.
+    int64_t position, length, batch, at
+
+
 @cython.final
 @cython.no_gc_clear  # threads read the attributes until __dealloc__ has stopped them
 cdef class Gather(Leaves):
     """Iterates over `rows` in batches of `size`, which `threads` fill ahead of the caller.
 
     Each batch is `tree` with a leaf from each of `collators`. The last batch is short, or with
-    `pad` filled up with blank rows. There is always one, even of no rows.
+    `pad` filled up with blank rows. There is always one, even of no rows. For batches of differing
+    sizes, `size` is their `Bounds`, and positions past the end of `rows` are blank.
     """
 
     cdef Tree tree
     cdef tuple collators
     cdef Order rows
-    cdef int64_t size, last_size, batch_count, job_batches, job_count, chunk_rows
+    cdef Bounds bounds
+    cdef int64_t job_batches, job_count, chunk_rows
+    cdef int64_t chunk_batches  # 0 if a chunk may hold part of a batch
     cdef int column_count, threads, ring_size, fewest_ahead
     cdef bint kept_waiting  # whether the last job was unfinished when it was due
-    cdef int64_t* strides  # bytes from one batch of a job to the next, by column
+    cdef int64_t* strides  # what `place` adds for each batch, by column
     cdef int64_t* scratch  # row numbers, by thread
     cdef uint8_t* cold  # the state of `page_in`, by thread and column
     cdef list ring  # the Memory of job j and column c, at (j % ring_size) * column_count + c
@@ -44,14 +52,14 @@ cdef class Gather(Leaves):
     ):
         cdef Collator collator
         cdef bint spills = False, scattered = False
-        if size < 1 or tree.leaf_count != len(collators):
-            raise ValueError("a gather needs a positive size and a collator for each leaf")
+        if tree.leaf_count != len(collators):
+            raise ValueError("a gather needs a collator for each leaf")
         self.tree, self.collators, self.rows = tree, collators, rows
         self.column_count, self.kept_waiting = len(collators), True
-        size = size if pad else max(1, min(size, rows.length))
-        self.size = size
-        self.batch_count = (rows.length - 1) // self.size + 1 if rows.length else 1
-        self.last_size = self.size if pad else rows.length - (self.batch_count - 1) * self.size
+        self.bounds = size if isinstance(size, Bounds) else even_bounds(rows.length, size, pad)
+        if self.bounds.total < rows.length:
+            raise ValueError("the bounds leave rows out")
+        size = self.bounds.largest
 
         self.strides = <int64_t*>calloc(self.column_count + 1, sizeof(int64_t))
         if not self.strides:
@@ -64,38 +72,44 @@ cdef class Gather(Leaves):
             batch_bytes = collator.header_bytes + size * collator.row_bytes
             if max(batch_bytes, size * row_bytes, size) >> 56:
                 raise MemoryError(f"cannot allocate {size:,} rows at once; take fewer")
+            if self.bounds.listed:
+                batch_bytes = collator.header_bytes + CACHE_LINE
             self.strides[column] = round_to_line(batch_bytes)
             spills |= collator.spill_count > 0
             scattered |= collator.scattered
         chunk_bytes = SCATTERED_CHUNK_BYTES if scattered else CHUNK_BYTES
-        self.divide(max(1, row_bytes), chunk_bytes, spills, min(threads, MOST_THREADS))
+        whole_batches = spills or self.bounds.listed != NULL
+        self.divide(max(1, row_bytes), chunk_bytes, whole_batches, min(threads, MOST_THREADS))
 
     cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
         """Choose the sizes of chunks, jobs and the ring of buffers, and start the threads."""
-        cdef int64_t lines = CACHE_LINE * self.column_count
+        cdef int64_t size = self.bounds.size, lines = CACHE_LINE * self.column_count
         self.chunk_rows = max(1, min(chunk_bytes // row_bytes, <int64_t>CHUNK_ROWS))
         if whole_batches:
-            self.chunk_rows = max(1, self.chunk_rows // self.size) * self.size
+            self.chunk_batches = max(1, self.chunk_rows // size)
+            self.chunk_rows = self.chunk_batches * size
         # However narrow a row is, reading it costs a cache line.
         if <double>self.rows.length * (row_bytes + lines) >= THREADED_BYTES:
             self.threads = max(0, min(threads, (self.rows.length - 1) // self.chunk_rows))
         # With no threads, a job has only a chunk's bytes, so it is still in cache when it is used.
         cdef int64_t job_bytes = max(chunk_bytes, JOB_BYTES if self.threads else 0)
-        self.job_batches = max(1, job_bytes // (self.size * row_bytes + lines))
-        self.job_count = (self.batch_count - 1) // self.job_batches + 1
+        self.job_batches = max(1, job_bytes // (size * row_bytes + lines))
+        self.job_count = (self.bounds.count - 1) // self.job_batches + 1
         self.ring_size = self.fewest_ahead = 1
         if self.threads:
-            job_bytes = self.job_batches * self.size * row_bytes
+            job_bytes = self.job_batches * size * row_bytes
             jobs_at_once = self.threads // max(1, job_bytes // (self.chunk_rows * row_bytes)) + 1
             self.fewest_ahead = max(3, jobs_at_once + 1)
             self.ring_size = max(self.fewest_ahead, min(AHEAD_BYTES // job_bytes, 8))
+        if whole_batches:  # From here on it is the most rows that a chunk can have.
+            self.chunk_rows = min(self.chunk_batches * self.bounds.largest, self.bounds.total)
         self.ring = [None] * (self.ring_size * self.column_count)
         self.scratch = <int64_t*>allocate_aligned(
             (self.threads + 1) * (self.chunk_rows + LOOKAHEAD) * sizeof(int64_t)
         )
         self.cold = <uint8_t*>calloc(self.threads + 1, self.column_count + 1)
         if not self.scratch or not self.cold:
-            raise MemoryError(f"cannot allocate a batch of {self.size:,} rows")
+            raise MemoryError(f"cannot allocate a batch of {size:,} rows")
         workers_start(&self.workers, run_gather_chunk, <void*>self, self.job_count, self.threads)
 
     def __dealloc__(self):
@@ -105,27 +119,52 @@ cdef class Gather(Leaves):
         free(self.cold)
 
     cdef inline int64_t batches_in(self, int64_t job) noexcept nogil:
-        return min(self.job_batches, self.batch_count - job * self.job_batches)
+        return min(self.job_batches, self.bounds.count - job * self.job_batches)
 
-    cdef inline int64_t rows_in(self, int64_t job) noexcept nogil:
-        cdef int64_t last = self.last_size if job + 1 == self.job_count else self.size
-        return (self.batches_in(job) - 1) * self.size + last
+    cdef inline int64_t rows_in(self, int64_t job, int64_t batches) noexcept nogil:
+        """The rows in the first `batches` of a job, blank ones included."""
+        cdef int64_t first = job * self.job_batches
+        return self.bounds.start(first + batches) - self.bounds.start(first)
 
-    cdef void fill_chunk(self, int64_t job, int64_t chunk, int thread) noexcept nogil:
+    cdef inline int64_t chunks_in(self, int64_t job) noexcept nogil:
+        if self.chunk_batches:
+            return (self.batches_in(job) - 1) // self.chunk_batches + 1
+        return max(0, self.rows_in(job, self.batches_in(job)) - 1) // self.chunk_rows + 1
+
+    cdef inline int64_t place(
+        self, Collator collator, int column, int64_t job, int64_t batch
+    ) noexcept nogil:
+        """How many bytes into the memory of its job and column a batch starts."""
+        cdef int64_t before = batch * self.strides[column]
+        if self.bounds.listed:
+            before += round_to_line(self.rows_in(job, batch) * collator.row_bytes)
+        return before
+
+    cdef Chunk chunk_of(self, int64_t job, int64_t number) noexcept nogil:
+        cdef int64_t start, stop, batch, at = 0, batches = self.batches_in(job)
+        if self.chunk_batches:
+            batch = number * self.chunk_batches
+            start = self.rows_in(job, batch)
+            stop = self.rows_in(job, min(batch + self.chunk_batches, batches))
+        else:
+            start = number * self.chunk_rows
+            stop = min(start + self.chunk_rows, self.rows_in(job, batches))
+            batch, at = start // self.bounds.size, start % self.bounds.size
+        return Chunk(self.bounds.start(job * self.job_batches) + start, stop - start, batch, at)
+
+    cdef void fill_chunk(self, int64_t job, int64_t number, int thread) noexcept nogil:
         """Compute the row numbers of one chunk, and copy those rows into each column's batches."""
         cdef int64_t* rows = self.scratch + thread * (self.chunk_rows + LOOKAHEAD)
-        cdef int64_t start = chunk * self.chunk_rows, first = job * self.job_batches * self.size
-        cdef int64_t total = min(self.chunk_rows, self.rows_in(job) - start)
-        cdef int64_t real = max(0, min(total, self.rows.length - first - start))
+        cdef Chunk chunk = self.chunk_of(job, number)
+        cdef int64_t real = max(0, min(chunk.length, self.rows.length - chunk.position))
         cdef int64_t done, batch, length
         cdef int column, slot = (job % self.ring_size) * self.column_count
         cdef bint joined
         cdef PyObject* collator
         cdef PyObject* memory
         cdef Stretch stretch
-        stretch.size = self.size
         if real:
-            self.rows.read(first + start, rows, real)
+            self.rows.read(chunk.position, rows, real)
         memset(rows + real, 0, LOOKAHEAD * sizeof(int64_t))
 
         for column in range(self.column_count):
@@ -133,19 +172,22 @@ cdef class Gather(Leaves):
             memory = list_item(<PyObject*>self.ring, slot + column)
             page_in(<Collator>collator, rows, real, self.cold + thread * self.column_count + column)
             # Batches that lie end to end are filled as one.
-            joined = self.strides[column] == self.size * (<Collator>collator).row_bytes
-            joined = joined and not (<Collator>collator).spill_count
-            batch, stretch.at, done = start // self.size, start % self.size, 0
+            joined = self.strides[column] == self.bounds.size * (<Collator>collator).row_bytes
+            joined = joined and not ((<Collator>collator).spill_count or self.bounds.listed)
+            batch, stretch.at, done = chunk.batch, chunk.at, 0
             while True:
-                length = total if joined else min(self.size - stretch.at, total - done)
-                stretch.batch = (<Memory>memory).data + batch * self.strides[column]
+                stretch.size = self.bounds.size_of(job * self.job_batches + batch)
+                length = chunk.length - done
+                length = length if joined else min(stretch.size - stretch.at, length)
+                stretch.batch = (<Memory>memory).data
+                stretch.batch += self.place(<Collator>collator, column, job, batch)
                 stretch.spills = (<Memory>memory).spills + batch * (<Collator>collator).spill_count
                 stretch.rows = rows + done
                 stretch.count = max(0, min(length, real - done))
                 stretch.blank = length - stretch.count
                 (<Collator>collator).fill(&stretch)
                 batch, stretch.at, done = batch + 1, 0, done + length
-                if done == total:
+                if done == chunk.length:
                     break
 
     cdef submit_up_to(self, int64_t job_count):
@@ -157,9 +199,9 @@ cdef class Gather(Leaves):
             for column in range(self.column_count):
                 collator = <Collator>self.collators[column]
                 self.ring[(job % self.ring_size) * self.column_count + column] = reserve(
-                    batches * self.strides[column], batches * collator.spill_count
+                    self.place(collator, column, job, batches), batches * collator.spill_count
                 )
-            workers_submit(&self.workers, max(0, self.rows_in(job) - 1) // self.chunk_rows + 1)
+            workers_submit(&self.workers, self.chunks_in(job))
 
     cdef take_job(self):
         """Submit more jobs, help until the next one is finished, and make it the current one."""
@@ -187,11 +229,13 @@ cdef class Gather(Leaves):
     cdef object next_leaf(self):
         cdef Collator collator = <Collator>self.collators[self.column]
         cdef Memory memory = <Memory>self.current[self.column]
-        cdef char* batch = memory.data + self.batch_in_job * self.strides[self.column]
+        cdef int64_t place = self.place(
+            collator, self.column, self.jobs_taken - 1, self.batch_in_job
+        )
         self.column += 1
         return collator.wrap(
-            memory, batch, memory.spills + self.batch_in_job * collator.spill_count,
-            self.last_size if self.batch + 1 == self.batch_count else self.size,
+            memory, memory.data + place, memory.spills + self.batch_in_job * collator.spill_count,
+            self.bounds.size_of(self.batch),
         )
 
     cdef object next_ready(self):
@@ -205,13 +249,13 @@ cdef class Gather(Leaves):
     @property
     def shares_memory(self):
         """Whether several batches are views of one buffer, which lives as long as any of them."""
-        return min(self.job_batches, self.batch_count) > 1
+        return min(self.job_batches, self.bounds.count) > 1
 
     def __iter__(self):
         return self
 
     def __next__(self):
-        if self.batch == self.batch_count:
+        if self.batch == self.bounds.count:
             raise StopIteration
         if not self.ready:
             self.take_job()

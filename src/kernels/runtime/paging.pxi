@@ -19,7 +19,9 @@ cdef void page_in(
     """
     cdef int64_t size = 0
     cdef bint asked = cold[0]
-    if not count or not collator.pages(rows[0], &size) or are_consecutive(rows, count):
+    if not count or not collator.pages(rows[0], &size):
+        return
+    if not collator.jumps and are_consecutive(rows, count):  # The system reads ahead by itself.
         return
     if asked:
         request_rows(collator, rows, count)
@@ -36,8 +38,6 @@ cdef void page_in(
 
 
 cdef void request_rows(Collator collator, const int64_t* rows, int64_t count) noexcept nogil:
-    cdef int64_t i, size = 0
-    cdef const char* start
+    cdef int64_t i
     for i in range(count):
-        start = collator.pages(rows[i], &size)
-        request_pages(start, size)
+        collator.request(rows[i])

@@ -9,23 +9,25 @@ from typing import Any
 from accelerate.utils import gather_object
 
 from batcher._stages.batching.batch import Batch
+from batcher._stages.batching.batching import Batching
 from batcher._stages.batching.distribute import Distribute
 from batcher._stages.order.subset import Shard
+from batcher._stages.sequences.pools import Pooling
 from batcher._stages.stage import CountsElements, Request, Stage, UnknownLength
 from batcher._stages.transform.torch import AsTorch
-from batcher._tables.batches import Batches
+from batcher._tables.batches import BatchTable
 from batcher._tables.table import Block
 
 
 class DistributeUnevenly(Distribute):
     """A `Distribute` for evaluation, in which a rank with no row of the last batch skips it."""
 
-    def check_last_batch(self, rows: int | None) -> None:
+    def check_last_batch(self, rows: int) -> None:
         """Accept a last batch of any number of rows."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for block in super().blocks(request):
-            if isinstance(block.table, Batches) and block.table.size:
+            if isinstance(block.table, BatchTable) and block.table.smallest:
                 yield block
 
 
@@ -50,7 +52,8 @@ def as_tensors(stage: Stage, accelerator: Any) -> Stage:
 
 def batch_size_of(stage: Stage) -> int | None:
     """The rows in a full batch over all processes, if the chain says."""
-    return next((each.size for each in reversed(stage.chain()) if isinstance(each, Batch)), None)
+    last = next((each for each in reversed(stage.chain()) if isinstance(each, Batching)), None)
+    return last.size if isinstance(last, Batch) else None
 
 
 def _is_shared_already(stage: Stage, equal_steps: bool) -> bool:
@@ -90,21 +93,19 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
             "the Batcher the rank and world_size of the data-parallel group"
         )
     chain = stage.chain()
-    at = max((i for i, each in enumerate(chain) if isinstance(each, Batch)), default=None)
+    at = max((i for i, each in enumerate(chain) if isinstance(each, Batching)), default=None)
     if not equal_steps and (at is None or not _pass_batches_on(chain[at:])):
         # The processes take whole batches in turn, which keeps the rows in order.
         return Shard(stage, world_size, rank)
-    if at is None or any(isinstance(each, UnknownLength) for each in chain[at:]):
+    if at is None or any(isinstance(each, UnknownLength | Pooling) for each in chain[at + 1 :]):
         raise ValueError(
-            "processes share the rows of each batch, so the chain needs a batch or "
-            "padded_batch with no filter, unbatch, cache, concatenate, zip or mix after it; move "
-            "those earlier"
+            "processes share the rows of each batch, so the chain needs a batch, padded_batch or "
+            "batch_by_length with no filter, unbatch, pack, cache, concatenate, zip or mix after "
+            "it; move those earlier"
         )
     batch = chain[at]
-    size, *options = batch.arguments
-    size *= 1 if accelerator.split_batches else world_size
-    whole = batch.build(batch.parents, (size, *options))
-    assert isinstance(whole, Batch)
+    assert isinstance(batch, Batching)
+    whole = batch.for_ranks(world_size, 1 if accelerator.split_batches else world_size)
     part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
     return _rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
 

@@ -28,6 +28,7 @@ from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
 from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.counting import count_elements
+from batcher._stages.sequences.pools import Pooling, Regrouping
 from batcher._stages.stage import Stage, UnknownLength
 
 STATE_FILE = "batcher_state_{rank}.json"
@@ -106,7 +107,9 @@ def _length_may_vary(stage: Stage) -> bool:
     with_other_rows: set[Stage] = set()
     for each in stage.upstream():
         inherits = not with_other_rows.isdisjoint(each.parents)
-        if inherits and isinstance(each, UnknownLength):
+        # How many batches or packed rows a pool makes depends on which rows meet in it.
+        is_regrouped = isinstance(each, Regrouping) and each.facts.reorders
+        if is_regrouped or (inherits and isinstance(each, UnknownLength | Pooling)):
             return True
         keeps_some = each.name in ("take", "skip", "shard", "mix", "zip") and each.facts.reorders
         if inherits or keeps_some or each.name in ("sample", "random_map"):

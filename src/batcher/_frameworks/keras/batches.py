@@ -9,7 +9,7 @@ import numpy as np
 from keras import backend, tree
 from keras.src.trainers.data_adapters import data_adapter_utils
 
-from batcher._stages.batching.batch import Batch
+from batcher._stages.batching.batching import Batching
 from batcher._stages.stage import Stage
 from batcher._values.arrays import is_sparse
 from batcher.ragged import Ragged
@@ -50,7 +50,7 @@ def split_mask(element: Any, stage: Stage) -> tuple[Any, Any]:
 
 
 def _pads(stage: Stage) -> bool:
-    return any(isinstance(each, Batch) and each.pad for each in stage.upstream())
+    return any(isinstance(each, Batching) and each.pad for each in stage.upstream())
 
 
 def _looks_masked(element: Any) -> bool:

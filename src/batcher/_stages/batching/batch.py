@@ -5,58 +5,54 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from batcher._columns.column import Spec
-from batcher._columns.dense import DENSE
-from batcher._core import Tree
 from batcher._runtime.marks import Mark, Marks
-from batcher._stages.facts import ElementSpec, Facts
+from batcher._stages.batching.batching import Batching
+from batcher._stages.facts import Facts
 from batcher._stages.stage import Downstream, Request, Stage, as_call
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
 from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads, flag, integer, optional_integer
-from batcher._values.structure import LEAF
+from batcher._values.arguments import background_threads, integer
 
 
-class Batch(Stage):
+class Batch(Batching):
     name = "batch"
 
     def __init__(
         self, parent: Stage, size: int, drop: bool, pad: bool, num_threads: int | None
     ) -> None:
-        super().__init__(parent)
         self.size = integer("batch_size", size, 1)
-        self.drop, self.pad = flag("drop_remainder", drop), flag("pad_remainder", pad)
-        if self.drop and self.pad:
-            raise ValueError("pass drop_remainder or pad_remainder, not both")
-        self.num_threads = optional_integer("num_threads", num_threads)
+        super().__init__(parent, drop, pad, num_threads)
         self.arguments = self.size, self.drop, self.pad, self.num_threads
-        facts = self.facts
-        spec = None if facts.spec is None or _stacks_objects(facts) else self.batched(facts.spec)
-        self.facts = facts.with_new_elements(spec, facts.masks + self.pad)._replace(
-            length=None if facts.length is None else self.count(facts.length),
-            batch_axes=facts.batch_axes + 1,
+        row, rows = parent.facts.spec, parent.facts.length
+        is_even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
+        self.even_size = self.size if is_even else None
+        is_known = not _stacks_objects(parent.facts)
+        self.facts = self.facts._replace(
+            spec=self.batched(row, self.even_size) if row and is_known else None,
+            length=None if rows is None else self.count(rows),
         )
-        self.ragged = facts.ragged_by_name()
+        self.ragged = parent.facts.ragged_by_name()
 
     def count(self, rows: int) -> int:
         """How many batches that many rows make."""
         return rows // self.size if self.drop else -(-rows // self.size)
 
-    def batched(self, row: ElementSpec) -> ElementSpec:
-        """The spec of a batch of such rows."""
-        rows = self.parent.facts.length
-        even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
-        size = self.size if even else None
-        specs = [spec._replace(shape=(size, *spec.shape)) for spec in row.specs]
-        if self.pad:
-            mask = Spec((size,), np.dtype(bool), DENSE)
-            return ElementSpec(Tree((row.tree, LEAF)), [*specs, mask])
-        return ElementSpec(row.tree, specs)
+    def check_world_size(self, world_size: int) -> None:
+        if self.size < world_size:
+            raise ValueError(
+                f"batches of {self.size} cannot give each of {world_size} ranks a row; "
+                "batch takes the size over all ranks"
+            )
+
+    def leftover_rows(self, position: tuple[int, Mark] | None = None) -> int:
+        rows = self.parent.facts.length if position is None else self.parent.remaining(*position)
+        return (rows or 0) % self.size
+
+    def for_ranks(self, world_size: int, scale: int) -> Batch:
+        return type(self)(self.parent, self.size * scale, *self.arguments[1:])
 
     def collation(self) -> Collation:
         """How the batches of one pass are made."""
@@ -100,8 +96,7 @@ class Batch(Stage):
         return None if rows is None else self.count(rows)
 
     def settings(self) -> dict[str, Any]:
-        rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}
-        return {"batch_size": self.size, **{rule: True for rule, on in rules.items() if on}}
+        return {"batch_size": self.size, **self.remainder_settings()}
 
     def fingerprint_entry(self, downstream: Downstream) -> str:
         """A batch has the mark of its last row, which means the same for any batch size."""

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import itemgetter
-from typing import NamedTuple
 
 from batcher._core import Span, list_orders
-from batcher._runtime.marks import Mark, Marks
+from batcher._runtime.marks import Mark, Marks, Trail
 from batcher._stages.stage import Request, Stage
 from batcher._tables.table import Block
 from batcher._values.arguments import LARGEST
@@ -25,20 +22,6 @@ MOST_BLOCKS_AHEAD = 1024
 FEW_ROWS = 4096
 
 NO_ROWS = Span(range(0))
-
-
-class Trail(NamedTuple):
-    """The marks of an input: `start`, and then those of each block with the count before it."""
-
-    start: Mark | None
-    blocks: Sequence[tuple[int, Marks]]
-
-    def after(self, taken: int) -> Mark | None:
-        at = bisect_left(self.blocks, taken, key=itemgetter(0))
-        if not at:
-            return self.start
-        before, marks = self.blocks[at - 1]
-        return marks.after(taken - before)
 
 
 class Input:

@@ -21,7 +21,7 @@ from batcher._values.arguments import describe
 from batcher._values.arrays import to_numpy
 from batcher._values.bfloat16 import bfloat16
 from batcher._values.foreign import is_instance
-from batcher._values.structure import flatten, names, paths
+from batcher._values.structure import find_column, flatten, names
 
 
 class Cast(Recasting):
@@ -53,15 +53,9 @@ class Cast(Recasting):
         """The column's index among the leaves, and its name. A mask cannot be chosen."""
         for _ in range(masks):
             tree = (tree.children or ())[0]
-        found = list(paths(tree))
-        if self.column is None and len(found) == 1:
-            return 0, names(tree)[0]
-        path = self.column if isinstance(self.column, tuple) else (self.column,)
-        for at, (candidate, fields) in enumerate(zip(found, paths(tree, fields=True), strict=True)):
-            if path in (candidate, fields):
-                return at, names(tree)[at]
-        choices = ", ".join(repr(each[0] if len(each) == 1 else each) for each in found)
-        raise ValueError(f"cast needs column to be one of {choices}, got {self.column!r}")
+        is_only = self.column is None and tree.leaf_count == 1
+        at = 0 if is_only else find_column(tree, self.column, self.name)
+        return at, names(tree)[at]
 
     def on_columns(self, masks: int, table: Columns) -> Columns:
         at, name = self._find(table.tree, masks)

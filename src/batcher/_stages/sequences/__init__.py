@@ -1,0 +1,1 @@
+"""The stages for sequences: windows of rows, batches by length, and packed rows."""
