@@ -34,8 +34,9 @@ class Rule(NamedTuple):
 
     def width(self, longest: Lengths) -> Lengths:
         """The padded length of a batch whose longest row, once it is cut, has that length."""
-        fixed = self.shape[0]
-        return longest + -longest % self.multiple if fixed is None else 0 * longest + fixed
+        if (fixed := self.shape[0]) is not None:
+            return 0 * longest + fixed
+        return longest if self.multiple == 1 else -(-longest // self.multiple) * self.multiple
 
     def fill_bytes(self, dtype: np.dtype[Any]) -> bytes:
         """The padding value, for a dtype that the core copies."""

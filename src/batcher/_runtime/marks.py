@@ -76,3 +76,7 @@ class Trail(NamedTuple):
             return self.start
         before, marks = self.blocks[at - 1]
         return marks.after(taken - before)
+
+    def skip(self, count: int) -> Trail:
+        """The marks of all but the first `count` elements."""
+        return Trail(self.after(count), [(before - count, marks) for before, marks in self.blocks])

@@ -177,21 +177,17 @@ class Batches(BatchTable):
 
 
 class ListedBatches(BatchTable):
-    """Batches that differ in size: each has `sizes[i]` rows of `source`, from `starts[i]` on.
+    """Batches that differ in size: each has the rows of `source` between two `bounds`.
 
     `source` is of a `Columns` table. A table of one batch may go past its end, with blank rows.
     """
 
     def __init__(
-        self,
-        source: Block,
-        starts: NDArray[np.int64],
-        sizes: NDArray[np.int64],
-        first_number: int,
-        collation: Collation,
+        self, source: Block, bounds: NDArray[np.int64], first_number: int, collation: Collation
     ) -> None:
-        self.source, self.starts, self.sizes, self.collation = source, starts, sizes, collation
-        self.numbers = Span(range(first_number, first_number + len(sizes)))
+        self.source, self.collation = source, collation
+        self.starts, self.sizes = bounds[:-1], np.diff(bounds)
+        self.numbers = Span(range(first_number, first_number + len(self.sizes)))
 
     @property
     def smallest(self) -> int:

@@ -58,15 +58,19 @@ cdef class PieceCollator(FixedWidth):
         self.pieces, self.length, self.blank = pieces, pieces.count, Blank(blank)
         self.set_row(RowType(dtype, (pieces.width,)))
 
-    cdef void write_part(self, char* out, Part part) noexcept nogil:
+    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
         pass
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t i, origin, start, done, width = self.pieces.width, step = self.blank.size
-        cdef Part part
+        cdef Part part = Part(0, 0, 0, 0)
         for i in range(count):
             origin, done = rows[i] * width, 0
-            part.piece, part.segment = self.pieces.first_in(rows[i]), 0
+            part.segment = 0
+            if not i or rows[i] != rows[i - 1] + 1:
+                part.piece = self.pieces.first_in(rows[i])
+            elif part.piece and self.pieces.ends[part.piece - 1] > origin:
+                part.piece -= 1  # The last piece of the row before goes on in this one.
             while self.pieces.reaches(part.piece, rows[i]):
                 start = self.pieces.starts[part.piece] - origin
                 if start > done:
@@ -74,10 +78,32 @@ cdef class PieceCollator(FixedWidth):
                 part.skipped, start = max(0, -start), max(0, start)
                 done = min(width, self.pieces.ends[part.piece] - origin)
                 part.count, part.segment = done - start, part.segment + 1
-                self.write_part(out + start * step, part)
+                self.write_part(out + start * step, &part)
                 part.piece += 1
             self.blank.write(out + done * step, width - done)
             out += self.row_bytes
+
+
+cdef inline void write_steps(
+    int32_t* out, int64_t count, uint32_t value, uint32_t step
+) noexcept nogil:
+    cdef int64_t i
+    for i in range(count):
+        out[i] = value
+        value += step
+
+
+cdef avx2_void write_steps_avx2(
+    int32_t* out, int64_t count, uint32_t value, uint32_t step
+) noexcept nogil:
+    write_steps(out, count, value, step)
+
+
+cdef inline void count_from(int32_t* out, int64_t count, int first, int step) noexcept nogil:
+    if use_avx2:
+        write_steps_avx2(out, count, first, step)
+    else:
+        write_steps(out, count, first, step)
 
 
 @cython.final
@@ -87,10 +113,8 @@ cdef class SegmentCollator(PieceCollator):
     def __cinit__(self, Pieces pieces not None):
         self.set_pieces(pieces, np.int32, bytes(4))
 
-    cdef void write_part(self, char* out, Part part) noexcept nogil:
-        cdef int64_t i
-        for i in range(part.count):
-            (<int32_t*>out)[i] = part.segment
+    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
+        count_from(<int32_t*>out, part.count, part.segment, 0)
 
 
 @cython.final
@@ -100,10 +124,8 @@ cdef class PositionCollator(PieceCollator):
     def __cinit__(self, Pieces pieces not None):
         self.set_pieces(pieces, np.int32, bytes(4))
 
-    cdef void write_part(self, char* out, Part part) noexcept nogil:
-        cdef int32_t i
-        for i in range(<int32_t>part.count):
-            (<int32_t*>out)[i] = i
+    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
+        count_from(<int32_t*>out, part.count, 0, 1)
 
 
 @cython.final
@@ -125,7 +147,7 @@ cdef class PackedCollator(PieceCollator):
                 raise IndexError(f"piece {i} lies outside the values")
         self.set_pieces(pieces, values.row.dtype, blank)
 
-    cdef void write_part(self, char* out, Part part) noexcept nogil:
+    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
         cdef int64_t coming = part.piece + PIECES_AHEAD
         if coming < self.pieces.piece_count:
             self.values.prefetch_span(

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from batcher._columns.padded import Rule
 from batcher._core import Listed, Tree, cut_by_length
 from batcher._runtime.marks import Mark
 from batcher._stages.batching.batching import Batching
-from batcher._stages.batching.padded_batch import known_row, padded_row, padding_for
-from batcher._stages.sequences.pools import Pool, Regrouping, resumed_pool
-from batcher._stages.stage import Request, Stage
+from batcher._stages.batching.padded_batch import known_row, padded_row
+from batcher._stages.sequences.pools import Grouped, Intake, Integers, Regrouping
+from batcher._stages.stage import Stage
 from batcher._tables.batches import Collation, ListedBatches
 from batcher._tables.padding import Padding, PaddingOptions
 from batcher._tables.schema import Schema
@@ -24,7 +23,7 @@ from batcher._values.arguments import LARGEST, background_threads, integer, opti
 from batcher._values.structure import find_column, names
 
 
-class BatchByLength(Batching, Regrouping):
+class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
     """`options` are the fields of `PaddingOptions`."""
 
     name = "batch_by_length"
@@ -58,14 +57,11 @@ class BatchByLength(Batching, Regrouping):
         self.column, self.options = column, PaddingOptions(*options).checked()
         limits = self.size, self.max_tokens, self.multiple, pool_size
         self.arguments = (*limits, column, self.drop, self.pad, self.num_threads, *self.options)
-        padding = self._padding()
+        padding = self.padding()
         if (row := known_row(parent.facts)) is not None:
             self._sorting_column(row.tree, padding.rules(row.tree, row.specs, stacked=False))
         padded = padded_row(parent.facts, padding)
         self.facts = self.facts._replace(spec=padded and self.batched(padded, None))
-
-    def _padding(self) -> Padding:
-        return padding_for(self.parent.facts, self.options, stacked_vary=True)
 
     def _sorting_column(self, tree: Tree, rules: Sequence[Rule | None]) -> int:
         """The index of the column by whose lengths the rows are sorted."""
@@ -85,39 +81,42 @@ class BatchByLength(Batching, Regrouping):
             )
         return min(padded)[1]  # The first whose length is free, or else the first.
 
-    def regrouped(self, request: Request) -> Iterator[tuple[Pool, NDArray[np.int64], list[Table]]]:
-        padding, made = self._padding(), request.offset - resumed_pool(request).offset
-        schema = Schema(ragged=padding.ragged)
-        collation = Collation(schema, self.pad, background_threads(self.num_threads), padding)
-        for pool in self.pools(request, schema):
-            columns = padding.columns(pool.table)
-            at = self._sorting_column(pool.table.tree, [rule for _, rule in columns])
-            column, rule = columns[at]
-            assert rule is not None
-            lengths = np.minimum(column.lengths(pool.rows), rule.kept)
-            positions, bounds = self._cut(pool, lengths, rule)
-            source, tables = Block(pool.table, pool.rows.pick(Listed(positions))), list[Table]()
-            leftover = 0 if self.drop else len(source) - bounds[-1]
-            last = np.array([self.multiple if self.pad else leftover] if leftover else [], np.int64)
-            for starts, sizes in ((bounds[:-1], np.diff(bounds)), (bounds[-1:], last)):
-                if len(sizes):
-                    tables.append(ListedBatches(source, starts, sizes, made, collation))
-                    made += len(sizes)
-            yield pool, lengths, tables
-
-    def _cut(
-        self, pool: Pool, lengths: NDArray[np.int64], rule: Rule
-    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        widths, most_values = rule.width(lengths), self.max_tokens or LARGEST
-        if widths.max() > most_values // self.multiple:
-            at = int((widths > most_values // self.multiple).argmax())
+    def measure(self, padding: Padding, intake: Intake) -> tuple[Integers, tuple[Padding, Rule]]:
+        columns = padding.columns(intake.table)
+        column, rule = columns[self._sorting_column(intake.table.tree, [r for _, r in columns])]
+        assert rule is not None
+        lengths = np.minimum(column.lengths(intake.rows), rule.kept)
+        widest = (self.max_tokens or LARGEST) // self.multiple
+        if rule.width(int(lengths.max())) > widest:
+            at = int((rule.width(lengths) > widest).argmax())
             rows = "it is" if self.multiple == 1 else f"size_multiple={self.multiple} such rows are"
             raise ValueError(
-                f"{rule.name} has {lengths[at]} values in row {pool.number(at)}, and with padding "
-                f"{rows} {int(widths[at]) * self.multiple}, more than max_tokens={most_values}; "
-                "raise max_tokens, or shorten the rows with truncate_to"
+                f"{rule.name} has {lengths[at]} values in row {intake.number(at)}, and with "
+                f"padding {rows} {rule.width(int(lengths[at])) * self.multiple}, more than "
+                f"max_tokens={self.max_tokens}; raise max_tokens, or shorten the rows with "
+                "truncate_to"
             )
-        return cut_by_length(lengths, widths, self.size or LARGEST, most_values, self.multiple)
+        return lengths, (padding, rule)
+
+    def group(self, lengths: Integers, known: tuple[Padding, Rule]) -> tuple[Integers, Integers]:
+        limits = self.size or LARGEST, self.max_tokens or LARGEST
+        return cut_by_length(lengths, known[1].width(lengths), *limits, self.multiple)
+
+    def tables(
+        self,
+        intake: Intake,
+        lengths: Integers,
+        known: tuple[Padding, Rule],
+        groups: Grouped,
+        first_number: int,
+    ) -> list[Table]:
+        collation = Collation(Schema(), self.pad, background_threads(self.num_threads), known[0])
+        source, bounds = Block(intake.table, intake.rows.pick(Listed(groups.positions))), groups[1]
+        tables: list[Table] = [ListedBatches(source, bounds, first_number, collation)]
+        if (leftover := len(source) - bounds[-1]) and not self.drop:
+            last = bounds[-1] + np.array([0, self.multiple if self.pad else leftover])
+            tables.append(ListedBatches(source, last, first_number + len(bounds) - 1, collation))
+        return tables
 
     def check_world_size(self, world_size: int) -> None:
         if self.multiple % world_size:

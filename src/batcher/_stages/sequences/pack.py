@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from batcher._columns.column import Spec
 from batcher._columns.dense import DENSE
@@ -15,10 +14,12 @@ from batcher._columns.padded import Rule
 from batcher._columns.ragged import RaggedColumn
 from batcher._core import Listed, Span, Tree, best_fit
 from batcher._runtime.marks import Mark, Marks, Trail
-from batcher._stages.batching.padded_batch import known_row, padding_for
+from batcher._stages.batching.padded_batch import known_row
 from batcher._stages.facts import ElementSpec
 from batcher._stages.sequences.pools import (
-    Pool,
+    Grouped,
+    Intake,
+    Integers,
     Pooling,
     Regrouping,
     as_columns,
@@ -35,12 +36,11 @@ from batcher._values.arguments import integer
 from batcher._values.structure import LEAF, names
 
 
-class Measured(NamedTuple):
+class Located(NamedTuple):
     """Where the values of some rows lie."""
 
     tokens: Tokens
-    firsts: NDArray[np.int64]  # By column and row.
-    lengths: NDArray[np.int64]
+    firsts: Integers  # By column and row.
 
 
 class Packing(Pooling):
@@ -58,9 +58,6 @@ class Packing(Pooling):
         spec = row and self._packed(row)
         self.facts = self.facts.with_new_elements(spec)._replace(batch_axes=0)
 
-    def padding(self) -> Padding:
-        return padding_for(self.parent.facts, self.options, stacked_vary=True)
-
     def _packed(self, row: ElementSpec) -> ElementSpec:
         rules = self.padding().rules(row.tree, row.specs, stacked=False)
         for name, spec, rule in zip(names(row.tree), row.specs, rules, strict=True):
@@ -69,24 +66,25 @@ class Packing(Pooling):
         specs = [Spec((self.length,), dtype, DENSE) for dtype in dtypes]
         return ElementSpec(Tree((row.tree, LEAF, LEAF)), specs)
 
-    def measured(self, pool: Pool, padding: Padding) -> Measured:
-        table, columns, spans = pool.table, [], []
+    def locate(self, padding: Padding, intake: Intake) -> tuple[Integers, Located]:
+        """The length of each row, and where its values lie."""
+        table, columns, spans = intake.table, [], []
         for name, (column, rule) in zip(names(table.tree), padding.columns(table), strict=True):
             rule = _checked(name, column.spec, rule)
             assert isinstance(column, RaggedColumn)
             columns.append((column.values, rule))
-            spans.append(column.offsets.spans(pool.rows))
+            spans.append(column.offsets.spans(intake.rows))
         firsts, lengths = np.array(spans).swapaxes(0, 1)
         if len(columns) > 1 and (differ := lengths != lengths[0]).any():
             at, other = np.argwhere(differ.T)[0]
             raise ValueError(
                 f"pack needs the columns of a row to be of one length, but in row "
-                f"{pool.number(at)} {columns[0][1].name} has {lengths[0, at]} values and "
+                f"{intake.number(at)} {columns[0][1].name} has {lengths[0, at]} values and "
                 f"{columns[other][1].name} has {lengths[other, at]}; give each a value for every "
                 "token, or leave that column out"
             )
         tokens = Tokens(table.tree, columns, table.stored)
-        return Measured(tokens, firsts, np.minimum(lengths[0], columns[0][1].kept))
+        return np.minimum(lengths[0], columns[0][1].kept), Located(tokens, firsts)
 
     def settings(self) -> dict[str, Any]:
         truncate_to = self.options.truncate_to
@@ -102,28 +100,33 @@ def _checked(name: str, spec: Spec, rule: Rule | None) -> Rule:
     return rule
 
 
-class PackWhole(Packing, Regrouping):
+class PackWhole(Packing, Regrouping[Located]):
     """Fits each pool by best-fit decreasing, and cuts no row."""
 
-    def regrouped(self, request: Request) -> Iterator[tuple[Pool, NDArray[np.int64], list[Table]]]:
-        padding, made = self.padding(), request.offset - resumed_pool(request).offset
-        for pool in self.pools(request, Schema(ragged=padding.ragged)):
-            tokens, firsts, lengths = self.measured(pool, padding)
-            if lengths.max() > self.length:
-                at = int((lengths > self.length).argmax())
-                raise ValueError(
-                    f"row {pool.number(at)} has {lengths[at]} values, more than a packed row's "
-                    f"{self.length}; pass split=True to carry the rest over, or truncate_to to "
-                    "leave it out"
-                )
-            positions, bounds = best_fit(lengths, self.length)
-            count, fitted = len(bounds) - 1, lengths[positions]
-            starts = fitted.cumsum() - fitted
-            # The pieces lie end to end so far, and each group now moves to its own packed row.
-            starts += (np.arange(count) * self.length - starts[bounds[:-1]]).repeat(np.diff(bounds))
-            line = Line(self.length, starts, starts + fitted, firsts[:, positions])
-            yield pool, lengths, [Packed(tokens, line, Span(range(made, made + count)))]
-            made += count
+    def measure(self, padding: Padding, intake: Intake) -> tuple[Integers, Located]:
+        lengths, located = self.locate(padding, intake)
+        if lengths.max() > self.length:
+            at = int((lengths > self.length).argmax())
+            raise ValueError(
+                f"row {intake.number(at)} has {lengths[at]} values, more than a packed row's "
+                f"{self.length}; pass split=True to carry the rest over, or truncate_to to leave "
+                "it out"
+            )
+        return lengths, located
+
+    def group(self, lengths: Integers, known: Located) -> tuple[Integers, Integers]:
+        return best_fit(lengths, self.length)
+
+    def tables(
+        self, intake: Intake, lengths: Integers, known: Located, groups: Grouped, first_number: int
+    ) -> list[Table]:
+        positions, bounds = groups
+        count, fitted = len(bounds) - 1, lengths[positions]
+        starts = fitted.cumsum() - fitted
+        # The pieces lie end to end so far, and each group now moves to its own packed row.
+        starts += (np.arange(count) * self.length - starts[bounds[:-1]]).repeat(np.diff(bounds))
+        line = Line(self.length, starts, starts + fitted, known.firsts.take(positions, axis=1))
+        return [Packed(known.tokens, line, Span(range(first_number, first_number + count)))]
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"pool_size": self.pool_size}
@@ -140,40 +143,40 @@ class PackSplit(Packing):
         padding, made, width = self.padding(), request.offset, self.length
         schema, (check, used, _) = Schema(ragged=padding.ragged), resumed_pool(request)
         carried: list[Block] = []  # Of the first of these rows, `used` values have been used.
-        for arrived in self.pools(request, schema):
-            pool = self._after(carried, arrived, padding, schema)
-            tokens, firsts, lengths = self.measured(pool, padding)
+        measure = partial(self._locate_after, carried, padding, schema)
+        for intake, (rows, lengths, (tokens, firsts)) in self.intakes(request, schema, measure):
             if check and (lengths[0] != check or used > check):
                 raise self.other_lengths()
             ends = lengths.cumsum() - used
             starts = np.maximum(ends - lengths, 0)
             firsts[:, 0] += used
-            is_piece, count, check = starts < ends, int(ends[-1]) // width, 0
-            line = Line(width, starts[is_piece], ends[is_piece], firsts[:, is_piece])
+            pieces, count, check = np.flatnonzero(starts < ends), int(ends[-1]) // width, 0
+            line = Line(width, starts[pieces], ends[pieces], firsts.take(pieces, axis=1))
             if count:
-                older = len(pool.rows) - len(arrived.rows)
-                marks_at = partial(_split_marks, pool.trail, older, ends, lengths, width, made)
+                older = len(rows) - len(intake.rows)
+                marks_at = SplitMarks(intake.trail, older, width, made, ends, lengths).at
                 marks = Marks(request.epoch, made, 1, marks_at)
                 yield Packed(tokens, line, Span(range(made, made + count))).whole(marks)
                 made += count
-            left = np.flatnonzero(is_piece & (ends > count * width))
-            carried = [Block(pool.table, pool.rows.pick(Listed(left)))] if len(left) else []
-            used = max(0, count * width - int((ends - lengths)[left[0]])) if len(left) else 0
+            left = pieces[line.ends.searchsorted(count * width, "right") :]
+            carried[:] = [rows.pick(Listed(left))] if len(left) else []
+            used = count * width - int(ends[left[0]] - lengths[left[0]]) if carried else 0
         if check:
             raise self.other_lengths()
         if carried:
-            end = pool_mark(arrived.trail.after(len(arrived.rows)))
+            end = pool_mark(intake.trail.after(len(intake.rows)))
             last = Packed(tokens, line.pick(np.array([count]), 0), Span(range(made, made + 1)))
             yield last.whole(Marks(request.epoch, made, 1, lambda _: (end,)))
 
-    def _after(self, carried: list[Block], pool: Pool, padding: Padding, schema: Schema) -> Pool:
-        """`pool` with the `carried` rows before its own. Its trail is still that of its own."""
-        if not carried:
-            return pool
-        blocks = [*carried, Block(pool.table, pool.rows)]
-        if carried[0].table is not pool.table:
+    def _locate_after(
+        self, carried: list[Block], padding: Padding, schema: Schema, intake: Intake
+    ) -> tuple[Block, Integers, Located]:
+        """The `carried` rows and then those of `intake`, with what `locate` finds of them."""
+        blocks = [*carried, Block(intake.table, intake.rows)]
+        if blocks[0].table is not intake.table:
             blocks = [Block(_as_ragged(each.table, padding), each.rows) for each in blocks]
-        return Pool(*as_columns(blocks, schema), pool.trail)
+        table, rows = as_columns(blocks, schema)
+        return Block(table, rows), *self.locate(padding, Intake(table, rows, intake.trail))
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"split": True}
@@ -185,17 +188,22 @@ def _as_ragged(table: Table, padding: Padding) -> Columns:
     return Columns(table.tree, [column for column, _ in padding.columns(table)], table.numbers)
 
 
-def _split_marks(
-    trail: Trail,
-    carried: int,
-    ends: NDArray[np.int64],
-    lengths: NDArray[np.int64],
-    width: int,
-    made_before: int,
-    offset: int,
-) -> tuple[Mark]:
-    """The `carried` rows do not fill a packed row, so none ends in them."""
-    end = (offset - made_before) * width
-    at = int(ends.searchsorted(end))
-    length = int(lengths[at])
-    return (pool_mark(trail.after(at - carried), length - int(ends[at] - end), length),)
+class SplitMarks(NamedTuple):
+    """The pool marks of packed rows that come after `made` others.
+
+    The first `carried` of the rows that have `ends` and `lengths` are not in `trail`. They do not
+    fill a packed row, so none ends in them.
+    """
+
+    trail: Trail
+    carried: int
+    width: int
+    made: int
+    ends: Integers
+    lengths: Integers
+
+    def at(self, offset: int) -> tuple[Mark]:
+        end = (offset - self.made) * self.width
+        at = int(self.ends.searchsorted(end))
+        length, unused = int(self.lengths[at]), int(self.ends[at]) - end
+        return (pool_mark(self.trail.after(at - self.carried), length - unused, length),)

@@ -10,25 +10,35 @@ from __future__ import annotations
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Order, list_orders
 from batcher._runtime.marks import Mark, Marks, Trail
+from batcher._stages.batching.padded_batch import padding_for
 from batcher._stages.stage import CountsElements, Downstream, Request, Stage, no_position
 from batcher._tables.backlog import Backlog
 from batcher._tables.columnar import Columns
 from batcher._tables.joining import join
+from batcher._tables.padding import Padding, PaddingOptions
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block, Table
 
+T = TypeVar("T")
+Integers = NDArray[np.int64]
 
-class Pool(NamedTuple):
-    """Consecutive rows of the parent, and their marks."""
+# Only the numbers of stored rows are held, so after the first pool as many are read at a time as
+# have this many rows. They share the cost of a table and of its threads.
+STORED_ROWS = 1 << 15
+
+
+class Intake(NamedTuple):
+    """Rows of the parent that were read together, and their marks. They are one pool or several."""
 
     table: Columns
     rows: Order
@@ -38,11 +48,16 @@ class Pool(NamedTuple):
         """What errors call one of the rows."""
         return self.table.numbers[self.rows[position]]
 
+    def pools(self, size: int) -> Iterator[Intake]:
+        for at in range(0, len(self.rows), size):
+            yield Intake(self.table, self.rows.slice(at, at + size), self.trail.skip(at))
+
 
 class Pooling(CountsElements):
     """A stage that reads `pool_size` rows at a time, and resumes by reading one pool again."""
 
     pool_size: int
+    options: PaddingOptions
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
@@ -50,24 +65,42 @@ class Pooling(CountsElements):
         is_lazy = parent.facts.lazy and parent.facts.spec is not None
         self.facts = self.facts.with_unknown_length()._replace(lazy=is_lazy)
 
-    def pools(self, request: Request, schema: Schema) -> Iterator[Pool]:
-        """The pools from where `request` starts. Only the last has fewer than `pool_size` rows."""
-        start = _parent_mark(resumed_pool(request))
+    def padding(self) -> Padding:
+        """The padding of one pass."""
+        return padding_for(self.parent.facts, self.options, stacked_vary=True)
+
+    def intakes(
+        self, request: Request, schema: Schema, measure: Callable[[Intake], T]
+    ) -> Iterator[tuple[Intake, T]]:
+        """The rows from where `request` starts, with what `measure` finds or raises of them."""
+        for intake in self._read(request, schema):
+            try:
+                measured: Iterable[tuple[Intake, T]] = [(intake, measure(intake))]
+            except ValueError:
+                # The elements of the pools before the row at fault still have to arrive.
+                measured = ((pool, measure(pool)) for pool in intake.pools(self.pool_size))
+            yield from measured
+
+    def _read(self, request: Request, schema: Schema) -> Iterator[Intake]:
+        """Only the last pool has fewer than `pool_size` rows."""
+        start, wanted = _parent_mark(resumed_pool(request)), self.pool_size
         held, marks = Backlog(), []
-        of_parent = request.at(request.epoch, start).with_demand(self.pool_size)
-        for block in self.parent.blocks(of_parent):
+        for block in self.parent.blocks(request.at(request.epoch, start).with_demand(wanted)):
             while len(block):
                 request.loop.check_open()
-                missing = self.pool_size - held.count
+                missing = wanted - held.count
                 marks.append((held.count, block.marks))
                 held.add(block.slice(0, missing))
                 block = block.slice(missing)
-                if held.count == self.pool_size:
-                    trail, marks = Trail(start, marks), []
-                    yield Pool(*as_columns(held.take(), schema), trail)
-                    start = trail.after(self.pool_size)
+                if held.count == wanted:
+                    intake = Intake(*as_columns(held.take(), schema), Trail(start, marks))
+                    yield intake
+                    start, marks = intake.trail.after(wanted), []
+                    is_stored = self.facts.lazy and intake.table.stored
+                    wanted = self.pool_size * max(1, is_stored * STORED_ROWS // self.pool_size)
+                    del intake  # Its rows are released before the next ones are read.
         if held.count:
-            yield Pool(*as_columns(held.take(), schema), Trail(start, marks))
+            yield Intake(*as_columns(held.take(), schema), Trail(start, marks))
 
     def remaining(self, epoch: int, mark: Mark) -> None:
         in_pool = mark.parents[0] if len(mark.parents) == 1 else None
@@ -88,30 +121,81 @@ class Pooling(CountsElements):
         )
 
 
-class Regrouping(Pooling):
-    """A stage each of whose elements comes from one pool. Its pool marks count elements."""
+class Grouped(NamedTuple):
+    """The positions of some rows group by group, and the bounds of the groups among those."""
+
+    positions: Integers
+    bounds: Integers
+
+
+class Regrouping(Pooling, Generic[T]):
+    """A stage that makes an element of each group of rows in a pool. Its pool marks count those."""
 
     @abstractmethod
-    def regrouped(self, request: Request) -> Iterator[tuple[Pool, NDArray[np.int64], list[Table]]]:
-        """Each pool, the lengths that decided its elements, and the tables of those."""
+    def measure(self, padding: Padding, intake: Intake) -> tuple[Integers, T]:
+        """The length of each row, and what else the stage needs to know. A misfit is an error."""
+
+    @abstractmethod
+    def group(self, lengths: Integers, known: T) -> tuple[Integers, Integers]:
+        """The `Grouped` of a pool whose rows have these lengths."""
+
+    @abstractmethod
+    def tables(
+        self, intake: Intake, lengths: Integers, known: T, groups: Grouped, first_number: int
+    ) -> list[Table]:
+        """The elements that `groups` make."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        made, (saved_check, used, _) = request.offset, resumed_pool(request)
-        for pool, lengths, tables in self.regrouped(request):
-            count = sum(len(table.numbers) for table in tables)
-            check = zlib.crc32(np.ascontiguousarray(lengths, "<i8").data)
-            if used and (used >= count or check != saved_check):
+        padding, (saved_check, used, _) = self.padding(), resumed_pool(request)
+        schema, made = Schema(ragged=padding.ragged), request.offset - used
+        for intake, (lengths, known) in self.intakes(
+            request, schema, partial(self.measure, padding)
+        ):
+            groups, ends, checks = self._group_pools(lengths, known)
+            tables = self.tables(intake, lengths, known, groups, made)
+            ends[-1] = sum(len(table.numbers) for table in tables)  # Leftovers may add one.
+            if used and (used >= ends[0] or checks[0] != saved_check):
                 raise self.other_lengths()
-            ends = pool.trail.start, pool.trail.after(len(pool.rows))
-            parents_at = partial(_pool_marks, ends, check, made - used, count)
+            marks = PoolMarks(intake.trail, len(lengths), self.pool_size, made, ends, checks)
             for table in tables:
-                block = table.whole(Marks(request.epoch, made - used, 1, parents_at)).slice(used)
-                used = max(0, used - len(table.numbers))
-                if len(block):
+                if len(block := table.whole(Marks(request.epoch, made, 1, marks.at)).slice(used)):
                     yield block
-                    made += len(block)
+                made, used = made + len(table.numbers), max(0, used - len(table.numbers))
         if used:
             raise self.other_lengths()
+
+    def _group_pools(self, lengths: Integers, known: T) -> tuple[Grouped, list[int], list[int]]:
+        """The groups of all pools, and for each pool their number by its end and its check."""
+        positions, bounds, ends, checks = [], [np.zeros(1, np.int64)], [0], []
+        placed = 0
+        for at in range(0, len(lengths), self.pool_size):
+            pool = lengths[at : at + self.pool_size]
+            own = Grouped(*self.group(pool, known))
+            positions.append(own.positions + at)
+            bounds.append(own.bounds[1:] + placed)
+            placed += len(own.positions)
+            ends.append(ends[-1] + len(own.bounds) - 1)
+            checks.append(zlib.crc32(np.ascontiguousarray(pool, "<u4").data))
+        return Grouped(np.concatenate(positions), np.concatenate(bounds)), ends[1:], checks
+
+
+class PoolMarks(NamedTuple):
+    """The pool marks of the elements of one intake, which come after `made` others."""
+
+    trail: Trail
+    rows: int
+    pool_size: int
+    made: int
+    ends: list[int]  # By pool: how many of these elements there are by its end.
+    checks: list[int]
+
+    def at(self, offset: int) -> tuple[Mark]:
+        used = offset - self.made
+        pool = bisect_left(self.ends, used)
+        if used == self.ends[pool]:  # A pool that is used up need not be read again.
+            return (pool_mark(self.trail.after(min((pool + 1) * self.pool_size, self.rows))),)
+        used -= self.ends[pool - 1] if pool else 0
+        return (pool_mark(self.trail.after(pool * self.pool_size), used, self.checks[pool]),)
 
 
 def resumed_pool(request: Request) -> Mark:
@@ -132,11 +216,3 @@ def as_columns(blocks: list[Block], schema: Schema) -> tuple[Columns, Order]:
 
 def _parent_mark(in_pool: Mark) -> Mark | None:
     return in_pool.parents[0] if in_pool.parents else None
-
-
-def _pool_marks(
-    ends: tuple[Mark | None, Mark | None], check: int, made_before: int, count: int, offset: int
-) -> tuple[Mark]:
-    """A pool all of whose `count` elements have been used need not be read again."""
-    used = offset - made_before
-    return (pool_mark(ends[1]) if used == count else pool_mark(ends[0], used, check),)
