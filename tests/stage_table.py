@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from batcher import Dataset
 
 
@@ -14,11 +16,18 @@ def two_in_three():
     return lambda *_: next(turns)
 
 
+def as_sequence(element, *_):
+    return np.ravel(element)[:3]
+
+
 STAGES = {
     "buffered shuffle": lambda rows: rows.shuffle(20, seed=0),
     "repeat": lambda rows: rows.repeat(2),
     "batch": lambda rows: rows.batch(4, drop_remainder=True),
     "padded_batch": lambda rows: rows.padded_batch(4, drop_remainder=True),
+    "batch_by_length": lambda rows: rows.map(as_sequence).batch_by_length(4, pool_size=8),
+    "pack": lambda rows: rows.map(as_sequence).pack(4, pool_size=8).map(same),
+    "split pack": lambda rows: rows.map(as_sequence).pack(5, split=True, pool_size=8).map(same),
     "unbatch": lambda rows: rows.batch(4, drop_remainder=True).unbatch(),
     "distribute": lambda rows: rows.batch(4, drop_remainder=True).distribute(1, 2),
     "map": lambda rows: rows.map(same),
@@ -37,6 +46,7 @@ NUMERIC_STAGES = {"cast": lambda rows: rows.cast("int16")}
 INDEXED_STAGES = {
     "full shuffle": lambda rows: rows.shuffle(seed=0),
     "sample": lambda rows: rows.sample(seed=0),
+    "windows": lambda rows: rows.windows(3, 2),
     "split": lambda rows: rows.split([0.5, 0.5])[1],
     "select": lambda rows: rows.select(slice(None, None, -1)),
 }

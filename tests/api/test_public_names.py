@@ -55,6 +55,10 @@ Dataset.as_keras()
 Dataset.as_numpy_iterator()
 Dataset.as_torch(device=None)
 Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_threads=None)
+Dataset.batch_by_length(batch_size=None, *, max_tokens=None, column=None, pool_size=16384,
+    size_multiple=1, drop_remainder=False, pad_remainder=False, padded_shapes=None,
+    padding_values=None, lengths=False, padding_side='right', pad_to_multiple_of=1,
+    truncate_to=None, num_threads=None)
 Dataset.batch_sampler
 Dataset.cache()
 Dataset.cast(dtype, *, column=None, scale=1, offset=0)
@@ -70,8 +74,10 @@ Dataset.load_state_dict(state)
 Dataset.make_one_shot_iterator()
 Dataset.map(fn, num_parallel_calls=None)
 Dataset.mix(datasets, weights=None)
+Dataset.pack(length, *, split=False, pool_size=4096, padding_values=None, truncate_to=None)
 Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_remainder=False, *,
-    pad_remainder=False, lengths=False, num_threads=None)
+    pad_remainder=False, lengths=False, num_threads=None, padding_side='right',
+    pad_to_multiple_of=1, truncate_to=None)
 Dataset.peek()
 Dataset.prefetch(buffer_size)
 Dataset.random_map(fn, *, seed=None, num_parallel_calls=None)
@@ -90,6 +96,7 @@ Dataset.stats
 Dataset.take(count)
 Dataset.to_arrays()
 Dataset.unbatch()
+Dataset.windows(size, step=1, *, groups=None)
 Dataset.zip(*datasets, strict=True)
 Ragged.from_rows(rows, dtype=None)
 Ragged.lengths

@@ -220,6 +220,25 @@ def check_trainer_weights_each_row_alike(_, folder):
         np.testing.assert_allclose(output.predictions, whole.logits.detach(), atol=1e-5)
 
 
+def by_length(**options):
+    rows = Dataset.range(1, 21).shuffle(seed=0).map(tokens_of)
+    return rows.batch_by_length(padding_values={"labels": -100}, pool_size=8, **options)
+
+
+def check_a_token_budget_is_for_each_process(_, folder):
+    options = {"max_steps": 12, "save_strategy": "steps", "save_steps": 5}
+    loader, evaluation = by_length(max_tokens=10).repeat(), by_length(max_tokens=10)
+    trainer = new_trainer(folder / "budget", loader, **options)
+    trainer.train()
+    whole = by_length(max_tokens=10 * world_size(), size_multiple=world_size()).repeat().take(12)
+    steps = [batch["input_ids"][:, 0].tolist() for batch in whole]
+    assert global_steps(trainer.model.trained) == steps
+    assert sorted(trainer.predict(evaluation).label_ids[:, 0]) == list(range(1, 21))
+    resumed = new_trainer(folder / "budget", by_length(max_tokens=10).repeat(), max_steps=12)
+    resumed.train(resume_from_checkpoint=str(folder / "budget" / "checkpoint-5"))
+    assert global_steps(resumed.model.trained) == steps[5:]
+
+
 CHECKS = [
     *itertools.product(
         [
@@ -232,6 +251,7 @@ CHECKS = [
     ),
     *itertools.product([check_gather_for_metrics_has_every_row_once], FINITE_KINDS),
     (check_trainer_weights_each_row_alike, "plain"),
+    (check_a_token_budget_is_for_each_process, "plain"),
 ]
 
 
@@ -242,6 +262,11 @@ def test_one_process(check, kind, tmp_path):
 
 def test_two_processes(tmp_path):
     assert [text.split()[-1] for text in run_ranks(__file__, tmp_path)] == ["done"] * 2
+
+
+def test_a_trainer_warns_that_shuffled_pools_vary_in_their_steps(tmp_path):
+    with pytest.warns(UserWarning, match="max_steps"):
+        new_trainer(tmp_path, by_length(max_tokens=10)).get_train_dataloader()
 
 
 def check_sharing_between_two_processes():

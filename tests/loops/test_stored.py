@@ -229,6 +229,36 @@ def zipped_mix():
     return Batcher(Dataset.zip({"n": mixed, "step": Dataset.range(4).repeat()}), 2)
 
 
+def texts(count=40):
+    return Ragged.from_rows([[row + 1] * (row * 5 % 8) for row in range(count)])
+
+
+def batches_by_length():
+    rows = Dataset.from_tensor_slices({"n": range(41), "text": texts(41)}).shuffle(seed=30)
+    options = {"size_multiple": 2, "pad_remainder": True, "pool_size": 13, "column": "text"}
+    padding = {"padding_side": "left", "pad_to_multiple_of": 2, "truncate_to": 6}
+    return rows.batch_by_length(6, max_tokens=24, **options, **padding).distribute(1, 2)
+
+
+def packed_mix():
+    corpora = [Dataset.from_tensor_slices(texts(n)).shuffle(seed=31).repeat() for n in (9, 20)]
+    return Dataset.mix(corpora, [2, 1]).pack(8, pool_size=10, padding_values=-1).batch(2).take(9)
+
+
+def split_rows():
+    return Dataset.from_tensor_slices(texts()).shuffle(seed=32).pack(5, split=True, truncate_to=6)
+
+
+def cut_and_padded():
+    rows = Dataset.from_tensor_slices(texts())
+    return rows.padded_batch(5, padding_side="left", pad_to_multiple_of=4, truncate_to=5)
+
+
+def windows_of_groups():
+    rows = Dataset.from_tensor_slices((range(30), np.arange(30) / 2))
+    return rows.windows(3, 2, groups=np.arange(30) // 8).shuffle(seed=33).batch(2)
+
+
 def arrow_table():
     import pyarrow as pa
 
@@ -291,6 +321,11 @@ CASES = ROW_NUMBER_CASES | {
     "v2-joined-streams": joined_streams,
     "v2-mixed-corpora": mixed_corpora,
     "v2-zipped-mix": zipped_mix,
+    "v2-batches-by-length": batches_by_length,
+    "v2-packed-mix": packed_mix,
+    "v2-split-rows": split_rows,
+    "v2-cut-and-padded": cut_and_padded,
+    "v2-windows-of-groups": windows_of_groups,
     "v2-arrow-table": arrow_table,
     "v2-json-lines": json_lines,
     "v2-filtered-files": filtered_files,

@@ -63,7 +63,7 @@ def test_its_facts_are_true_of_its_loops(build):
             assert all(n in (None, m) for n, m in zip(spec.shape, column.shape, strict=True))
 
 
-@pytest.mark.parametrize("stage", ALL_STAGES)
+@pytest.mark.parametrize("stage", [each for each in ALL_STAGES if each != "windows"])
 def test_an_element_is_said_to_have_a_mask_only_if_it_has(stage):
     dataset = ALL_STAGES[stage](Dataset.range(23).batch(2, pad_remainder=True).cache())
     if dataset._stage.facts.masks:

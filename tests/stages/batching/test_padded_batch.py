@@ -12,6 +12,8 @@ from helpers import (
     streamed,
     uneven_rows,
 )
+from sequence_models import SOURCES
+from sequence_models import padded as padded_on
 
 from batcher import Dataset, Ragged
 
@@ -164,3 +166,52 @@ def test_a_batch_of_empty_lists_is_typed_like_the_others(rows, arguments, expect
     batches = list(Dataset.from_generator(lambda: rows).padded_batch(1, *arguments))
     assert [batch.tolist() for batch in batches] == expected
     assert batches[0].dtype == batches[1].dtype
+
+
+# Sides, multiples and truncation
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("side", "multiple", "kept", "width"),
+    [("left", 1, None, None), ("right", 4, None, None), ("left", 4, 3, None), ("left", 4, 5, 5)],
+)
+def test_rows_are_cut_then_rounded_up_then_padded_on_one_side(source, side, multiple, kept, width):
+    options = {"padding_side": side, "pad_to_multiple_of": multiple, "truncate_to": kept}
+    batches = SOURCES[source](ROWS).padded_batch(4, [width], -1, **options)
+    cut = in_fours([row[:kept] for row in ROWS])
+    assert_same(list(batches), [padded_on(rows, -1, side, multiple, width) for rows in cut])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "object"])
+def test_lengths_are_those_after_the_cut_and_blank_rows_have_none(dtype):
+    rows = from_ragged([np.array(row, dtype) for row in ([1, 2, 3], [4])])
+    options = {"lengths": True, "pad_remainder": True, "padding_side": "left", "truncate_to": 2}
+    (batch, lengths), _ = rows.padded_batch(3, **options).peek()
+    assert (batch.tolist(), lengths.tolist()) == ([[1, 2], [0, 4], [0, 0]], [2, 1, 0])
+
+
+def test_only_the_first_axis_is_cut_rounded_and_padded_on_the_left():
+    rows = [np.ones((3, 1), int), np.ones((1, 3), int)]
+    options = {"padding_side": "left", "pad_to_multiple_of": 4, "truncate_to": 2}
+    batch = streamed(rows).padded_batch(2, **options).peek()
+    assert batch[0].tolist() == [[0, 0, 0], [0, 0, 0], [1, 0, 0], [1, 0, 0]]
+    assert batch[1].tolist() == [[0, 0, 0], [0, 0, 0], [0, 0, 0], [1, 1, 1]]
+
+
+def test_columns_that_do_not_vary_are_left_whole():
+    rows = Dataset.from_tensor_slices((Ragged.from_rows(ROWS), np.ones((11, 5)), np.ones((11, 5))))
+    options = {"pad_to_multiple_of": 2, "truncate_to": 3, "padding_side": "left"}
+    batches = rows.padded_batch(4, (None, None, [None]), **options)
+    assert repr(batches).endswith("(int32[None, None], float64[None, 5], float64[None, 4])>")
+    mapped = rows.map(lambda *row: row).padded_batch(4, (None, [5], None), **options)
+    assert_same(list(mapped), list(batches))
+    assert batches.peek()[2].tolist() == [[0, 1, 1, 1]] * 4
+
+
+@pytest.mark.parametrize(
+    "option", [{"padding_side": "start"}, {"pad_to_multiple_of": 0}, {"truncate_to": -1}], ids=str
+)
+def test_a_bad_option_is_refused_at_once(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        from_ragged(ROWS).padded_batch(2, **option)

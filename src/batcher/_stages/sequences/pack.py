@@ -143,7 +143,7 @@ class PackSplit(Packing):
         padding, made, width = self.padding(), request.offset, self.length
         schema, (check, used, _) = Schema(ragged=padding.ragged), resumed_pool(request)
         carried: list[Block] = []  # Of the first of these rows, `used` values have been used.
-        measure = partial(self._locate_after, carried, padding, schema)
+        measure = partial(self._locate_after, carried, padding)
         for intake, (rows, lengths, (tokens, firsts)) in self.intakes(request, schema, measure):
             if check and (lengths[0] != check or used > check):
                 raise self.other_lengths()
@@ -169,13 +169,13 @@ class PackSplit(Packing):
             yield last.whole(Marks(request.epoch, made, 1, lambda _: (end,)))
 
     def _locate_after(
-        self, carried: list[Block], padding: Padding, schema: Schema, intake: Intake
+        self, carried: list[Block], padding: Padding, intake: Intake
     ) -> tuple[Block, Integers, Located]:
         """The `carried` rows and then those of `intake`, with what `locate` finds of them."""
         blocks = [*carried, Block(intake.table, intake.rows)]
         if blocks[0].table is not intake.table:
             blocks = [Block(_as_ragged(each.table, padding), each.rows) for each in blocks]
-        table, rows = as_columns(blocks, schema)
+        table, rows = as_columns(blocks, Schema(ragged=padding.ragged))
         return Block(table, rows), *self.locate(padding, Intake(table, rows, intake.trail))
 
     def settings(self) -> dict[str, Any]:

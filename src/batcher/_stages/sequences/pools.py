@@ -32,8 +32,8 @@ from batcher._tables.table import Block, Table
 T = TypeVar("T")
 Integers = NDArray[np.int64]
 
-# Only the numbers of stored rows are held, so after the first pool as many are read at a time as
-# have this many rows. They share the cost of a table and of its threads.
+# Of stored rows only the numbers are held, so several pools are read at a time, to share the cost
+# of a table and its threads. Their number doubles from one, up to this many rows.
 STORED_ROWS = 1 << 15
 
 
@@ -96,8 +96,10 @@ class Pooling(CountsElements):
                     intake = Intake(*as_columns(held.take(), schema), Trail(start, marks))
                     yield intake
                     start, marks = intake.trail.after(wanted), []
-                    is_stored = self.facts.lazy and intake.table.stored
-                    wanted = self.pool_size * max(1, is_stored * STORED_ROWS // self.pool_size)
+                    if not (self.facts.lazy and intake.table.stored):
+                        wanted = self.pool_size
+                    elif 2 * wanted <= STORED_ROWS:
+                        wanted *= 2
                     del intake  # Its rows are released before the next ones are read.
         if held.count:
             yield Intake(*as_columns(held.take(), schema), Trail(start, marks))
