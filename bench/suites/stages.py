@@ -46,6 +46,8 @@ STAGES = {
 }
 PYTHON_STAGES = {
     "padded_batch": lambda rows: rows.padded_batch(64, [ROW_BYTES + 1]).unbatch(),
+    "batch_by_length": lambda rows: rows.map(same).batch_by_length(64, pool_size=1024).unbatch(),
+    "pack": lambda rows: rows.map(same).pack(ROW_BYTES, pool_size=1024).map(same),
     "map": lambda rows: rows.map(same),
     "map on threads": lambda rows: rows.map(same, 2),
     "random_map": lambda rows: rows.random_map(same),
@@ -56,6 +58,7 @@ INDEXED_STAGES = {
     "shuffle()": lambda rows: rows.shuffle(),
     "sample": lambda rows: rows.sample(),
     "split": lambda rows: rows.split([0.5, 0.5])[0],
+    "windows": lambda rows: rows.windows(1),
     "select": lambda rows: rows.select(slice(None, None, -1)),
 }
 # How many rows come for each of the source's, where that is not 1.
