@@ -30,8 +30,8 @@ cdef class PaddedCollator(ValuesCollator):
     """Ragged rows, cut to `kept` values, as a dense batch that is `width` wide.
 
     If `width` is -1, the batch is as wide as its longest row, rounded up to a `multiple`. `blank`
-    holds the bytes of one padding value, which goes before a row if `on_left`. `refuse(row, length)`
-    returns the error to raise for a row that is too long.
+    holds the bytes of one padding value, which goes before a row if `on_left`.
+    `refuse(row, length)` returns the error to raise for a row that is too long.
     """
 
     cdef int64_t width, multiple, kept

@@ -56,9 +56,9 @@ def best_fit(lengths, int64_t capacity):
 
 
 cdef int64_t fit_rows(Grouping pool, int64_t capacity, Room* stack, Room* heap) noexcept nogil:
-    # The rooms that the next row fits are on a stack, and the smaller ones wait in a heap. Rows only
-    # get shorter, so a room that leaves the heap is smaller than all on the stack. The top of the
-    # stack is therefore always the best fit.
+    # The rooms that the next row fits are on a stack, and the smaller ones wait in a heap. Rows
+    # only get shorter, so a room that leaves the heap is smaller than all on the stack. The top of
+    # the stack is therefore always the best fit.
     cdef int64_t rank, length, stacked = 0, waiting = 0
     cdef Room room
     for rank in range(pool.count):
