@@ -40,6 +40,7 @@ SOURCES = {
     "arrow": from_arrow,
     "lists": from_lists,
     "cast": lambda texts: stored([each.astype("int64") for each in texts]).cast(texts[0].dtype),
+    "cast by numpy": lambda texts: stored([each * 1.0 for each in texts]).cast(texts[0].dtype),
     "concatenated": concatenated,
     "filtered": lambda texts: stored(texts).filter(lambda _: True),
     "ragged stream": lambda texts: stored(texts).batch(5).unbatch(),

@@ -43,7 +43,7 @@ class ConcatenatedOrder(Order):
     def __new__(cls, orders: Iterable[Order], bases: list[int]) -> Self: ...
 
 @final
-class Segments(Order):
+class Ranges(Order):
     def __new__(cls, firsts: list[int], counts: list[int], step: int) -> Self: ...
 
 @final
@@ -112,6 +112,12 @@ class CastCollator(Collator):
     def __new__(
         cls, array: NDArray[Any], dtype: DTypeLike, scale: ArrayLike, offset: ArrayLike
     ) -> Self: ...
+
+@final
+class IntegerCollator(Collator):
+    @staticmethod
+    def supports(source_dtype: np.dtype[Any], dtype: np.dtype[Any]) -> bool: ...
+    def __new__(cls, source: Collator, dtype: np.dtype[Any]) -> Self: ...
 
 @final
 class Offsets:

@@ -26,7 +26,7 @@ STAGES = {
     "FullShuffle": "_stages.order.shuffle.FullShuffle",
     "Map": "_stages.transform.map.Map",
     "Mix": "_stages.combine.mix.Mix",
-    "PackSplit": "_stages.sequences.pack.PackSplit",
+    "PackSplit": "_stages.sequences.pack_split.PackSplit",
     "PackWhole": "_stages.sequences.pack.PackWhole",
     "PaddedBatch": "_stages.batching.padded_batch.PaddedBatch",
     "Part": "_stages.order.split.Part",

@@ -224,8 +224,9 @@ class Dataset(LikeDataLoader):
         from batcher._stages.batching.padded_batch import PaddedBatch
 
         batching = batch_size, drop_remainder, pad_remainder, num_threads
-        padding = padded_shapes, padding_values, lengths, padding_side, pad_to_multiple_of
-        return self._then(PaddedBatch(self._stage, *batching, *padding, truncate_to))
+        first_axis = padding_side, pad_to_multiple_of, truncate_to
+        padding = padded_shapes, padding_values, lengths, *first_axis
+        return self._then(PaddedBatch(self._stage, *batching, *padding))
 
     def batch_by_length(
         self,
@@ -263,8 +264,9 @@ class Dataset(LikeDataLoader):
 
         pooling = batch_size, max_tokens, size_multiple, pool_size, column
         batching = drop_remainder, pad_remainder, num_threads
-        padding = padded_shapes, padding_values, lengths, padding_side, pad_to_multiple_of
-        return self._then(BatchByLength(self._stage, *pooling, *batching, *padding, truncate_to))
+        first_axis = padding_side, pad_to_multiple_of, truncate_to
+        padding = padded_shapes, padding_values, lengths, *first_axis
+        return self._then(BatchByLength(self._stage, *pooling, *batching, *padding))
 
     def pack(
         self,
@@ -286,7 +288,8 @@ class Dataset(LikeDataLoader):
         >>> [each.tolist() for each in texts.pack(5).peek()]
         [[8, 8, 8, 7, 0], [1, 1, 1, 2, 0], [0, 1, 2, 0, 0]]
         """
-        from batcher._stages.sequences.pack import PackSplit, PackWhole
+        from batcher._stages.sequences.pack import PackWhole
+        from batcher._stages.sequences.pack_split import PackSplit
 
         packing = PackSplit if flag("split", split) else PackWhole
         return self._then(packing(self._stage, length, pool_size, padding_values, truncate_to))
@@ -300,9 +303,9 @@ class Dataset(LikeDataLoader):
         >>> Dataset.range(7).windows(3, groups=list("aaaabbb")).to_arrays().tolist()
         [[0, 1, 2], [1, 2, 3], [4, 5, 6]]
         """
-        from batcher._stages.sequences.windows import Windows, series_bounds
+        from batcher._stages.sequences.windows import Windows, series_offsets
 
-        return self._then(Windows(self._stage, size, step, series_bounds(self._stage, groups)))
+        return self._then(Windows(self._stage, size, step, series_offsets(self._stage, groups)))
 
     def map(self, fn: Callable[..., Any], num_parallel_calls: int | None = None) -> Dataset:
         """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.

@@ -29,10 +29,11 @@ class Spec(NamedTuple):
     dtype: np.dtype[Any]
     kind: Kind
     holds_lists: bool = False  # True if the Python objects in it are lists.
+    is_even: bool = False  # True if it is ragged, but its source declares one length for all rows.
 
     def matches(self, other: Spec) -> bool:
         """Whether rows of both fit in one column. One with only nulls may yet hold lists."""
-        return self == other._replace(holds_lists=self.holds_lists)
+        return self == other._replace(holds_lists=self.holds_lists, is_even=self.is_even)
 
     def __str__(self) -> str:
         kind = "" if self.kind.is_array else f"{self.kind.name} "

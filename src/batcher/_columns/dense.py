@@ -14,6 +14,7 @@ from batcher._columns.memmap import ByPath
 from batcher._columns.scaling import Scaling
 from batcher._core import (
     CastCollator,
+    Collator,
     ConcatenatedCastCollator,
     ConcatenatedCollator,
     DenseCollator,
@@ -129,16 +130,30 @@ class TransformedColumn(Column):
         return TransformedColumn(self, scaling)
 
 
+class ComputedColumn(ArrayColumn):
+    """The rows of `spec` that one collator makes."""
+
+    def __init__(self, collator: Collator, spec: Spec) -> None:
+        self.collator, self.spec, self.length = collator, spec, collator.length
+
+    def plan(self) -> Plan:
+        return Plan.of(self.collator)
+
+
 class PickedColumn(ArrayColumn):
     """The rows of a dense column that `order` names."""
 
     def __init__(self, column: Column, order: Order) -> None:
         self.column, self.order = column, order
         self.spec, self.length = column.spec, len(order)
+        self.finishes_slowly = column.finishes_slowly
 
     def plan(self) -> Plan:
         tree, collators = self.column.plan()
         return Plan(tree, tuple(PickedCollator(each, self.order) for each in collators))
+
+    def some_values(self) -> NDArray[Any]:
+        return self.column.some_values()
 
     def cast(self, scaling: Scaling) -> Column:
         return PickedColumn(self.column.cast(scaling), self.order)

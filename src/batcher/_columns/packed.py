@@ -10,19 +10,8 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.dense import DENSE, ArrayColumn
 from batcher._columns.padded import Rule
-from batcher._core import Collator, Listed, PackedCollator, Pieces, RangeCollator, aligned_empty
+from batcher._core import Listed, PackedCollator, Pieces, RangeCollator, aligned_empty
 from batcher._values.arrays import blank_of
-
-
-class CountsColumn(ArrayColumn):
-    """The segments or the positions of packed rows, which `collator` computes."""
-
-    def __init__(self, collator: Collator, width: int) -> None:
-        self.collator = collator
-        self.spec, self.length = Spec((width,), np.dtype(np.int32), DENSE), collator.length
-
-    def plan(self) -> Plan:
-        return Plan.of(self.collator)
 
 
 class PackedColumn(ArrayColumn):

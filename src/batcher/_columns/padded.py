@@ -35,7 +35,7 @@ class Rule(NamedTuple):
     def width(self, longest: Lengths) -> Lengths:
         """The padded length of a batch whose longest row, once it is cut, has that length."""
         if (fixed := self.shape[0]) is not None:
-            return 0 * longest + fixed
+            return fixed if isinstance(longest, int) else np.full_like(longest, fixed)
         return longest if self.multiple == 1 else -(-longest // self.multiple) * self.multiple
 
     def fill_bytes(self, dtype: np.dtype[Any]) -> bytes:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._columns.column import ArrayRows, Column, OnArray, OwnType, Plan, Shape, Spec
-from batcher._columns.dense import DENSE, array_column
+from batcher._columns.dense import DENSE, ComputedColumn, array_column
 from batcher._columns.memmap import ByPath, Call
 from batcher._columns.scaling import Scaling
-from batcher._core import BoundsCollator, Offsets, Order, ValuesCollator
+from batcher._core import BoundsCollator, IntegerCollator, Offsets, Order, ValuesCollator
 from batcher.ragged import Ragged, checked_offsets, offsets_of, unchecked_ragged
 
 
@@ -97,9 +97,9 @@ RAGGED = RaggedKind()
 class RaggedColumn(Column):
     """Each row is a run of the rows of `values`, whose collators must be of fixed width."""
 
-    def __init__(self, values: Column, offsets: Offsets) -> None:
+    def __init__(self, values: Column, offsets: Offsets, is_even: bool = False) -> None:
         self.values, self.offsets, self.length = values, offsets, offsets.length
-        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, RAGGED)
+        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, RAGGED, is_even=is_even)
         self.finishes_slowly = values.finishes_slowly
 
     @staticmethod
@@ -125,4 +125,13 @@ class RaggedColumn(Column):
         return self.values.some_values()
 
     def cast(self, scaling: Scaling) -> Column:
-        return RaggedColumn(self.values.cast(scaling), self.offsets)
+        return RaggedColumn(_cast_values(self.values, scaling), self.offsets)
+
+
+def _cast_values(values: Column, scaling: Scaling) -> Column:
+    """The core converts tokens, so that they are still padded, packed and mixed where they lie."""
+    spec, dtype = values.spec, scaling.dtype
+    if spec.shape or not (values.is_plain() and IntegerCollator.supports(spec.dtype, dtype)):
+        return values.cast(scaling)
+    collator = IntegerCollator(values.plan().collators[0], dtype)
+    return ComputedColumn(collator, spec._replace(dtype=dtype))

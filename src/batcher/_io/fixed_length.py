@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column
 from batcher._columns.dense import DenseColumn, PickedColumn
 from batcher._columns.scaling import Scaling
-from batcher._core import LARGEST_RECORD, Segments
+from batcher._core import LARGEST_RECORD, Ranges
 from batcher._io.compression import check_compression
 from batcher._io.files import File, map_files
 from batcher._io.reader import Reader
@@ -117,7 +117,7 @@ class FixedLengthReader(Reader):
             # One view has a record at every `unit` bytes of the files, and `real` picks the true
             # ones.
             unit = math.gcd(self.hop, self.header, *starts)
-            real = Segments([(at + self.header) // unit for at in starts], counts, self.hop // unit)
+            real = Ranges([(at + self.header) // unit for at in starts], counts, self.hop // unit)
             tree, arrays = flatten(self._view(data, 0, real.limit, unit))
             columns = [PickedColumn(DenseColumn(array), real) for array in arrays]
         return Columns(tree, list(map(_in_native_order, columns))).whole()

@@ -100,7 +100,8 @@ class BatchTable(ElementTable):
 def part_of(size: Sizes, rank: int, world_size: int) -> tuple[Sizes, Sizes]:
     """Where a rank's rows start in a batch and how many they are, as `np.array_split` cuts it."""
     each, extra = size // world_size, size % world_size
-    return rank * each + rank + (extra - rank) * (extra < rank), each + (rank < extra)
+    longer_before = min(rank, extra) if isinstance(extra, int) else np.minimum(rank, extra)
+    return rank * each + longer_before, each + (rank < extra)
 
 
 class Batches(BatchTable):
@@ -209,7 +210,10 @@ class ListedBatches(BatchTable):
         table, collation = self.source.table, self.collation
         assert isinstance(table, Columns)
         bounds = Bounds(offsets_of(self.sizes[rows.to_array()]))
-        yield Gather(*collation.plan(table), self.rows_of(rows), bounds, True, collation.threads)
+        real = self.rows_of(rows)
+        if not real and collation.padding:
+            collation = collation._replace(padding=collation.padding.for_blank_rows())
+        yield Gather(*collation.plan(table), real, bounds, threads=collation.threads)
 
     def compact(self, rows: Order) -> Block | None:
         if len(rows) == len(self.numbers):

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.column import Column
-from batcher._columns.packed import CountsColumn, PackedColumn
+from batcher._columns.column import Column, Spec
+from batcher._columns.dense import DENSE, ComputedColumn
+from batcher._columns.packed import PackedColumn
 from batcher._columns.padded import Rule
 from batcher._core import Order, Pieces, PositionCollator, SegmentCollator, Tree, list_orders
 from batcher._tables.columnar import Columns
@@ -18,14 +19,14 @@ from batcher._values.arrays import ranges
 from batcher._values.structure import LEAF
 
 
-class Tokens(NamedTuple):
+class Values(NamedTuple):
     """What is packed: the flat values of each column, and the rule that pads it."""
 
     tree: Tree
     columns: list[tuple[Column, Rule]]
     stored: bool  # True if a dataset holds the values anyway.
 
-    def is_same(self, other: Tokens) -> bool:
+    def is_same(self, other: Values) -> bool:
         pairs = zip(self.columns, other.columns, strict=False)
         return self.tree == other.tree and all(
             ours is theirs and own_rule.fill is their_rule.fill
@@ -58,18 +59,18 @@ class Line(NamedTuple):
 class Packed(Columns):
     """The first packed rows of `line`, one for each of `numbers`."""
 
-    def __init__(self, tokens: Tokens, line: Line, numbers: Order) -> None:
-        self.tokens, self.line = tokens, line
+    def __init__(self, values: Values, line: Line, numbers: Order) -> None:
+        self.values, self.line = values, line
         pieces = Pieces(line.starts, line.ends, line.width, len(numbers))
         data = [
-            PackedColumn(values, rule, np.ascontiguousarray(firsts), pieces)
-            for (values, rule), firsts in zip(tokens.columns, line.firsts, strict=True)
+            PackedColumn(flat, rule, np.ascontiguousarray(firsts), pieces)
+            for (flat, rule), firsts in zip(values.columns, line.firsts, strict=True)
         ]
+        spec = Spec((line.width,), np.dtype(np.int32), DENSE)
         counts = [
-            CountsColumn(collator(pieces), line.width)
-            for collator in (SegmentCollator, PositionCollator)
+            ComputedColumn(each(pieces), spec) for each in (SegmentCollator, PositionCollator)
         ]
-        super().__init__(Tree((tokens.tree, LEAF, LEAF)), [*data, *counts], numbers)
+        super().__init__(Tree((values.tree, LEAF, LEAF)), [*data, *counts], numbers)
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         """Packed rows of stored values are joined by their pieces, so no value is copied twice."""
@@ -82,8 +83,8 @@ class Packed(Columns):
             before += len(block)
         widths, *arrays = zip(*lines, strict=True)
         line = Line(widths[0], *(np.concatenate(each, axis=-1) for each in arrays))
-        return Packed(self.tokens, line, list_orders([each.numbers for each in blocks])).whole()
+        return Packed(self.values, line, list_orders([each.numbers for each in blocks])).whole()
 
     def _reads_like(self, other: Packed) -> bool:
         is_same_width = self.line.width == other.line.width
-        return self.tokens.stored and is_same_width and self.tokens.is_same(other.tokens)
+        return self.values.stored and is_same_width and self.values.is_same(other.values)

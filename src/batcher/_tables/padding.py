@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from batcher._columns.dense import DENSE, DenseColumn, ObjectColumn
 from batcher._columns.lists import ListColumn, is_blank
 from batcher._columns.padded import Rule, is_native, padded_plan
 from batcher._columns.ragged import RaggedColumn
-from batcher._core import Tree
+from batcher._columns.uneven import UnevenColumn
+from batcher._core import Span, Tree
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import UNTYPED, Schema
-from batcher._values.arguments import LARGEST, describe, flag, integer, optional_integer
+from batcher._values.arguments import LARGEST, describe, flag, optional_integer
 from batcher._values.arrays import fill_value
 from batcher._values.structure import match, names, parse_shape
 
@@ -39,35 +41,47 @@ class PaddingOptions(NamedTuple):
             raise ValueError(f'padding_side must be "left" or "right", got {describe(self.side)}')
         return self._replace(
             lengths=flag("lengths", self.lengths),
-            multiple=integer("pad_to_multiple_of", self.multiple, 1, LONGEST),
+            multiple=optional_integer("pad_to_multiple_of", self.multiple, 1, LONGEST) or 1,
             truncate_to=optional_integer("truncate_to", self.truncate_to, 1),
         )
+
+
+class KnownColumns(NamedTuple):
+    """What the facts of a chain say of its columns. One table cannot show all of it."""
+
+    may_hold_lists: bool
+    ragged: Mapping[str, NDArray[Any]]  # These are ragged even when they are stacked.
+    even: Collection[str]  # All rows of these have one length.
 
 
 class Padding:
     """The options of a stage that pads, and what one pass has shown of its columns so far.
 
-    `ragged` has the columns that are ragged even when they are stacked. With `stacked_vary`,
-    every stacked column counts as varying unless its length is fixed, and so gets its lengths.
+    For a stage that goes `by_length`, every column that is not known to be even counts as varying.
     """
 
-    def __init__(
-        self,
-        options: PaddingOptions,
-        may_hold_lists: bool,
-        ragged: Mapping[str, NDArray[Any]],
-        stacked_vary: bool = False,
-    ) -> None:
-        self.options, self.may_hold_lists = options, may_hold_lists
-        self.ragged, self.stacked_vary = ragged, stacked_vary
+    def __init__(self, options: PaddingOptions, known: KnownColumns, by_length: bool) -> None:
+        self.options, self.known, self.by_length = options, known, by_length
+        # Otherwise it makes no difference whether rows of one length count as varying.
+        self.needs_lengths = by_length or options.multiple > 1 or options.truncate_to is not None
+        self.narrowest = 0  # A free length is at least this, where a batch has only blank rows.
         self.list_schema = Schema()  # The columns of lists, as earlier tables had them.
+        self._has_varied: dict[str, bool] = {}
+
+    def for_blank_rows(self) -> Padding:
+        """The padding of a batch that has no real row, since a model takes no length of 0."""
+        padding = copy(self)
+        padding.narrowest = 1
+        return padding
 
     def columns(self, table: Columns) -> list[tuple[Column, Rule | None]]:
         """Each column of `table` in the form in which it is padded, and its rule."""
         table = self._as_paddable(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
         return [
-            (_as_ragged(column) if rule and table.stacked else column, rule)
+            self._settled(column, rule, table)
+            if rule and self._is_alike_by_chance(rule.name, table.stacked)
+            else (column, rule)
             for column, rule in zip(table.columns, rules, strict=True)
         ]
 
@@ -91,34 +105,74 @@ class Padding:
             self._rule(name, spec, shape, fill, stacked) for name, spec, shape, fill in columns
         ]
         if self.options.lengths and not any(rule and rule.with_lengths for rule in rules):
-            raise ValueError(
-                "lengths=True needs a Ragged column, or one that has None first in padded_shapes"
-            )
+            if not (self.by_length and any(rules)):
+                raise ValueError(
+                    "lengths=True needs a Ragged column, or one that has None first in "
+                    "padded_shapes"
+                )
+            # Every length is fixed, and the rows are then sorted by the first column.
+            first = next(filter(None, rules))
+            return [first._replace(with_lengths=True) if rule is first else rule for rule in rules]
         return rules
 
     def _arguments_by_column(self, tree: Tree) -> tuple[list[Any], list[Any]]:
         shapes, values, *_ = self.options
         return match(tree, shapes, "padded_shapes"), match(tree, values, "padding_values")
 
+    def _is_alike_by_chance(self, name: str, stacked: bool) -> bool:
+        """Whether a table's rows of one length say nothing of those in other tables."""
+        return stacked or (self.needs_lengths and name not in self.known.even)
+
     def _rule(self, name: str, spec: Spec, given: Any, fill: Any, stacked: bool) -> Rule | None:
-        """`stacked` rows are alike or unlike by chance, so all that have an axis are padded."""
         has_shape, can_be_padded = given is not None, isinstance(spec.kind, ArrayRows)
         shape = parse_shape(given, f"padded_shapes for {name}") if has_shape else None
         if shape is not None and (len(shape) != len(spec.shape) or not can_be_padded):
             raise ValueError(f"padded_shapes gives {name} shape {shape}, but its rows are {spec}")
-        always_varies = name in self.ragged or (spec.kind.varies_in_shape and not stacked)
-        if not (spec.shape and can_be_padded and (has_shape or always_varies or stacked)):
+        is_ragged = name in self.known.ragged or (spec.kind.varies_in_shape and not stacked)
+        is_padded = has_shape or is_ragged or self._is_alike_by_chance(name, stacked)
+        if not (spec.shape and can_be_padded and is_padded):
             return None
         if fill is not None and not stacked and spec.dtype != object:
             fill_value(fill, np.empty(0, spec.dtype), f"the padding value of {name}")
         shape, options = shape or (None,) * len(spec.shape), self.options
-        fixed, kept = shape[0], options.truncate_to or LARGEST
-        is_open_ended = fixed is None and (has_shape or self.stacked_vary)
-        with_lengths = options.lengths and (always_varies or is_open_ended)
-        # A fixed length marks a column as not varying, unless it is one that rows are cut to fit.
-        is_cut = always_varies or fixed is None or (stacked and fixed <= kept)
-        on_left, kept = options.side == "left", kept if is_cut else LARGEST
-        return Rule(name, shape, fill, with_lengths, on_left, options.multiple, kept)
+        is_free = shape[0] is None
+        varies = name not in self.known.even or (has_shape and is_free)
+        with_lengths = is_ragged or (is_free and varies and (has_shape or self.by_length))
+        rule = Rule(name, shape, fill, options.lengths and with_lengths, options.side == "left")
+        if not varies:
+            return rule
+        rule = rule._replace(multiple=options.multiple, kept=options.truncate_to or LARGEST)
+        if self.narrowest and is_free:
+            return rule._replace(shape=(rule.width(self.narrowest), *shape[1:]))
+        return rule
+
+    def _settled(self, column: Column, rule: Rule, table: Columns) -> tuple[Column, Rule]:
+        """A column whose type does not say if it varies, and its rule once its rows are seen."""
+        is_stored_varying = column.spec.kind.varies_in_shape and not table.stacked
+        column, fixed, rows = _as_ragged(column), rule.shape[0], Span(range(column.length))
+        if self.needs_lengths and _has_rows_of_one_line(column):
+            raise ValueError(
+                f"the rows of {rule.name} have shape (1, n), as a tokenizer gives them with "
+                "return_tensors, but lengths are those of the first axis; take [0] of each"
+            )
+        if (
+            is_stored_varying
+            or rule.name in self.known.ragged
+            or fixed is None
+            or fixed <= rule.kept
+        ):
+            return column, rule
+        # Rows that all have their fixed length are vectors, which are not cut.
+        varies = bool((column.lengths(rows) != fixed).any())
+        if self._has_varied.setdefault(rule.name, varies):
+            return column, rule
+        if varies:
+            raise ValueError(
+                f"the first rows of {rule.name} all had its padded length {fixed}, so truncate_to "
+                f"left them whole, but those from row {table.numbers[0]} on vary; set truncate_to "
+                "to that length, or cut the rows where they are made"
+            )
+        return column, rule._replace(kept=LARGEST)
 
     # Columns that have to be converted first
 
@@ -126,7 +180,7 @@ class Padding:
         if table.stacked and any(map(_is_untyped, table.columns)):
             arguments = self._arguments_by_column(table.tree)
             columns = list(map(_with_guessed_type, table.columns, *arguments))
-        elif self.may_hold_lists and not table.stacked:
+        elif self.known.may_hold_lists and not table.stacked:
             pairs = zip(table.columns, names(table.tree), strict=True)
             columns = [self._unpacked(column, name, table.numbers[0]) for column, name in pairs]
         else:
@@ -159,6 +213,11 @@ class Padding:
             schema.samples[name] = sample
 
 
+def _has_rows_of_one_line(column: Column) -> bool:
+    """Whether every row has shape (1, n), where n varies."""
+    return isinstance(column, UnevenColumn) and all(row.shape[:-1] == (1,) for row in column.array)
+
+
 def _is_untyped(column: Column) -> bool:
     return column.spec.dtype.metadata == UNTYPED.metadata
 
@@ -175,8 +234,12 @@ def _with_guessed_type(column: Column, shape: Any, fill: Any) -> Column:
 
 def _as_ragged(column: Column) -> Column:
     """View rows that happen to be of one length as ragged ones, which the core can pad."""
-    if not (isinstance(column, DenseColumn | ObjectColumn) and column.spec.kind.is_array):
+    if not column.spec.kind.is_array:
         return column
-    rows, length, *further_axes = column.array.shape
-    values = column.array.reshape(rows * length, *further_axes)
+    if isinstance(column, DenseColumn | ObjectColumn):
+        array = column.array
+    else:
+        array = column.take(Span(range(column.length)))
+    rows, length, *further_axes = array.shape
+    values = array.reshape(rows * length, *further_axes)
     return RaggedColumn.of(values, np.arange(rows + 1) * length)

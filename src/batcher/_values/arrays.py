@@ -238,4 +238,4 @@ def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
             return held
     except (TypeError, OverflowError):
         pass
-    raise ValueError(f"{name} is {value!r}, which {dtype} cannot hold")
+    raise ValueError(f"{name} is {value!r}, which {dtype} cannot hold; cast the column first")

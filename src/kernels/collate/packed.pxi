@@ -40,7 +40,7 @@ cdef class Pieces:
         return piece < self.piece_count and self.starts[piece] < (row + 1) * self.width
 
 
-cdef struct Part:
+cdef struct Portion:
     # The `count` places that `piece` has in one packed row, where it is number `segment` from 1.
     # `skipped` places of it lie in earlier packed rows.
     int64_t piece, skipped, count
@@ -58,28 +58,28 @@ cdef class PieceCollator(FixedWidth):
         self.pieces, self.length, self.blank = pieces, pieces.count, Blank(blank)
         self.set_row(RowType(dtype, (pieces.width,)))
 
-    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
+    cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
         pass
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t i, origin, start, done, width = self.pieces.width, step = self.blank.size
-        cdef Part part = Part(0, 0, 0, 0)
+        cdef Portion portion = Portion(0, 0, 0, 0)
         for i in range(count):
             origin, done = rows[i] * width, 0
-            part.segment = 0
+            portion.segment = 0
             if not i or rows[i] != rows[i - 1] + 1:
-                part.piece = self.pieces.first_in(rows[i])
-            elif part.piece and self.pieces.ends[part.piece - 1] > origin:
-                part.piece -= 1  # The last piece of the row before goes on in this one.
-            while self.pieces.reaches(part.piece, rows[i]):
-                start = self.pieces.starts[part.piece] - origin
+                portion.piece = self.pieces.first_in(rows[i])
+            elif portion.piece and self.pieces.ends[portion.piece - 1] > origin:
+                portion.piece -= 1  # The last piece of the row before goes on in this one.
+            while self.pieces.reaches(portion.piece, rows[i]):
+                start = self.pieces.starts[portion.piece] - origin
                 if start > done:
                     self.blank.write(out + done * step, start - done)
-                part.skipped, start = max(0, -start), max(0, start)
-                done = min(width, self.pieces.ends[part.piece] - origin)
-                part.count, part.segment = done - start, part.segment + 1
-                self.write_part(out + start * step, &part)
-                part.piece += 1
+                portion.skipped, start = max(0, -start), max(0, start)
+                done = min(width, self.pieces.ends[portion.piece] - origin)
+                portion.count, portion.segment = done - start, portion.segment + 1
+                self.write_portion(out + start * step, &portion)
+                portion.piece += 1
             self.blank.write(out + done * step, width - done)
             out += self.row_bytes
 
@@ -113,8 +113,8 @@ cdef class SegmentCollator(PieceCollator):
     def __cinit__(self, Pieces pieces not None):
         self.set_pieces(pieces, np.int32, bytes(4))
 
-    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
-        count_from(<int32_t*>out, part.count, part.segment, 0)
+    cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
+        count_from(<int32_t*>out, portion.count, portion.segment, 0)
 
 
 @cython.final
@@ -124,8 +124,8 @@ cdef class PositionCollator(PieceCollator):
     def __cinit__(self, Pieces pieces not None):
         self.set_pieces(pieces, np.int32, bytes(4))
 
-    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
-        count_from(<int32_t*>out, part.count, 0, 1)
+    cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
+        count_from(<int32_t*>out, portion.count, 0, 1)
 
 
 @cython.final
@@ -147,13 +147,13 @@ cdef class PackedCollator(PieceCollator):
                 raise IndexError(f"piece {i} lies outside the values")
         self.set_pieces(pieces, values.row.dtype, blank)
 
-    cdef void write_part(self, char* out, const Part* part) noexcept nogil:
-        cdef int64_t coming = part.piece + PIECES_AHEAD
+    cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
+        cdef int64_t coming = portion.piece + PIECES_AHEAD
         if coming < self.pieces.piece_count:
             self.values.prefetch_span(
                 self.firsts[coming], self.pieces.ends[coming] - self.pieces.starts[coming]
             )
-        self.values.write_span(out, self.firsts[part.piece] + part.skipped, part.count)
+        self.values.write_span(out, self.firsts[portion.piece] + portion.skipped, portion.count)
 
     cdef const char* pages_of(self, int64_t piece, int64_t row, int64_t* size) noexcept nogil:
         """As `pages`, for what a piece has in one packed row."""

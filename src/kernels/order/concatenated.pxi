@@ -84,25 +84,25 @@ cdef class ConcatenatedOrder(Order):
 
 
 @cython.final
-cdef class Segments(Order):
+cdef class Ranges(Order):
     """Several ranges, one after another: `counts[i]` numbers from `firsts[i]`, `step` apart."""
 
-    cdef Partition segments
+    cdef Partition ranges
     cdef int64_t[::1] firsts
     cdef int64_t step
 
     def __cinit__(self, firsts, counts, step):
         if min(*firsts, *counts, step) < 0:
-            raise ValueError("segments cannot be negative")
-        segments = list(zip(firsts, counts, strict=True))
+            raise ValueError("ranges cannot be negative")
+        ranges = list(zip(firsts, counts, strict=True))
         self.length, self.step = sum(counts), step
-        self.limit = max([first + (n - 1) * step + 1 for first, n in segments if n], default=0)
+        self.limit = max([first + (n - 1) * step + 1 for first, n in ranges if n], default=0)
         self.firsts = np.array(firsts, np.int64)
-        self.segments = Partition(counts)
+        self.ranges = Partition(counts)
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         cdef int64_t i
         cdef Py_ssize_t at
         for i in range(count):
-            at = self.segments.find(values[i])
-            values[i] = self.firsts[at] + (values[i] - self.segments.starts[at]) * self.step
+            at = self.ranges.find(values[i])
+            values[i] = self.firsts[at] + (values[i] - self.ranges.starts[at]) * self.step

@@ -20,22 +20,22 @@ def cut_by_length(lengths, widths, int64_t most_rows, int64_t most_values, int64
     """
     cdef Grouping pool = Grouping(lengths)
     cdef const int64_t[::1] padded = widths
-    cdef int64_t size, rank = 0
+    cdef int64_t size, turn = 0
     if len(widths) != pool.count or not 0 < multiple <= most_rows:
         raise ValueError("each row needs a width, and a batch needs room for `multiple` rows")
     if pool.count and not 0 <= widths.min() <= widths.max() <= most_values // multiple:
         raise ValueError("a row is too wide for any batch")
     with nogil:
         pool.sort()
-        while pool.count - rank >= multiple:
-            size = min(most_rows, pool.count - rank)
-            if padded[pool.by_length[rank]]:
-                size = min(size, most_values // padded[pool.by_length[rank]])
+        while pool.count - turn >= multiple:
+            size = min(most_rows, pool.count - turn)
+            if padded[pool.by_length[turn]]:
+                size = min(size, most_values // padded[pool.by_length[turn]])
             for _ in range(size - size % multiple):
-                pool.place(rank, pool.group_count)
-                rank += 1
+                pool.place(turn, pool.group_count)
+                turn += 1
             pool.group_count += 1
-    return pool.arranged(rank)
+    return pool.arranged(turn)
 
 
 def best_fit(lengths, int64_t capacity):
@@ -59,12 +59,12 @@ cdef int64_t fit_rows(Grouping pool, int64_t capacity, Room* stack, Room* heap) 
     # The rooms that the next row fits are on a stack, and the smaller ones wait in a heap. Rows
     # only get shorter, so a room that leaves the heap is smaller than all on the stack. The top of
     # the stack is therefore always the best fit.
-    cdef int64_t rank, length, stacked = 0, waiting = 0
+    cdef int64_t turn, length, stacked = 0, waiting = 0
     cdef Room room
-    for rank in range(pool.count):
-        length = pool.lengths[pool.by_length[rank]]
+    for turn in range(pool.count):
+        length = pool.lengths[pool.by_length[turn]]
         if not length:
-            return rank
+            return turn
         while waiting and heap[0].free >= length:
             stack[stacked] = pop_largest(heap, waiting)
             stacked, waiting = stacked + 1, waiting - 1
@@ -74,7 +74,7 @@ cdef int64_t fit_rows(Grouping pool, int64_t capacity, Room* stack, Room* heap) 
         else:
             room = Room(capacity, pool.group_count)
             pool.group_count += 1
-        pool.place(rank, room.group)
+        pool.place(turn, room.group)
         room.free -= length
         if room.free >= length:
             stack[stacked] = room
@@ -111,14 +111,14 @@ cdef inline Room pop_largest(Room* heap, int64_t size) noexcept nogil:
 @cython.final
 @cython.internal
 cdef class Grouping:
-    """The rows of a pool, as they are put into groups. A row's rank is its place by length."""
+    """The rows of a pool, as they are put into groups. The longest has the first turn."""
 
     cdef int64_t count, group_count, longest
     cdef int64_t[:, ::1] scratch
     cdef int64_t* lengths  # by position in the pool
-    cdef int64_t* by_length  # the position of each rank
+    cdef int64_t* by_length  # the position of each turn
     cdef int64_t* spare
-    cdef int64_t* groups  # by rank
+    cdef int64_t* groups  # by turn
     cdef int64_t* sizes  # by group
     cdef int64_t* begun  # by position: one more than the group that this row is first in, or 0
 
@@ -134,7 +134,7 @@ cdef class Grouping:
         self.sizes, self.begun = &self.scratch[4, 0], &self.scratch[5, 0]
 
     cdef void sort(self) noexcept nogil:
-        """Rank the rows, longest first, with a radix sort. Equal rows keep their order."""
+        """Sort the rows, longest first, with a radix sort. Equal rows keep their order."""
         cdef int64_t starts[DIGITS + 1]
         cdef int64_t i, digit, count = self.count, longest = self.longest
         cdef const int64_t* lengths = self.lengths
@@ -154,14 +154,14 @@ cdef class Grouping:
             self.by_length, self.spare = self.spare, self.by_length
             shift += DIGIT_BITS
 
-    cdef inline void place(self, int64_t rank, int64_t group) noexcept nogil:
+    cdef inline void place(self, int64_t turn, int64_t group) noexcept nogil:
         if not self.sizes[group]:
-            self.begun[self.by_length[rank]] = group + 1
-        self.groups[rank] = group
+            self.begun[self.by_length[turn]] = group + 1
+        self.groups[turn] = group
         self.sizes[group] += 1
 
     cdef tuple arranged(self, int64_t placed):
-        """The positions and the bounds. The rows from rank `placed` on are in no group."""
+        """The positions and the bounds. The rows from turn `placed` on are in no group."""
         result = np.empty(self.count, np.int64), np.zeros(self.group_count + 1, np.int64)
         cdef int64_t[::1] positions = result[0], bounds = result[1]
         cdef int64_t* filled = self.spare  # by group: where its next row goes

@@ -33,6 +33,7 @@ cdef class Gather(Leaves):
     cdef Bounds bounds
     cdef int64_t job_batches, job_count, chunk_rows
     cdef int64_t chunk_batches  # 0 if a chunk may hold part of a batch
+    cdef int64_t scratch_rows  # the most rows in a chunk, and those that are looked at after them
     cdef int column_count, threads, ring_size, fewest_ahead
     cdef bint kept_waiting  # whether the last job was unfinished when it was due
     cdef int64_t* strides  # what `place` adds for each batch, by column
@@ -73,6 +74,7 @@ cdef class Gather(Leaves):
             if max(batch_bytes, size * row_bytes, size) >> 56:
                 raise MemoryError(f"cannot allocate {size:,} rows at once; take fewer")
             if self.bounds.listed:
+                # `place` adds the rows, rounded. With a spare line, no two batches overlap.
                 batch_bytes = collator.header_bytes + CACHE_LINE
             self.strides[column] = round_to_line(batch_bytes)
             spills |= collator.spill_count > 0
@@ -101,11 +103,11 @@ cdef class Gather(Leaves):
             jobs_at_once = self.threads // max(1, job_bytes // (self.chunk_rows * row_bytes)) + 1
             self.fewest_ahead = max(3, jobs_at_once + 1)
             self.ring_size = max(self.fewest_ahead, min(AHEAD_BYTES // job_bytes, 8))
-        if whole_batches:  # From here on it is the most rows that a chunk can have.
-            self.chunk_rows = min(self.chunk_batches * self.bounds.largest, self.bounds.total)
+        most_rows = self.chunk_batches * self.bounds.largest or self.chunk_rows
+        self.scratch_rows = min(most_rows, self.bounds.total) + LOOKAHEAD
         self.ring = [None] * (self.ring_size * self.column_count)
         self.scratch = <int64_t*>allocate_aligned(
-            (self.threads + 1) * (self.chunk_rows + LOOKAHEAD) * sizeof(int64_t)
+            (self.threads + 1) * self.scratch_rows * sizeof(int64_t)
         )
         self.cold = <uint8_t*>calloc(self.threads + 1, self.column_count + 1)
         if not self.scratch or not self.cold:
@@ -154,7 +156,7 @@ cdef class Gather(Leaves):
 
     cdef void fill_chunk(self, int64_t job, int64_t number, int thread) noexcept nogil:
         """Compute the row numbers of one chunk, and copy those rows into each column's batches."""
-        cdef int64_t* rows = self.scratch + thread * (self.chunk_rows + LOOKAHEAD)
+        cdef int64_t* rows = self.scratch + thread * self.scratch_rows
         cdef Chunk chunk = self.chunk_of(job, number)
         cdef int64_t real = max(0, min(chunk.length, self.rows.length - chunk.position))
         cdef int64_t done, batch, length

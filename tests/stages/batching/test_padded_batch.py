@@ -215,3 +215,32 @@ def test_columns_that_do_not_vary_are_left_whole():
 def test_a_bad_option_is_refused_at_once(option):
     with pytest.raises(ValueError, match=next(iter(option))):
         from_ragged(ROWS).padded_batch(2, **option)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_rows_are_cut_to_less_than_their_fixed_length(source):
+    batches = SOURCES[source](ROWS).padded_batch(4, [5], truncate_to=2)
+    expected = [padded_on(rows, width=5) for rows in in_fours([row[:2] for row in ROWS])]
+    assert_same(list(batches), expected)
+
+
+def test_rows_that_were_taken_for_vectors_and_then_vary_are_an_error():
+    batches = streamed([np.ones(5), np.ones(4)]).padded_batch(1, [5], truncate_to=2)
+    with pytest.raises(ValueError, match=naming("row 1", "truncate_to")):
+        list(batches)
+
+
+@pytest.mark.parametrize("tokenize", ["map", "padded_batch", "cast"])
+def test_rows_out_of_batches_of_different_widths_vary(tokenize):
+    wide = [np.full(6 if n < 4 else 10, n + 1, "int32") for n in range(8)]
+    batches = Dataset.range(2).map(lambda n: np.stack(wide[4 * n : 4 * n + 4]))
+    rows = (from_ragged(wide).padded_batch(4) if tokenize == "padded_batch" else batches).unbatch()
+    rows = rows.cast("int32") if tokenize == "cast" else rows
+    for then in (
+        lambda each: each.padded_batch(3, truncate_to=3),
+        lambda each: each.padded_batch(3, pad_to_multiple_of=4),
+        lambda each: each.batch_by_length(2, pool_size=3, lengths=True),
+        lambda each: each.pack(16, pool_size=3),
+        lambda each: each.pack(7, split=True, pool_size=3),
+    ):
+        assert_same(list(then(rows)), list(then(from_ragged(wide))))

@@ -3,12 +3,14 @@
 import random
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from helpers import assert_fresh, assert_same, naming, streamed
 from resuming import assert_resumes_at_every_step, loaded, saved_after
 from sequence_models import SOURCES, groups_by_length, padded, random_texts, stored, texts_of
 
-from batcher import Dataset, Ragged
+from batcher import Dataset, Ragged, read_parquet
 
 TEXTS = random_texts(43, 9)
 
@@ -242,3 +244,42 @@ def test_a_state_does_not_load_where_the_batches_would_differ(change):
     state = saved_after(2, stored(TEXTS).batch_by_length(max_tokens=40))
     with pytest.raises(ValueError, match="another chain"):
         loaded(state, stored(TEXTS).batch_by_length(**{"max_tokens": 40} | change))
+
+
+def test_a_rank_with_only_blank_rows_gets_a_length_that_a_model_takes():
+    options = {"size_multiple": 4, "pad_remainder": True, "pad_to_multiple_of": 2, "lengths": True}
+    *_, last = stored(texts_of([3] * 5)).batch_by_length(4, **options).distribute(1, 2)
+    assert_same(last, ((np.zeros((2, 2), "int32"), np.zeros(2, int)), np.zeros(2, bool)))
+
+
+@pytest.mark.parametrize("source", ["stored", "mapped"])
+def test_a_fixed_shape_still_has_lengths(source):
+    batches = SOURCES[source](texts_of([1, 3])).batch_by_length(2, padded_shapes=[4], lengths=True)
+    assert batches.peek()[1].tolist() == [3, 1]
+
+
+def test_a_default_column_that_does_not_vary_is_warned_of():
+    rows = streamed([{"one_hot": np.eye(3)[0], "ids": text} for text in random_texts(70, 9)])
+    with pytest.warns(UserWarning, match=naming("one_hot", "ids", "column")):
+        rows.batch_by_length(max_tokens=30).peek()
+    assert rows.batch_by_length(max_tokens=30, column="ids").peek()["ids"].size <= 30
+
+
+@pytest.mark.parametrize("form", ["table", "parquet", "streamed parquet"])
+def test_an_arrow_list_of_a_fixed_size_does_not_vary(form, tmp_path):
+    vectors = pa.array([[1.0, 2, 3, 4, 5]] * 43, pa.list_(pa.float64(), 5))
+    pq.write_table(table := pa.table({"vector": vectors, "ids": TEXTS}), tmp_path / "t", 10)
+    rows = Dataset.from_table(table)
+    if form != "table":
+        rows = read_parquet(tmp_path / "t", stream=form != "parquet")
+    options = {"truncate_to": 3, "pad_to_multiple_of": 2}
+    batches = list(rows.batch_by_length(max_tokens=20, **options))
+    expected = stored(TEXTS).batch_by_length(max_tokens=20, **options)
+    assert_same([batch["ids"] for batch in batches], list(expected))
+    for batch in [*batches, *rows.padded_batch(7, **options)]:
+        assert batch["vector"].tolist() == [[1, 2, 3, 4, 5]] * len(batch["ids"])
+
+
+def test_the_rows_of_a_tokenizer_with_an_axis_too_many_are_refused():
+    with pytest.raises(ValueError, match=naming("return_tensors", "first axis")):
+        streamed([text[None] for text in TEXTS]).batch_by_length(max_tokens=30).peek()

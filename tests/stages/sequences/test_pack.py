@@ -86,7 +86,7 @@ def test_columns_keep_their_structure_dtypes_and_padding(split, is_stored):
         assert_same(data[key], np.stack([row[0] for row in packed_rows(texts, 16, split, 9, fill)]))
 
 
-@pytest.mark.parametrize("source", ["stored", "cast"])
+@pytest.mark.parametrize("source", ["stored", "cast by numpy"])
 def test_later_stages_take_packed_rows_as_any_others(source):
     def packed():
         return SOURCES[source](TEXTS).pack(16, pool_size=6, padding_values=-1)

@@ -12,7 +12,7 @@ from helpers import assert_same, naming, streamed
 from resuming import loaded, saved, saved_after
 from sequence_models import random_texts, stored
 
-from batcher import Dataset
+from batcher import Dataset, Ragged
 from batcher._columns.scaling import Scaling
 from batcher._loops.state import checksum
 from batcher._values.structure import flatten
@@ -102,7 +102,7 @@ def test_a_count_copies_no_value_and_a_rank_only_its_own(stage, monkeypatch):
     """A cast by numpy sees every value that is read."""
     read, cast = [], Scaling.__call__
     monkeypatch.setattr(Scaling, "__call__", lambda *both: read.append(both[1]) or cast(*both))
-    rows = stored(TEXTS).cast("int64").shuffle(seed=0)
+    rows = stored(TEXTS).cast("float16").shuffle(seed=0)
     if stage is STAGES["batch_by_length"]:
         batches = rows.batch_by_length(8, pool_size=12, size_multiple=4)
     else:
@@ -110,7 +110,7 @@ def test_a_count_copies_no_value_and_a_rank_only_its_own(stage, monkeypatch):
     assert batches.count() > 1
     assert not read
     own = [flatten(batch)[1][0] for batch in batches.distribute(1, 4)]
-    assert_same(np.concatenate(read).tolist(), np.concatenate([b[b > 0] for b in own]).tolist())
+    assert np.concatenate(read).tolist() == np.concatenate([b[b > 0] for b in own]).tolist()
 
 
 @pytest.mark.memory
@@ -129,3 +129,32 @@ def test_memory_does_not_grow_with_the_pass(stage, source):
 
     peak_bytes(1)
     assert peak_bytes(8) < 1.3 * peak_bytes(2) + (64 << 10)
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("chain", ["two dtypes", "one after another"])
+def test_stored_corpora_stay_where_they_lie(stage, chain):
+    """A copy of one pool would take 8 MB."""
+    short, wide = (stored([np.ones(2000, dtype)] * 1000) for dtype in ("uint16", "uint32"))
+    if chain == "two dtypes":
+        rows = Dataset.mix([short.cast("uint32").repeat(), wide.repeat()], [1, 1])
+    else:
+        rows = stored([np.ones(7, "uint32")]).concatenate(wide.repeat())
+    whole = rows.pack(4099, split=True, pool_size=1000)
+    if stage is not STAGES["split"]:
+        whole = rows.pack(4099, pool_size=1000)
+    if stage is STAGES["batch_by_length"]:
+        whole = rows.batch_by_length(2, pool_size=1000)
+    with iter(whole) as elements:
+        deque(itertools.islice(elements, 1500), maxlen=0)  # These pass the seam of the two.
+        tracemalloc.start()
+        deque(itertools.islice(elements, 2500), maxlen=0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2 << 20
+
+
+def test_an_endless_input_of_empty_rows_is_refused(stage):
+    rows = Dataset.from_tensor_slices(Ragged(np.zeros(0, int), np.zeros(5001, int)))
+    with pytest.raises(ValueError, match=naming("empty rows", "without end")):
+        list(stage(rows.repeat(), 5000))

@@ -145,6 +145,7 @@ def test_it_resumes_and_a_state_is_for_the_same_series():
         (list("aabbaa"), ["a", "row 0", "row 4", "sort"]),
         (np.array([1, 2, 1, 2, 1, 2]), ["row 2", "sort"]),
         ([1, 1, 2], ["6 rows"]),
+        (np.ones((6, 2)), ["several keys", "ngroup"]),
         ([1.0, 1.0, np.nan, np.nan, 2.0, 2.0], ["no label", "row 2"]),
         (pd.Series(["a", "a", "b", None, "c", "c"], dtype="string"), ["no label", "row 3"]),
         (np.array(["2020", "2020", "NaT", "NaT", "2021", "2021"], "M8[ns]"), ["no label", "row 2"]),
@@ -181,3 +182,8 @@ def test_the_example_forecasts_nearly_as_well_as_its_noise_allows():
     printed = run_python(TESTS.parent / "examples" / "forecast_windows.py")
     assert printed.startswith(f"{50 * (50 - 7 + 1)} later windows")
     assert 0.08 < float(printed.split()[-1]) < 0.11
+
+
+def test_windows_of_reordered_text_are_padded_with_text():
+    windows = rows_of(list("abc")).select([2, 0, 1]).windows(2)
+    assert windows.padded_batch(2, [3]).peek().tolist() == [["c", "a", ""], ["a", "b", ""]]

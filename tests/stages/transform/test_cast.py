@@ -171,3 +171,13 @@ def test_a_scale_for_each_item_stays_in_step_along_a_long_row(dtype, shape):
     scale, offset = rng.random((2, shape[-1]), "float32")
     cast = Dataset.from_tensor_slices(rows).cast("float32", scale=scale, offset=offset)
     assert_same(cast.batch(5).peek(), rows.astype("float32") * scale + offset)
+
+
+@pytest.mark.parametrize("source", ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", ">i4"])
+def test_ragged_integers_are_converted_as_astype_does(source):
+    values = np.frombuffer(np.random.default_rng(0).bytes(3000 * np.dtype(source).itemsize), source)
+    rows = Dataset.from_tensor_slices(Ragged(values, [0, 0, 5, 2900, 3000]))
+    for dtype in ["i1", "u2", "i2", "u4", "i4", "u8", "i8", ">i8"]:
+        assert_same(rows.cast(dtype).batch(4).peek().values, values.astype(dtype))
+        twice = rows.cast(dtype).cast("i4").concatenate(rows.cast("i4")).batch(8).peek()
+        assert_same(twice.values[:3000], values.astype(dtype).astype("i4"))

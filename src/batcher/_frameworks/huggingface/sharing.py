@@ -111,7 +111,10 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
 
 
 def _pass_batches_on(stages: list[Stage]) -> bool:
-    """Whether the last of `stages` has one element for each of the first, in a single pass."""
+    """Whether the last of `stages` has one element for each of the first, in a single pass.
+
+    It is false from `batch_by_length` on, whose whole batches are best left as they are.
+    """
     chooses = any(isinstance(each, CountsElements) for each in stages)
     return not chooses and stages[-1].facts.epochs == stages[0].facts.epochs
 

@@ -28,7 +28,8 @@ from batcher._frameworks.huggingface.sharing import batch_size_of, share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
 from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
 from batcher._loops.counting import count_elements
-from batcher._stages.sequences.pools import Pooling, Regrouping
+from batcher._stages.sequences.pools import Pooling
+from batcher._stages.sequences.regrouping import Regrouping
 from batcher._stages.stage import Stage, UnknownLength
 
 STATE_FILE = "batcher_state_{rank}.json"

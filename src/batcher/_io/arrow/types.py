@@ -39,6 +39,7 @@ class ColumnType(NamedTuple):
     dtype: np.dtype[Any]
     is_list: bool = False
     extension: str = ""  # Periods of days and of months are both int64, and differ only in this.
+    list_size: int | None = None  # The length of every list, if the type declares one.
 
     @staticmethod
     def of(values: Any, parameters: str = "") -> ColumnType:
@@ -63,7 +64,8 @@ class ColumnType(NamedTuple):
         # Text is the same whatever extension wraps it, but a number's meaning may depend on that.
         extensions = [_named(each) for each in declared if isinstance(each, pa.BaseExtensionType)]
         extension = "" if content in ("text", "bytes") else "".join([*extensions, parameters])
-        return ColumnType(content, dtype, is_list, extension)
+        list_size = getattr(stored_type(values.type), "list_size", None)
+        return ColumnType(content, dtype, is_list, extension, list_size)
 
     def __str__(self) -> str:
         values = str(self.dtype) if self.content in ("numbers", "dates") else self.content
@@ -74,18 +76,22 @@ class ColumnType(NamedTuple):
         for untyped, typed in (self, other), (other, self):
             if untyped.content == "nulls" and untyped.is_list <= typed.is_list:
                 return typed
-        if self._replace(dtype=other.dtype) != other:
+        if self._replace(dtype=other.dtype, list_size=other.list_size) != other:
             return None
         dtype = np.result_type(self.dtype, other.dtype)
         # numpy would make floats of uint64 and a signed integer.
         if dtype.kind == "f" and {self.dtype.kind, other.dtype.kind} == {"i", "u"}:
             dtype = np.dtype(np.int64)
-        return self._replace(dtype=dtype)
+        list_size = self.list_size if self.list_size == other.list_size else None
+        return self._replace(dtype=dtype, list_size=list_size)
 
     def accepts(self, other: ColumnType) -> bool:
         """Whether values of `other` may go in this column, each if its dtype keeps it."""
         common = self.common(other)
-        return common is not None and common._replace(dtype=self.dtype) == self
+        return (
+            common is not None
+            and common._replace(dtype=self.dtype, list_size=self.list_size) == self
+        )
 
     @property
     def holds_nulls(self) -> bool:

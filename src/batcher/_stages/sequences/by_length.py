@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from batcher._columns.column import Column
 from batcher._columns.padded import Rule
 from batcher._core import Listed, Tree, cut_by_length
 from batcher._runtime.marks import Mark
 from batcher._stages.batching.batching import Batching
-from batcher._stages.batching.padded_batch import known_row, padded_row
-from batcher._stages.sequences.pools import Grouped, Intake, Integers, Regrouping
+from batcher._stages.padding import known_row, padded_row
+from batcher._stages.sequences.pools import Intake, Integers
+from batcher._stages.sequences.regrouping import Grouped, Measured, Regrouping
 from batcher._stages.stage import Stage
 from batcher._tables.batches import Collation, ListedBatches
 from batcher._tables.padding import Padding, PaddingOptions
@@ -22,8 +26,11 @@ from batcher._tables.table import Block, Table
 from batcher._values.arguments import LARGEST, background_threads, integer, optional_integer
 from batcher._values.structure import find_column, names
 
+# So many rows of one length show that a column does not vary.
+TELLING_ROWS = 64
 
-class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
+
+class BatchByLength(Batching, Regrouping):
     """`options` are the fields of `PaddingOptions`."""
 
     name = "batch_by_length"
@@ -59,11 +66,13 @@ class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
         self.arguments = (*limits, column, self.drop, self.pad, self.num_threads, *self.options)
         padding = self.padding()
         if (row := known_row(parent.facts)) is not None:
-            self._sorting_column(row.tree, padding.rules(row.tree, row.specs, stacked=False))
+            self._sorting_column(
+                row.tree, padding.rules(row.tree, row.specs, stacked=False), padding
+            )
         padded = padded_row(parent.facts, padding)
         self.facts = self.facts._replace(spec=padded and self.batched(padded, None))
 
-    def _sorting_column(self, tree: Tree, rules: Sequence[Rule | None]) -> int:
+    def _sorting_column(self, tree: Tree, rules: Sequence[Rule | None], padding: Padding) -> int:
         """The index of the column by whose lengths the rows are sorted."""
         if self.column is not None:
             at = find_column(tree, self.column, self.name)
@@ -73,19 +82,25 @@ class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
                     "length; pass the column of a Ragged or of lists"
                 )
             return at
-        padded = [(rule.shape[0] is not None, at) for at, rule in enumerate(rules) if rule]
+        padded = {at: rule for at, rule in enumerate(rules) if rule}
         if not padded:
             raise ValueError(
                 "batch_by_length needs a column whose rows vary in length, such as a Ragged; "
                 "use batch for rows of one shape"
             )
-        return min(padded)[1]  # The first whose length is free, or else the first.
+        varying = [at for at, rule in padded.items() if rule.name not in padding.known.even]
+        free = [at for at in varying if padded[at].shape[0] is None]
+        return [*free, *varying, *padded][0]
 
-    def measure(self, padding: Padding, intake: Intake) -> tuple[Integers, tuple[Padding, Rule]]:
+    def measure(self, padding: Padding, intake: Intake) -> Measured:
         columns = padding.columns(intake.table)
-        column, rule = columns[self._sorting_column(intake.table.tree, [r for _, r in columns])]
+        rules = [rule for _, rule in columns]
+        column, rule = columns[self._sorting_column(intake.table.tree, rules, padding)]
         assert rule is not None
-        lengths = np.minimum(column.lengths(intake.rows), rule.kept)
+        lengths = column.lengths(intake.rows)
+        if self.column is None and len(lengths) >= TELLING_ROWS and not np.ptp(lengths):
+            _warn_if_another_varies(rule, columns, intake)
+        np.minimum(lengths, rule.kept, out=lengths)
         widest = (self.max_tokens or LARGEST) // self.multiple
         if rule.width(int(lengths.max())) > widest:
             at = int((rule.width(lengths) > widest).argmax())
@@ -96,27 +111,28 @@ class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
                 f"max_tokens={self.max_tokens}; raise max_tokens, or shorten the rows with "
                 "truncate_to"
             )
-        return lengths, (padding, rule)
+        return Measured(lengths, partial(self._cut, rule), partial(self._batches, padding, intake))
 
-    def group(self, lengths: Integers, known: tuple[Padding, Rule]) -> tuple[Integers, Integers]:
+    def _cut(self, rule: Rule, lengths: Integers) -> Grouped:
         limits = self.size or LARGEST, self.max_tokens or LARGEST
-        return cut_by_length(lengths, known[1].width(lengths), *limits, self.multiple)
+        positions, bounds = cut_by_length(lengths, rule.width(lengths), *limits, self.multiple)
+        if bounds[-1] < len(lengths) and not self.drop:
+            bounds = np.append(bounds, bounds[-1] + self.multiple if self.pad else len(lengths))
+        return positions, bounds
 
-    def tables(
-        self,
-        intake: Intake,
-        lengths: Integers,
-        known: tuple[Padding, Rule],
-        groups: Grouped,
-        first_number: int,
+    def _batches(
+        self, padding: Padding, intake: Intake, grouped: Grouped, first_number: int
     ) -> list[Table]:
-        collation = Collation(Schema(), self.pad, background_threads(self.num_threads), known[0])
-        source, bounds = Block(intake.table, intake.rows.pick(Listed(groups.positions))), groups[1]
-        tables: list[Table] = [ListedBatches(source, bounds, first_number, collation)]
-        if (leftover := len(source) - bounds[-1]) and not self.drop:
-            last = bounds[-1] + np.array([0, self.multiple if self.pad else leftover])
-            tables.append(ListedBatches(source, last, first_number + len(bounds) - 1, collation))
-        return tables
+        """The rows that are left over get a table of their own, which alone may have blank rows."""
+        positions, bounds = grouped
+        collation = Collation(Schema(), self.pad, background_threads(self.num_threads), padding)
+        source = Block(intake.table, intake.rows.pick(Listed(positions)))
+        has_leftover = len(positions) % self.multiple > 0 and not self.drop
+        full = len(bounds) - 1 - has_leftover
+        return [
+            ListedBatches(source, bounds[: full + 1], first_number, collation),
+            ListedBatches(source, bounds[full:], first_number + full, collation),
+        ]
 
     def check_world_size(self, world_size: int) -> None:
         if self.multiple % world_size:
@@ -129,9 +145,9 @@ class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
         return (self.parent.facts.length or 0) % self.multiple
 
     def for_ranks(self, world_size: int, scale: int) -> BatchByLength:
-        limits = [limit and limit * scale for limit in (self.size, self.max_tokens)]
-        multiple = math.lcm(self.multiple * scale, world_size)
-        return BatchByLength(self.parent, limits[0], limits[1], multiple, *self.arguments[3:])
+        size, max_tokens, multiple, *others = self.arguments
+        limits = size and size * scale, max_tokens and max_tokens * scale
+        return BatchByLength(self.parent, *limits, math.lcm(multiple * scale, world_size), *others)
 
     def settings(self) -> dict[str, Any]:
         options = self.options
@@ -147,6 +163,19 @@ class BatchByLength(Batching, Regrouping[tuple[Padding, Rule]]):
         }
         settings = {name: value for name, value in given.items() if value is not None}
         return settings | self.remainder_settings()
+
+
+def _warn_if_another_varies(
+    chosen: Rule, columns: Sequence[tuple[Column, Rule | None]], intake: Intake
+) -> None:
+    for column, rule in columns:
+        if rule and rule.shape[0] is None and np.ptp(column.lengths(intake.rows)):
+            warnings.warn(
+                f"batch_by_length sorts and counts by {chosen.name}, whose rows have one length, "
+                f"while those of {rule.name} vary; say which is meant with column",
+                stacklevel=2,
+            )
+            return
 
 
 def _plain(shapes: Any) -> Any:

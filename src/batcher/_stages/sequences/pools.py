@@ -1,40 +1,61 @@
-"""The base of the stages that regroup a pool of rows at a time, by their lengths.
-
-A mark of such a stage counts its elements, and holds a second one, the *pool mark*, which says how
-to go on. That has the parent's mark from which to read, and as its offset how much of what is read
-then has been used. In place of an epoch it has a check of the lengths that were used, because with
-other lengths the same offset would double some rows and lose others.
-"""
+"""The base of the stages that read a pool of rows at a time, and go by their lengths."""
 
 from __future__ import annotations
 
-import zlib
-from abc import abstractmethod
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batcher._core import Order, list_orders
-from batcher._runtime.marks import Mark, Marks, Trail
-from batcher._stages.batching.padded_batch import padding_for
+from batcher._runtime.marks import Mark, Trail
+from batcher._stages.padding import padding_for
 from batcher._stages.stage import CountsElements, Downstream, Request, Stage, no_position
 from batcher._tables.backlog import Backlog
 from batcher._tables.columnar import Columns
 from batcher._tables.joining import join
 from batcher._tables.padding import Padding, PaddingOptions
 from batcher._tables.schema import Schema
-from batcher._tables.table import Block, Table
+from batcher._tables.table import Block
 
-T = TypeVar("T")
+
+class HasLengths(Protocol):
+    @property
+    def lengths(self) -> NDArray[np.int64]: ...
+
+
+T = TypeVar("T", bound=HasLengths)
 Integers = NDArray[np.int64]
 
 # Of stored rows only the numbers are held, so several pools are read at a time, to share the cost
 # of a table and its threads. Their number doubles from one, up to this many rows.
 STORED_ROWS = 1 << 15
+# An endless input is refused after so many empty rows in a row, since it may have no others.
+MOST_EMPTY_ROWS = 100_000
+
+
+class PoolMark(NamedTuple):
+    """How to go on: read the parent from after `parent`, and leave out `used` of what that makes.
+
+    With other lengths, that would double some rows and lose others, so `check` stands for those
+    that were used. It is stored as the one parent of the stage's mark, with `check` for an epoch.
+    """
+
+    parent: Mark | None = None
+    used: int = 0
+    check: int = 0
+
+    @staticmethod
+    def within(mark: Mark | None) -> PoolMark:
+        if mark is None:
+            return PoolMark()
+        (stored,) = mark.parents
+        assert stored is not None
+        return PoolMark(stored.parents[0] if stored.parents else None, stored.offset, stored.epoch)
+
+    def as_parents(self) -> tuple[Mark]:
+        return (Mark(self.check, self.used, (self.parent,) if self.parent else ()),)
 
 
 class Intake(NamedTuple):
@@ -67,23 +88,32 @@ class Pooling(CountsElements):
 
     def padding(self) -> Padding:
         """The padding of one pass."""
-        return padding_for(self.parent.facts, self.options, stacked_vary=True)
+        return padding_for(self.parent.facts, self.options, by_length=True)
 
     def intakes(
-        self, request: Request, schema: Schema, measure: Callable[[Intake], T]
+        self, request: Request, measure: Callable[[Padding, Intake], T]
     ) -> Iterator[tuple[Intake, T]]:
         """The rows from where `request` starts, with what `measure` finds or raises of them."""
-        for intake in self._read(request, schema):
+        padding, empty_rows = self.padding(), 0
+        for intake in self._read(request, Schema(ragged=padding.known.ragged)):
             try:
-                measured: Iterable[tuple[Intake, T]] = [(intake, measure(intake))]
+                measured: Iterable[tuple[Intake, T]] = [(intake, measure(padding, intake))]
             except ValueError:
                 # The elements of the pools before the row at fault still have to arrive.
-                measured = ((pool, measure(pool)) for pool in intake.pools(self.pool_size))
-            yield from measured
+                pools = intake.pools(self.pool_size)
+                measured = ((pool, measure(padding, pool)) for pool in pools)
+            for rows, found in measured:
+                yield rows, found
+                empty_rows = 0 if found.lengths.any() else empty_rows + len(rows.rows)
+            if empty_rows >= MOST_EMPTY_ROWS and self.facts.endless:
+                raise ValueError(
+                    f"{self.name}() has read {empty_rows} empty rows in a row of a dataset without "
+                    "end; check what makes the rows, or leave the empty ones out"
+                )
 
     def _read(self, request: Request, schema: Schema) -> Iterator[Intake]:
         """Only the last pool has fewer than `pool_size` rows."""
-        start, wanted = _parent_mark(resumed_pool(request)), self.pool_size
+        start, wanted = PoolMark.within(request.start).parent, self.pool_size
         held, marks = Backlog(), []
         for block in self.parent.blocks(request.at(request.epoch, start).with_demand(wanted)):
             while len(block):
@@ -100,7 +130,6 @@ class Pooling(CountsElements):
                         wanted = self.pool_size
                     elif 2 * wanted <= STORED_ROWS:
                         wanted *= 2
-                    del intake  # Its rows are released before the next ones are read.
         if held.count:
             yield Intake(*as_columns(held.take(), schema), Trail(start, marks))
 
@@ -108,7 +137,7 @@ class Pooling(CountsElements):
         in_pool = mark.parents[0] if len(mark.parents) == 1 else None
         if not (mark.offset and in_pool and len(in_pool.parents) <= 1):
             raise no_position(self, mark)
-        if (of_parent := _parent_mark(in_pool)) is not None:
+        if (of_parent := PoolMark.within(mark).parent) is not None:
             self.parent.remaining(epoch, of_parent)
         super().remaining(epoch, mark)
 
@@ -123,98 +152,8 @@ class Pooling(CountsElements):
         )
 
 
-class Grouped(NamedTuple):
-    """The positions of some rows group by group, and the bounds of the groups among those."""
-
-    positions: Integers
-    bounds: Integers
-
-
-class Regrouping(Pooling, Generic[T]):
-    """A stage that makes an element of each group of rows in a pool. Its pool marks count those."""
-
-    @abstractmethod
-    def measure(self, padding: Padding, intake: Intake) -> tuple[Integers, T]:
-        """The length of each row, and what else the stage needs to know. A misfit is an error."""
-
-    @abstractmethod
-    def group(self, lengths: Integers, known: T) -> tuple[Integers, Integers]:
-        """The `Grouped` of a pool whose rows have these lengths."""
-
-    @abstractmethod
-    def tables(
-        self, intake: Intake, lengths: Integers, known: T, groups: Grouped, first_number: int
-    ) -> list[Table]:
-        """The elements that `groups` make."""
-
-    def blocks(self, request: Request) -> Iterator[Block]:
-        padding, (saved_check, used, _) = self.padding(), resumed_pool(request)
-        schema, made = Schema(ragged=padding.ragged), request.offset - used
-        for intake, (lengths, known) in self.intakes(
-            request, schema, partial(self.measure, padding)
-        ):
-            groups, ends, checks = self._group_pools(lengths, known)
-            tables = self.tables(intake, lengths, known, groups, made)
-            ends[-1] = sum(len(table.numbers) for table in tables)  # Leftovers may add one.
-            if used and (used >= ends[0] or checks[0] != saved_check):
-                raise self.other_lengths()
-            marks = PoolMarks(intake.trail, len(lengths), self.pool_size, made, ends, checks)
-            for table in tables:
-                if len(block := table.whole(Marks(request.epoch, made, 1, marks.at)).slice(used)):
-                    yield block
-                made, used = made + len(table.numbers), max(0, used - len(table.numbers))
-        if used:
-            raise self.other_lengths()
-
-    def _group_pools(self, lengths: Integers, known: T) -> tuple[Grouped, list[int], list[int]]:
-        """The groups of all pools, and for each pool their number by its end and its check."""
-        positions, bounds, ends, checks = [], [np.zeros(1, np.int64)], [0], []
-        placed = 0
-        for at in range(0, len(lengths), self.pool_size):
-            pool = lengths[at : at + self.pool_size]
-            own = Grouped(*self.group(pool, known))
-            positions.append(own.positions + at)
-            bounds.append(own.bounds[1:] + placed)
-            placed += len(own.positions)
-            ends.append(ends[-1] + len(own.bounds) - 1)
-            checks.append(zlib.crc32(np.ascontiguousarray(pool, "<u4").data))
-        return Grouped(np.concatenate(positions), np.concatenate(bounds)), ends[1:], checks
-
-
-class PoolMarks(NamedTuple):
-    """The pool marks of the elements of one intake, which come after `made` others."""
-
-    trail: Trail
-    rows: int
-    pool_size: int
-    made: int
-    ends: list[int]  # By pool: how many of these elements there are by its end.
-    checks: list[int]
-
-    def at(self, offset: int) -> tuple[Mark]:
-        used = offset - self.made
-        pool = bisect_left(self.ends, used)
-        if used == self.ends[pool]:  # A pool that is used up need not be read again.
-            return (pool_mark(self.trail.after(min((pool + 1) * self.pool_size, self.rows))),)
-        used -= self.ends[pool - 1] if pool else 0
-        return (pool_mark(self.trail.after(pool * self.pool_size), used, self.checks[pool]),)
-
-
-def resumed_pool(request: Request) -> Mark:
-    """The pool mark from which `request` starts."""
-    return (request.start and request.start.parents[0]) or pool_mark(None)
-
-
-def pool_mark(of_parent: Mark | None, used: int = 0, check: int = 0) -> Mark:
-    return Mark(check, used, (of_parent,) if of_parent else ())
-
-
 def as_columns(blocks: list[Block], schema: Schema) -> tuple[Columns, Order]:
     """The rows of `blocks` in one table. Stored rows stay where they are."""
     block = join(blocks)
     ((table, rows),) = block.table.runs(block.rows, len(block), schema)
     return table, list_orders([rows])
-
-
-def _parent_mark(in_pool: Mark) -> Mark | None:
-    return in_pool.parents[0] if in_pool.parents else None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column
 from batcher._columns.dense import PickedColumn
 from batcher._columns.windows import windows_of
-from batcher._core import Groups, Order, Segments, Span
+from batcher._core import Groups, Order, Ranges, Span
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, ResumesBySkipping, Stage
@@ -21,7 +21,7 @@ from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block, Table, TableCache
-from batcher._values.arguments import integer
+from batcher._values.arguments import describe, integer
 from batcher._values.arrays import one_per_row
 from batcher._values.foreign import is_null
 from batcher._values.seeds import digest
@@ -29,24 +29,24 @@ from batcher._values.structure import name_of_column, names
 
 
 class Windows(ResumesBySkipping):
-    """`bounds` has the row at which each series starts, and then the number of rows."""
+    """`offsets` has the row at which each series starts, and then the number of rows."""
 
     name = "windows"
 
     def __init__(
-        self, parent: Stage, size: int, step: int, bounds: NDArray[np.int64] | None
+        self, parent: Stage, size: int, step: int, offsets: NDArray[np.int64] | None
     ) -> None:
         super().__init__(parent)
         rows = require_indexed(parent, self.name)
         self.size, self.step = integer("size", size, 1), integer("step", step, 1)
-        self.arguments = self.size, self.step, bounds
+        self.arguments = self.size, self.step, offsets
         self.series: dict[str, Any] = {}
-        if bounds is None:
+        if offsets is None:
             self.starts: Order = Span(range(0, rows - self.size + 1, self.step))
         else:
-            counts = np.maximum((np.diff(bounds) - self.size) // self.step + 1, 0)
-            self.starts = Segments(bounds[:-1].tolist(), counts.tolist(), self.step)
-            self.series = {"groups": len(counts), "which": digest(bounds.astype("<i8"))}
+            counts = np.maximum((np.diff(offsets) - self.size) // self.step + 1, 0)
+            self.starts = Ranges(offsets[:-1].tolist(), counts.tolist(), self.step)
+            self.series = {"groups": len(counts), "which": digest(offsets.astype("<i8"))}
         facts = self.facts.with_new_elements(self._spec())
         self.facts = facts._replace(length=len(self.starts), indexed=True)
         self._tables = TableCache(partial(_windows_of_table, self.size))
@@ -98,7 +98,7 @@ def _windows_of_table(size: int, tables: Sequence[Table]) -> Columns:
     return Columns(table.tree, columns, table.numbers.slice(0, columns[0].length))
 
 
-def series_bounds(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
+def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     """Where each run of equal labels starts, and the last one ends. None if there is just one."""
     rows = require_indexed(parent, Windows.name)
     if groups is None:
@@ -109,7 +109,14 @@ def series_bounds(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
             f"the order of rows changes every epoch after {cause.name}(), so groups cannot label "
             f"them; call windows first, and {cause.name} on its result"
         )
-    labels = one_per_row(groups, "groups", rows)
+    try:
+        labels = one_per_row(groups, "groups", rows)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"groups must be one column with a label for each of the {rows} rows, such as "
+            f"frame['shop'], got {describe(groups)}; for several keys, pass "
+            "frame.groupby(keys).ngroup()"
+        ) from error
     try:
         changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     except TypeError:  # pandas' NA is neither equal nor unequal to a label.
