@@ -16,7 +16,10 @@ from batcher._core import WindowCollator
 
 def windows_of(column: Column, size: int) -> Column:
     """The windows of `size` rows of a dense column that has at least so many."""
-    if isinstance(column, DenseColumn):
+    # Of an array in another order, a view would be read across its windows and not along each.
+    if isinstance(column, DenseColumn) and (
+        column.array.flags.c_contiguous or not column.spec.shape
+    ):
         return DenseColumn(np.moveaxis(sliding_window_view(column.array, size, axis=0), -1, 1))
     if isinstance(column, CastColumn):
         return windows_of(column.column, size).cast(column.scaling)
@@ -24,7 +27,7 @@ def windows_of(column: Column, size: int) -> Column:
 
 
 class WindowColumn(ArrayColumn):
-    """For a column that is not one array, so that no view can show its windows."""
+    """The windows of any dense column, each read as one run of its rows."""
 
     def __init__(self, column: Column, size: int) -> None:
         self.column, self.size, self.finishes_slowly = column, size, column.finishes_slowly

@@ -204,6 +204,8 @@ class ListedBatches(BatchTable):
         chosen = batches.to_array()
         starts = self.starts[chosen]
         real = (len(self.source) - starts).clip(0, self.sizes[chosen])
+        if np.array_equal(starts[1:], (starts + real)[:-1]):  # They lie end to end.
+            return self.source.rows.slice(int(starts[0]), int(starts[-1] + real[-1]))
         return self.source.rows.pick(Listed(ranges(starts, real)))
 
     def pieces(self, rows: Order) -> Iterator[Gather]:

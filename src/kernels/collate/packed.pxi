@@ -84,28 +84,6 @@ cdef class PieceCollator(FixedWidth):
             out += self.row_bytes
 
 
-cdef inline void write_steps(
-    int32_t* out, int64_t count, uint32_t value, uint32_t step
-) noexcept nogil:
-    cdef int64_t i
-    for i in range(count):
-        out[i] = value
-        value += step
-
-
-cdef avx2_void write_steps_avx2(
-    int32_t* out, int64_t count, uint32_t value, uint32_t step
-) noexcept nogil:
-    write_steps(out, count, value, step)
-
-
-cdef inline void count_from(int32_t* out, int64_t count, int first, int step) noexcept nogil:
-    if use_avx2:
-        write_steps_avx2(out, count, first, step)
-    else:
-        write_steps(out, count, first, step)
-
-
 @cython.final
 cdef class SegmentCollator(PieceCollator):
     """The number of each piece in its packed row, from 1."""
@@ -114,7 +92,9 @@ cdef class SegmentCollator(PieceCollator):
         self.set_pieces(pieces, np.int32, bytes(4))
 
     cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
-        count_from(<int32_t*>out, portion.count, portion.segment, 0)
+        cdef int32_t i, segment = portion.segment
+        for i in range(<int32_t>portion.count):
+            (<int32_t*>out)[i] = segment
 
 
 @cython.final
@@ -125,7 +105,9 @@ cdef class PositionCollator(PieceCollator):
         self.set_pieces(pieces, np.int32, bytes(4))
 
     cdef void write_portion(self, char* out, const Portion* portion) noexcept nogil:
-        count_from(<int32_t*>out, portion.count, 0, 1)
+        cdef int32_t i
+        for i in range(<int32_t>portion.count):
+            (<int32_t*>out)[i] = i
 
 
 @cython.final

@@ -75,6 +75,8 @@ cdef class PaddedCollator(ValuesCollator):
         if not out:
             return
         stretch.spills.size = width
+        for i in range(1, VALUES_AHEAD):
+            self.prefetch_values(stretch, i)
         for i in range(stretch.count):
             self.prefetch_values(stretch, i + VALUES_AHEAD)
             length = min(self.offsets.locate(stretch.rows[i], &first), self.kept)

@@ -104,6 +104,8 @@ cdef class OffsetCollator(Collator):
         """The number of values in the stretch. Its longest row's length is put in `longest`."""
         cdef int64_t i, first, length, total = 0
         longest[0] = 0
+        for i in range(min(stretch.count, <int64_t>OFFSETS_AHEAD)):
+            self.offsets.prefetch_row(stretch.rows[i])
         for i in range(stretch.count):
             self.offsets.prefetch_row(stretch.rows[i + OFFSETS_AHEAD])
             length = self.offsets.locate(stretch.rows[i], &first)
