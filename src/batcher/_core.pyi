@@ -148,6 +148,7 @@ class PaddedCollator(Collator):
         multiple: int,
         kept: int,
         on_left: bool,
+        is_sorted: bool,
         blank: bytes,
         refuse: Callable[[int, int], Exception],
     ) -> Self: ...

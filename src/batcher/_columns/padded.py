@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     shape: Shape  # None in it stands for the longest row of each batch.
     fill: Any  # None stands for zero, or for empty text.
     with_lengths: bool
+    is_sorted: bool  # True if the rows of a batch are of about one length.
     # These three are about the first axis alone.
     on_left: bool = False
     multiple: int = 1  # A free length is rounded up to a multiple of this.
@@ -94,6 +95,7 @@ def _native_plan(column: RaggedColumn, rule: Rule, numbers: Order) -> Plan:
         rule.multiple,
         rule.kept,
         rule.on_left,
+        rule.is_sorted,
         rule.fill_bytes(dtype) * math.prod(length or 0 for length in shape),
         lambda row, length: rule.too_long((length, *shape), numbers[row]),
     )

@@ -138,7 +138,8 @@ class Padding:
         is_free = shape[0] is None
         varies = name not in self.known.even or (has_shape and is_free)
         with_lengths = is_ragged or (is_free and varies and (has_shape or self.by_length))
-        rule = Rule(name, shape, fill, options.lengths and with_lengths, options.side == "left")
+        on_left = options.side == "left"
+        rule = Rule(name, shape, fill, options.lengths and with_lengths, self.by_length, on_left)
         if not varies:
             return rule
         rule = rule._replace(multiple=options.multiple, kept=options.truncate_to or LARGEST)

@@ -41,7 +41,7 @@ cdef class PaddedCollator(ValuesCollator):
 
     def __cinit__(
         self, values, offsets, int64_t width, int64_t multiple, int64_t kept, bint on_left,
-        bytes blank not None, refuse,
+        bint is_sorted, bytes blank not None, refuse,
     ):
         if len(blank) != self.values.row_bytes or multiple < 1 or kept < 0:
             raise ValueError("the padding must be the size of one value, and its lengths positive")
@@ -50,9 +50,9 @@ cdef class PaddedCollator(ValuesCollator):
         # The header holds the number of a row that is too long, or -1.
         self.header_bytes = sizeof(int64_t)
         if width < 0:
-            # The longest row of a batch is usually a few times the mean.
+            # The longest row of a batch is usually a few times the mean, unless they are sorted.
             mean = self.typical_bytes // max(1, len(blank))
-            width = max(min(3 * mean, kept), multiple)
+            width = max(min(mean if is_sorted else 3 * mean, kept), multiple)
         self.typical_bytes = len(blank) * <object>width
 
     cdef inline int64_t width_for(self, int64_t longest) noexcept nogil:
