@@ -230,7 +230,8 @@ def check_a_token_budget_is_for_each_process(_, folder):
     loader, evaluation = by_length(max_tokens=10).repeat(), by_length(max_tokens=10)
     trainer = new_trainer(folder / "budget", loader, **options)
     trainer.train()
-    whole = by_length(max_tokens=10 * world_size(), size_multiple=world_size()).repeat().take(12)
+    whole = by_length(max_tokens=10 * world_size(), size_multiple=world_size())
+    whole = whole.distribute(0, 1).repeat().take(12)
     steps = [batch["input_ids"][:, 0].tolist() for batch in whole]
     assert global_steps(trainer.model.trained) == steps
     assert sorted(trainer.predict(evaluation).label_ids[:, 0]) == list(range(1, 21))
