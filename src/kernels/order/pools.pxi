@@ -20,7 +20,7 @@ def cut_by_length(lengths, widths, int64_t most_rows, int64_t most_values, int64
     """
     cdef Grouping pool = Grouping(lengths)
     cdef const int64_t[::1] padded = widths
-    cdef int64_t size, turn = 0
+    cdef int64_t size, group, turn = 0
     if len(widths) != pool.count or not 0 < multiple <= most_rows:
         raise ValueError("each row needs a width, and a batch needs room for `multiple` rows")
     if pool.count and not 0 <= widths.min() <= widths.max() <= most_values // multiple:
@@ -31,10 +31,10 @@ def cut_by_length(lengths, widths, int64_t most_rows, int64_t most_values, int64
             size = min(most_rows, pool.count - turn)
             if padded[pool.by_length[turn]]:
                 size = min(size, most_values // padded[pool.by_length[turn]])
+            group = pool.new_group()
             for _ in range(size - size % multiple):
-                pool.place(turn, pool.group_count)
+                pool.place(turn, group)
                 turn += 1
-            pool.group_count += 1
     return pool.arranged(turn)
 
 
@@ -72,8 +72,7 @@ cdef int64_t fit_rows(Grouping pool, int64_t capacity, Room* stack, Room* heap) 
             stacked -= 1
             room = stack[stacked]
         else:
-            room = Room(capacity, pool.group_count)
-            pool.group_count += 1
+            room = Room(capacity, pool.new_group())
         pool.place(turn, room.group)
         room.free -= length
         if room.free >= length:
@@ -154,11 +153,15 @@ cdef class Grouping:
             self.by_length, self.spare = self.spare, self.by_length
             shift += DIGIT_BITS
 
+    cdef inline int64_t new_group(self) noexcept nogil:
+        self.group_count = self.group_count + 1
+        return self.group_count - 1
+
     cdef inline void place(self, int64_t turn, int64_t group) noexcept nogil:
         if not self.sizes[group]:
             self.begun[self.by_length[turn]] = group + 1
         self.groups[turn] = group
-        self.sizes[group] += 1
+        self.sizes[group] = self.sizes[group] + 1
 
     cdef tuple arranged(self, int64_t placed):
         """The positions and the bounds. The rows from turn `placed` on are in no group."""
