@@ -130,3 +130,14 @@ def run_python(*arguments, **environment):
     )
     assert process.returncode == 0, process.stdout + process.stderr
     return process.stdout
+
+
+def run_example_on_ranks(name, ranks, store, *arguments, restarts=0):
+    """What torchrun prints. Its TCP store would listen on every interface, so `store` is a file."""
+    return run_python(
+        *["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", f"--max-restarts={restarts}"],
+        *["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={store}"],
+        *["--local-addr=127.0.0.1", TESTS.parent / "examples" / name, *arguments],
+        GLOO_SOCKET_IFNAME=LOOPBACK,
+        TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1",
+    )

@@ -3,19 +3,13 @@
 import re
 
 import torch
-from helpers import LOOPBACK, TESTS, run_python
+from helpers import run_example_on_ranks
 
 
 def torchrun(folder, *arguments):
     """The steps after which ranks started, and the final weights."""
-    # torchrun's TCP store would listen on every interface, so the launcher meets in a file.
-    printed = run_python(
-        *["-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1"],
-        *["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", f"--rdzv-endpoint={folder}.store"],
-        "--local-addr=127.0.0.1",
-        *[TESTS.parent / "examples" / "ddp_resume.py", folder, *arguments],
-        GLOO_SOCKET_IFNAME=LOOPBACK,
-        TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1",
+    printed = run_example_on_ranks(
+        "ddp_resume.py", 2, f"{folder}.store", folder, *arguments, restarts=1
     )
     starts = sorted(map(int, re.findall(r"starts after step (\d+)", printed)))
     return starts, torch.load(folder / "weights.pt")

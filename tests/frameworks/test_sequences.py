@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import LOOPBACK, TESTS, run_python
+from helpers import TESTS, run_example_on_ranks, run_python
 from sequence_models import random_texts, stored
 
 EXAMPLES = TESTS.parent / "examples"
@@ -49,15 +49,8 @@ def test_a_packed_batch_gives_the_logits_of_its_pieces_fed_alone(model, split, m
 
 
 def pretrain(folder, ranks, *arguments):
-    # torchrun's TCP store would listen on every interface, so the launcher meets in a file.
-    return run_python(
-        *["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--local-addr=127.0.0.1"],
-        *["--rdzv-backend=c10d", "--rdzv-conf=store_type=file"],
-        f"--rdzv-endpoint={folder}-{ranks}.store",
-        *[EXAMPLES / "pretrain_packed.py", folder, *arguments],
-        GLOO_SOCKET_IFNAME=LOOPBACK,
-        TORCH_DISABLE_SHARE_RDZV_TCP_STORE="1",
-    )
+    store = f"{folder}-{ranks}.store"
+    return run_example_on_ranks("pretrain_packed.py", ranks, store, folder, *arguments)
 
 
 def test_pretraining_that_is_killed_ends_the_same_on_fewer_ranks(tmp_path):

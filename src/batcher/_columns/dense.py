@@ -177,7 +177,10 @@ class ConcatenatedColumn(ArrayColumn):
         arrays = [each for each in self.columns if isinstance(each, DenseColumn)]
         fusable = [each for each in arrays if CastCollator.supports(each.array, scaling.dtype)]
         if len(fusable) == len(self.columns):
-            return ConcatenatedCastColumn(self, CastColumn(fusable[0], scaling))
+            # All the arrays are cast as the first is, as they are gathered.
+            first = CastColumn(fusable[0], scaling)
+            collator = ConcatenatedCastCollator(self.collator, first.plan().collators[0])
+            return ComputedColumn(collator, first.spec)
         one_by_one = DENSE.concatenate_columns([column.cast(scaling) for column in self.columns])
         return one_by_one or super().cast(scaling)
 
@@ -195,17 +198,6 @@ class ChunkedColumn(ConcatenatedColumn):
     @cached_property
     def columns(self) -> list[Column]:  # type: ignore[override]
         return list(map(DenseColumn, self.arrays))
-
-
-class ConcatenatedCastColumn(ArrayColumn):
-    """Concatenated arrays that are all cast as `first` is, as they are gathered."""
-
-    def __init__(self, column: ConcatenatedColumn, first: CastColumn) -> None:
-        self.collator = ConcatenatedCastCollator(column.collator, first.plan().collators[0])
-        self.spec, self.length = first.spec, column.length
-
-    def plan(self) -> Plan:
-        return Plan.of(self.collator)
 
 
 class ObjectColumn(ArrayColumn):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.dense import DENSE, ArrayColumn
 from batcher._columns.padded import Rule
-from batcher._core import Listed, PackedCollator, Pieces, RangeCollator, aligned_empty
+from batcher._core import Collator, Listed, PackedCollator, Pieces, RangeCollator, aligned_empty
 from batcher._values.arrays import blank_of
 
 
@@ -20,16 +20,16 @@ class PackedColumn(ArrayColumn):
     def __init__(
         self, values: Column, rule: Rule, firsts: NDArray[np.int64], pieces: Pieces
     ) -> None:
-        self.values, self.rule, (tree, collators) = values, rule, values.plan()
+        self.values, self.rule = values, rule
         self.spec, self.length = Spec((pieces.width,), values.spec.dtype, DENSE), pieces.count
-        self.finishes_slowly = tree.children is not None
+        self.finishes_slowly = not values.is_plain()
+        source: Collator
         if self.finishes_slowly:
             # The core packs the numbers of the values, counted from 1 so that padding is 0.
             source, blank = RangeCollator(range(1, values.length + 1)), bytes(8)
-            self.collator = PackedCollator(pieces, source, firsts, blank)
         else:
-            blank = rule.fill_bytes(values.spec.dtype)
-            self.collator = PackedCollator(pieces, collators[0], firsts, blank)
+            source, blank = values.plan().collators[0], rule.fill_bytes(values.spec.dtype)
+        self.collator = PackedCollator(pieces, source, firsts, blank)
 
     def plan(self) -> Plan:
         plan = Plan.of(self.collator)

@@ -38,6 +38,7 @@ class Laid(NamedTuple):
     """The carried rows and then those of an intake, on one line."""
 
     rows: Block
+    carried: int  # How many of the rows are from before the intake.
     lengths: Integers
     ends: Integers  # By row, where the line has only those that leave a piece.
     values: Values
@@ -54,10 +55,10 @@ class PackSplit(Packing):
         start, made = PoolMark.within(request.start), request.offset
         carry, last = Carry(None, start.used, start.check), None
         for intake, laid in self.intakes(request, partial(self._lay_out, carry)):
-            count, carried = int(laid.ends[-1]) // self.length, len(laid.rows) - len(intake.rows)
+            count = int(laid.ends[-1]) // self.length
             if count:
                 marks = SplitMarks(
-                    intake.trail, carried, self.length, made, laid.ends, laid.lengths
+                    intake.trail, laid.carried, self.length, made, laid.ends, laid.lengths
                 )
                 table = Packed(laid.values, laid.line, Span(range(made, made + count)))
                 yield table.whole(Marks(request.epoch, made, 1, marks.at))
@@ -85,7 +86,7 @@ class PackSplit(Packing):
         firsts[:, 0] += carry.used
         pieces = np.flatnonzero(starts < ends)
         line = Line(self.length, starts[pieces], ends[pieces], firsts.take(pieces, axis=1))
-        return Laid(Block(table, rows), lengths, ends, values, line)
+        return Laid(Block(table, rows), len(rows) - len(intake.rows), lengths, ends, values, line)
 
     @staticmethod
     def _carry_over(carry: Carry, intake: Intake, laid: Laid, filled: int) -> None:
@@ -94,13 +95,10 @@ class PackSplit(Packing):
         if first == len(laid.rows):
             carry.rows, carry.used = None, 0
             return
-        left, carried = (
-            first + np.flatnonzero(laid.lengths[first:]),
-            len(laid.rows) - len(intake.rows),
-        )
+        left = first + np.flatnonzero(laid.lengths[first:])
         # Rows are taken from where they were read, since a copy would lead to the next copy.
-        if first >= carried:
-            carry.rows = Block(intake.table, intake.rows.pick(Listed(left - carried)))
+        if first >= laid.carried:
+            carry.rows = Block(intake.table, intake.rows.pick(Listed(left - laid.carried)))
         else:
             carry.rows = laid.rows.pick(Listed(left))
         carry.length = int(laid.lengths[first])
