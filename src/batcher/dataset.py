@@ -248,9 +248,10 @@ class Dataset(LikeDataLoader):
     ) -> Dataset:
         """Padded batches of rows of similar length. Every row comes once.
 
-        It sorts `pool_size` rows at a time by the length of `column`, by default the first that
-        varies, and cuts them into batches of at most `batch_size` rows and `max_tokens` values of
-        that column, padding included. A shuffle before it also shuffles the batches.
+        It sorts `pool_size` rows at a time by the length of `column`, by default the first whose
+        padded length varies, and cuts them into batches of at most `batch_size` rows and
+        `max_tokens` values of that column, padding included. A shuffle before it also shuffles the
+        batches.
 
         Every batch has a multiple of `size_multiple` rows, except a last one of those left over,
         which is short, dropped or padded as in `batch`. The other options are `padded_batch`'s.

@@ -29,11 +29,16 @@ class Spec(NamedTuple):
     dtype: np.dtype[Any]
     kind: Kind
     holds_lists: bool = False  # True if the Python objects in it are lists.
-    is_even: bool = False  # True if it is ragged, but its source declares one length for all rows.
+    list_size: int | None = None  # The length of all its lists, if their source declares one.
+
+    @property
+    def is_even(self) -> bool:
+        """Whether all rows have a first axis of one length."""
+        return self.list_size is not None or (bool(self.shape) and self.shape[0] is not None)
 
     def matches(self, other: Spec) -> bool:
         """Whether rows of both fit in one column. One with only nulls may yet hold lists."""
-        return self == other._replace(holds_lists=self.holds_lists, is_even=self.is_even)
+        return self == other._replace(holds_lists=self.holds_lists, list_size=self.list_size)
 
     def __str__(self) -> str:
         kind = "" if self.kind.is_array else f"{self.kind.name} "

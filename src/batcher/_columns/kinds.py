@@ -39,4 +39,4 @@ def as_column(value: Any, name: str) -> Column:
     if (kind := kind_of(value)) is not None:
         return kind.column(value, name)
     array = as_array(value, name)
-    return ListColumn(array) if holds_lists(array) else array_column(array)
+    return ListColumn(array, value) if holds_lists(array) else array_column(array)

@@ -22,9 +22,13 @@ from batcher.ragged import Ragged
 class ListColumn(ObjectColumn):
     """Lists as objects, which `batch` gives as they are. `padded_batch` reads `paddable`."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], origin: Any = None) -> None:
+        """`origin` is what `array` was converted from, whose type may declare a length."""
         super().__init__(array)
         self.spec = self.spec._replace(holds_lists=True)
+        is_arrow = any(is_instance(origin, "pyarrow", name) for name in ("Array", "ChunkedArray"))
+        if is_arrow and hasattr(origin.type, "list_size"):
+            self.spec, self.source = self.spec._replace(list_size=origin.type.list_size), origin
 
     @cached_property
     def paddable(self) -> Column:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.dense import DENSE, ArrayColumn
-from batcher._columns.padded import Rule
+from batcher._columns.padded import Rule, padding_value
 from batcher._core import Collator, Listed, PackedCollator, Pieces, RangeCollator, aligned_empty
 from batcher._values.arrays import blank_of
 
@@ -41,7 +41,8 @@ class PackedColumn(ArrayColumn):
     def _look_up(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
         batch, is_value = aligned_empty(numbers.shape, self.spec.dtype), numbers > 0
         like = self.some_values()
-        batch[...] = self.rule.fill_for(like) if self.rule.fill is not None else blank_of(like)
+        fill, name = self.rule.fill, self.rule.name
+        batch[...] = blank_of(like) if fill is None else padding_value(fill, like, name)
         batch[~is_value.any(axis=1)] = blank_of(like)  # These rows only fill a last batch up.
         batch[is_value] = self.values.take(Listed(numbers[is_value] - 1))
         return batch

@@ -43,17 +43,19 @@ class Rule(NamedTuple):
         """The padding value, for a dtype that the core copies."""
         blank = np.zeros(1, dtype)
         if self.fill is not None:
-            blank[:] = self.fill_for(blank)
+            blank[:] = padding_value(self.fill, blank, self.name)
         return blank.tobytes()
-
-    def fill_for(self, like: NDArray[Any]) -> Any:
-        return fill_value(self.fill, like, f"the padding value of {self.name}")
 
     def too_long(self, shape: Shape, row: int) -> ValueError:
         return ValueError(
             f"{self.name} has shape {shape} in row {row}, which does not fit its padded shape "
             f"{self.shape}; raise padded_shapes, or shorten the rows with truncate_to"
         )
+
+
+def padding_value(fill: Any, like: NDArray[Any], name: str) -> Any:
+    """`fill` as a scalar for the column `name`, whose values are `like` those."""
+    return fill_value(fill, like, f"the padding value of {name}", "cast the column first")
 
 
 def padded_specs(spec: Spec, rule: Rule | None) -> tuple[Tree, list[Spec]]:
@@ -127,7 +129,7 @@ def _pad_with_numpy(
         raise rule.too_long(tuple(shapes[at].tolist()), numbers[rows[at]])
 
     padded = aligned_empty((len(chosen), *shape), spec.dtype)
-    padded[...] = blank if rule.fill is None else rule.fill_for(padded)
+    padded[...] = blank if rule.fill is None else padding_value(rule.fill, padded, rule.name)
     starts = (shape[0] - shapes[: len(rows), 0]) * rule.on_left
     kind.write_padded(batch, shapes[: len(rows)], starts, padded)
     if not rule.with_lengths:

@@ -97,9 +97,9 @@ RAGGED = RaggedKind()
 class RaggedColumn(Column):
     """Each row is a run of the rows of `values`, whose collators must be of fixed width."""
 
-    def __init__(self, values: Column, offsets: Offsets, is_even: bool = False) -> None:
+    def __init__(self, values: Column, offsets: Offsets, list_size: int | None = None) -> None:
         self.values, self.offsets, self.length = values, offsets, offsets.length
-        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, RAGGED, is_even=is_even)
+        self.spec = Spec((None, *values.spec.shape), values.spec.dtype, RAGGED, list_size=list_size)
         self.finishes_slowly = values.finishes_slowly
 
     @staticmethod
@@ -125,7 +125,7 @@ class RaggedColumn(Column):
         return self.values.some_values()
 
     def cast(self, scaling: Scaling) -> Column:
-        return RaggedColumn(_cast_values(self.values, scaling), self.offsets)
+        return RaggedColumn(_cast_values(self.values, scaling), self.offsets, self.spec.list_size)
 
 
 def _cast_values(values: Column, scaling: Scaling) -> Column:

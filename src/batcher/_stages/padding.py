@@ -20,10 +20,9 @@ def known_row(facts: Facts) -> ElementSpec | None:
 def padding_for(facts: Facts, options: PaddingOptions, by_length: bool = False) -> Padding:
     """The padding of one pass over rows that have these facts."""
     specs = zip(names(facts.spec.tree), facts.spec.specs, strict=True) if facts.spec else ()
-    even = {
-        name for name, spec in specs if spec.is_even or (spec.shape and spec.shape[0] is not None)
-    }
-    known = KnownColumns(known_row(facts) is None, facts.ragged_by_name(), even)
+    even = {name for name, spec in specs if spec.is_even}
+    has_spec, may_hold_lists = facts.spec is not None, known_row(facts) is None
+    known = KnownColumns(has_spec, may_hold_lists, facts.ragged_by_name(), even)
     return Padding(options, known, by_length)
 
 

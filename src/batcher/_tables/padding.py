@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
@@ -12,18 +13,19 @@ from numpy.typing import NDArray
 from batcher._columns.column import ArrayRows, Column, Plan, Spec
 from batcher._columns.dense import DENSE, DenseColumn, ObjectColumn
 from batcher._columns.lists import ListColumn, is_blank
-from batcher._columns.padded import Rule, is_native, padded_plan
+from batcher._columns.padded import Rule, is_native, padded_plan, padding_value
 from batcher._columns.ragged import RaggedColumn
 from batcher._columns.uneven import UnevenColumn
 from batcher._core import Span, Tree
 from batcher._tables.columnar import Columns
 from batcher._tables.schema import UNTYPED, Schema
 from batcher._values.arguments import LARGEST, describe, flag, optional_integer
-from batcher._values.arrays import fill_value
 from batcher._values.structure import match, names, parse_shape
 
 # Positions in a packed row are int32, and no padded row has reason to be longer.
 LONGEST = 2**31 - 1
+# So many rows of shape (1, n) are unlikely to have that first length by chance.
+TELLING_LINES = 8
 
 
 class PaddingOptions(NamedTuple):
@@ -49,6 +51,7 @@ class PaddingOptions(NamedTuple):
 class KnownColumns(NamedTuple):
     """What the facts of a chain say of its columns. One table cannot show all of it."""
 
+    has_spec: bool  # False if only the arguments can tell a vector from a row that varies.
     may_hold_lists: bool
     ragged: Mapping[str, NDArray[Any]]  # These are ragged even when they are stacked.
     even: Collection[str]  # All rows of these have one length.
@@ -58,6 +61,7 @@ class Padding:
     """The options of a stage that pads, and what one pass has shown of its columns so far.
 
     For a stage that goes `by_length`, every column that is not known to be even counts as varying.
+    No rule depends on the lengths that were seen, since another rank or a resumed loop sees others.
     """
 
     def __init__(self, options: PaddingOptions, known: KnownColumns, by_length: bool) -> None:
@@ -66,7 +70,6 @@ class Padding:
         self.needs_lengths = by_length or options.multiple > 1 or options.truncate_to is not None
         self.narrowest = 0  # A free length is at least this, where a batch has only blank rows.
         self.list_schema = Schema()  # The columns of lists, as earlier tables had them.
-        self._has_varied: dict[str, bool] = {}
 
     def for_blank_rows(self) -> Padding:
         """The padding of a batch that has no real row, since a model takes no length of 0."""
@@ -78,12 +81,13 @@ class Padding:
         """Each column of `table` in the form in which it is padded, and its rule."""
         table = self._as_paddable(table)
         rules = self.rules(table.tree, table.specs, table.stacked)
-        return [
-            self._settled(column, rule, table)
-            if rule and self._is_alike_by_chance(rule.name, table.stacked)
-            else (column, rule)
-            for column, rule in zip(table.columns, rules, strict=True)
-        ]
+        columns = []
+        for column, rule in zip(table.columns, rules, strict=True):
+            if rule and self.needs_lengths:
+                _warn_of_rows_of_one_line(column, rule.name)
+            is_alike_by_chance = rule and self._is_alike_by_chance(rule.name, table.stacked)
+            columns.append((_as_ragged(column) if is_alike_by_chance else column, rule))
+        return columns
 
     def plan(self, table: Columns) -> Plan:
         plans = [
@@ -104,6 +108,8 @@ class Padding:
         rules = [
             self._rule(name, spec, shape, fill, stacked) for name, spec, shape, fill in columns
         ]
+        if self.options.truncate_to is not None and not self.known.has_spec:
+            rules = _with_vectors_whole(rules, self.options.truncate_to)
         if self.options.lengths and not any(rule and rule.with_lengths for rule in rules):
             if not (self.by_length and any(rules)):
                 raise ValueError(
@@ -133,7 +139,7 @@ class Padding:
         if not (spec.shape and can_be_padded and is_padded):
             return None
         if fill is not None and not stacked and spec.dtype != object:
-            fill_value(fill, np.empty(0, spec.dtype), f"the padding value of {name}")
+            padding_value(fill, np.empty(0, spec.dtype), name)
         shape, options = shape or (None,) * len(spec.shape), self.options
         is_free = shape[0] is None
         varies = name not in self.known.even or (has_shape and is_free)
@@ -146,34 +152,6 @@ class Padding:
         if self.narrowest and is_free:
             return rule._replace(shape=(rule.width(self.narrowest), *shape[1:]))
         return rule
-
-    def _settled(self, column: Column, rule: Rule, table: Columns) -> tuple[Column, Rule]:
-        """A column whose type does not say if it varies, and its rule once its rows are seen."""
-        is_stored_varying = column.spec.kind.varies_in_shape and not table.stacked
-        column, fixed, rows = _as_ragged(column), rule.shape[0], Span(range(column.length))
-        if self.needs_lengths and _has_rows_of_one_line(column):
-            raise ValueError(
-                f"the rows of {rule.name} have shape (1, n), as a tokenizer gives them with "
-                "return_tensors, but lengths are those of the first axis; take [0] of each"
-            )
-        if (
-            is_stored_varying
-            or rule.name in self.known.ragged
-            or fixed is None
-            or fixed <= rule.kept
-        ):
-            return column, rule
-        # Rows that all have their fixed length are vectors, which are not cut.
-        varies = bool((column.lengths(rows) != fixed).any())
-        if self._has_varied.setdefault(rule.name, varies):
-            return column, rule
-        if varies:
-            raise ValueError(
-                f"the first rows of {rule.name} all had its padded length {fixed}, so truncate_to "
-                f"left them whole, but those from row {table.numbers[0]} on vary; set truncate_to "
-                "to that length, or cut the rows where they are made"
-            )
-        return column, rule._replace(kept=LARGEST)
 
     # Columns that have to be converted first
 
@@ -214,9 +192,32 @@ class Padding:
             schema.samples[name] = sample
 
 
-def _has_rows_of_one_line(column: Column) -> bool:
-    """Whether every row has shape (1, n), where n varies."""
-    return isinstance(column, UnevenColumn) and all(row.shape[:-1] == (1,) for row in column.array)
+def _with_vectors_whole(rules: list[Rule | None], truncate_to: int) -> list[Rule | None]:
+    """A fixed length above `truncate_to` marks a vector, unless that leaves no column to cut."""
+    lengths = {rule.name: rule.shape[0] for rule in rules if rule}
+    longer = {name: n for name, n in lengths.items() if n is not None and n > truncate_to}
+    if {None, truncate_to} & set(lengths.values()):
+        return [
+            rule._replace(kept=LARGEST) if rule and rule.name in longer else rule for rule in rules
+        ]
+    if len(set(longer.values())) > 1:
+        raise ValueError(
+            f"truncate_to={truncate_to} is below the padded lengths of {' and '.join(longer)}, so "
+            "it cannot tell a vector from a row to cut; give the columns to cut a padded length "
+            f"of None or {truncate_to}"
+        )
+    return rules
+
+
+def _warn_of_rows_of_one_line(column: Column, name: str) -> None:
+    if not isinstance(column, UnevenColumn) or column.length < TELLING_LINES:
+        return
+    if all(row.shape[:-1] == (1,) for row in column.array):
+        warnings.warn(
+            f"the rows of {name} have shape (1, n), as a tokenizer gives them with return_tensors, "
+            "but lengths are those of the first axis; take [0] of each",
+            stacklevel=2,
+        )
 
 
 def _is_untyped(column: Column) -> bool:

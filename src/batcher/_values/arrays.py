@@ -218,7 +218,7 @@ def blank_of(array: NDArray[Any]) -> Any:
     return np.zeros((), array.dtype)
 
 
-def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
+def fill_value(value: Any, like: NDArray[Any], name: str, remedy: str = "pass another") -> Any:
     """`value` as a scalar of the dtype of `like`, which must hold it. Floats may be rounded."""
     dtype = like.dtype
     is_text = isinstance(value, str | bytes)
@@ -238,4 +238,4 @@ def fill_value(value: Any, like: NDArray[Any], name: str) -> Any:
             return held
     except (TypeError, OverflowError):
         pass
-    raise ValueError(f"{name} is {value!r}, which {dtype} cannot hold; cast the column first")
+    raise ValueError(f"{name} is {value!r}, which {dtype} cannot hold; {remedy}")

@@ -17,10 +17,10 @@ cdef class Pieces:
     def __cinit__(self, starts, ends, width, count):
         if not (0 < width < 1 << 31 and 0 <= count * width < 1 << 62):
             raise ValueError("the packed rows are too wide or too many")
-        if (starts >= ends).any() or (starts[1:] < ends[:len(ends) - 1]).any():
-            raise ValueError("pieces must be in order, and neither overlap nor be empty")
         if len(starts) != len(ends) or starts.min(initial=0) < 0:
             raise ValueError("each piece needs a start that is not negative, and an end")
+        if (starts >= ends).any() or (starts[1:] < ends[:len(ends) - 1]).any():
+            raise ValueError("pieces must be in order, and neither overlap nor be empty")
         self.starts, self.ends, self.piece_count = starts, ends, len(starts)
         self.width, self.count = width, count
 

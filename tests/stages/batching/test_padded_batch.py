@@ -12,6 +12,7 @@ from helpers import (
     streamed,
     uneven_rows,
 )
+from resuming import assert_resumes_at_every_step
 from sequence_models import SOURCES
 from sequence_models import padded as padded_on
 
@@ -224,10 +225,40 @@ def test_rows_are_cut_to_less_than_their_fixed_length(source):
     assert_same(list(batches), expected)
 
 
-def test_rows_that_were_taken_for_vectors_and_then_vary_are_an_error():
-    batches = streamed([np.ones(5), np.ones(4)]).padded_batch(1, [5], truncate_to=2)
-    with pytest.raises(ValueError, match=naming("row 1", "truncate_to")):
-        list(batches)
+@pytest.mark.parametrize("stage", ["padded_batch", "batch_by_length"])
+@pytest.mark.parametrize("beside_tokens", [False, True])
+def test_what_is_cut_does_not_depend_on_the_rows_that_a_process_sees_first(stage, beside_tokens):
+    """Some rows have just the padded length, as a vector has."""
+    texts = [np.full(length, length) for length in (6, 6, 5, 3, 6, 6, 6, 2)]
+    shapes = {"x": [6], "ids": [None]} if beside_tokens else {"x": [6]}
+    options = {"padded_shapes": shapes, "truncate_to": 4}
+    if stage == "batch_by_length":
+        options |= {"pool_size": 2, "size_multiple": 2}
+
+    def build():
+        rows = Dataset.range(8).map(lambda row: dict.fromkeys(shapes, texts[row]))
+        return getattr(rows, stage)(2, **options)
+
+    expected = padded_on(texts if beside_tokens else [text[:4] for text in texts], width=6)
+    assert_same(np.concatenate([batch["x"] for batch in build()]), expected)
+    assert_resumes_at_every_step(build)
+    for rank in range(2):
+        own = [batch["x"] for batch in build().distribute(rank, 2)]
+        assert_same(np.concatenate(own), expected[rank::2])
+
+
+def test_fixed_lengths_of_which_any_could_be_a_vector_are_refused():
+    rows = streamed([{"ids": np.ones(7), "vector": np.ones(9)}])
+    with pytest.raises(ValueError, match=naming("truncate_to=4", "ids", "vector", "None or 4")):
+        rows.padded_batch(1, {"ids": [8], "vector": [9]}, truncate_to=4).peek()
+    batch = rows.padded_batch(1, {"ids": [4], "vector": [9]}, truncate_to=4).peek()
+    assert_same(batch, {"ids": np.ones((1, 4)), "vector": np.ones((1, 9))})
+
+
+def test_a_few_rows_may_have_a_first_length_of_one():
+    rows = streamed([np.ones(shape) for shape in [(3, 2), (2, 4), (1, 2), (1, 3)]])
+    batches = rows.padded_batch(2, pad_to_multiple_of=2)
+    assert [(batch.shape, batch.sum()) for batch in batches] == [((2, 4, 4), 14), ((2, 2, 3), 5)]
 
 
 @pytest.mark.parametrize("tokenize", ["map", "padded_batch", "cast"])

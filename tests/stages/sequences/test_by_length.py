@@ -1,5 +1,6 @@
 """`batch_by_length`, against a plain-Python model."""
 
+import pickle
 import random
 
 import numpy as np
@@ -265,13 +266,42 @@ def test_a_default_column_that_does_not_vary_is_warned_of():
     assert rows.batch_by_length(max_tokens=30, column="ids").peek()["ids"].size <= 30
 
 
-@pytest.mark.parametrize("form", ["table", "parquet", "streamed parquet"])
-def test_an_arrow_list_of_a_fixed_size_does_not_vary(form, tmp_path):
-    vectors = pa.array([[1.0, 2, 3, 4, 5]] * 43, pa.list_(pa.float64(), 5))
-    pq.write_table(table := pa.table({"vector": vectors, "ids": TEXTS}), tmp_path / "t", 10)
-    rows = Dataset.from_table(table)
-    if form != "table":
-        rows = read_parquet(tmp_path / "t", stream=form != "parquet")
+def test_a_default_column_of_messages_is_warned_of():
+    lengths = [5, 9, 7]
+    ids, words = ([[value] * n for n in lengths] for value in (1, "word"))
+    chat = pa.table({"messages": [[{"role": "user"}] * 2] * 3, "ids": ids})
+    with pytest.warns(UserWarning, match=naming("messages", "ids", "column")):
+        Dataset.from_table(chat).batch_by_length(max_tokens=10).peek()
+    tagged = Dataset.from_table(pa.table({"words": words, "ids": ids}))
+    assert [batch["ids"].size for batch in tagged.batch_by_length(max_tokens=10)] == lengths
+
+
+def vectors_of(size, count=43):
+    return pa.array([range(1, size + 1)] * count, pa.list_(pa.float64(), size))
+
+
+WITH_VECTORS = {
+    "table": lambda table, _: Dataset.from_table(table),
+    "parquet": lambda _, path: read_parquet(path),
+    "streamed parquet": lambda _, path: read_parquet(path, stream=True),
+    "columns": lambda table, _: Dataset.from_tensor_slices(
+        {name: table[name] for name in table.column_names}
+    ),
+}
+THEN = {
+    "as it is": lambda rows: rows,
+    "cached": lambda rows: rows.cache(),
+    "pickled": lambda rows: pickle.loads(pickle.dumps(rows)),
+    "cached and pickled": lambda rows: pickle.loads(pickle.dumps(rows.cache())),
+    "concatenated": lambda rows: rows.take(9).concatenate(rows.skip(9)),
+}
+
+
+@pytest.mark.parametrize("then", THEN.values(), ids=THEN)
+@pytest.mark.parametrize("form", WITH_VECTORS.values(), ids=WITH_VECTORS)
+def test_an_arrow_list_of_a_fixed_size_does_not_vary(form, then, tmp_path):
+    pq.write_table(table := pa.table({"vector": vectors_of(5), "ids": TEXTS}), tmp_path / "t", 10)
+    rows = then(form(table, tmp_path / "t"))
     options = {"truncate_to": 3, "pad_to_multiple_of": 2}
     batches = list(rows.batch_by_length(max_tokens=20, **options))
     expected = stored(TEXTS).batch_by_length(max_tokens=20, **options)
@@ -280,6 +310,34 @@ def test_an_arrow_list_of_a_fixed_size_does_not_vary(form, tmp_path):
         assert batch["vector"].tolist() == [[1, 2, 3, 4, 5]] * len(batch["ids"])
 
 
-def test_the_rows_of_a_tokenizer_with_an_axis_too_many_are_refused():
-    with pytest.raises(ValueError, match=naming("return_tensors", "first axis")):
+@pytest.mark.parametrize("combine", [Dataset.concatenate, lambda *both: Dataset.mix(both)])
+def test_combined_lists_vary_only_if_their_sizes_differ(combine):
+    tables = [{"same": vectors_of(5, 4), "other": vectors_of(size, 4)} for size in (5, 7)]
+    rows = combine(*(Dataset.from_table(pa.table(table)) for table in tables))
+    batches = list(rows.padded_batch(2, truncate_to=3))
+    expected = {"same": np.tile([1.0, 2, 3, 4, 5], (2, 1)), "other": np.tile([1.0, 2, 3], (2, 1))}
+    assert_same(batches, [expected] * 4)
+
+
+def test_the_rows_of_a_tokenizer_with_an_axis_too_many_are_warned_of():
+    with pytest.warns(UserWarning, match=naming("return_tensors", "first axis")):
         streamed([text[None] for text in TEXTS]).batch_by_length(max_tokens=30).peek()
+
+
+@pytest.mark.parametrize("rank", range(2))
+@pytest.mark.parametrize("source", ["stored", "mapped"])
+def test_a_row_past_its_fixed_length_is_an_error_on_every_rank(source, rank):
+    rows = SOURCES[source](texts_of([3, 9, 2, 1]))
+    batches = rows.batch_by_length(2, size_multiple=2, padded_shapes=[4]).distribute(rank, 2)
+    with pytest.raises(ValueError, match=naming("9", "row 1", "truncate_to")):
+        batches.peek()
+
+
+def test_a_budget_below_the_rounding_names_it():
+    with pytest.raises(ValueError, match=naming("max_tokens=5", "pad_to_multiple_of")):
+        stored(TEXTS).batch_by_length(max_tokens=5, pad_to_multiple_of=8).peek()
+
+
+def test_empty_rows_without_end_still_come():
+    rows = Dataset.from_tensor_slices(Ragged(np.zeros(0, int), np.zeros(5001, int))).repeat()
+    assert [batch.shape for batch in rows.batch_by_length(4096).take(40)] == [(4096, 0)] * 40

@@ -203,10 +203,19 @@ def test_a_row_that_is_too_long_is_named_by_its_number_in_the_source():
 )
 def test_a_column_that_is_not_of_tokens_is_refused(other, split):
     rows = Dataset.from_tensor_slices({"ids": Ragged.from_rows(TEXTS), "other": other})
-    with pytest.raises(ValueError, match=naming("other", "leave it out")):
+    with pytest.raises(ValueError, match=naming("other", "leave out labels")):
         rows.pack(16, split=split)
     with pytest.raises(ValueError, match=naming("other", "leave")):
         list(rows.map(dict).pack(16, split=split))
+
+
+@both_ways
+@pytest.mark.parametrize("before", [[], [[1]]], ids=["alone", "after a token"])
+def test_an_endless_input_of_empty_rows_is_refused(before, split):
+    empty = Dataset.from_tensor_slices(Ragged(np.zeros(0, int), np.zeros(5001, int))).repeat()
+    rows = stored(before).concatenate(empty) if before else empty
+    with pytest.raises(ValueError, match=naming("empty rows", "without end")):
+        list(rows.pack(32, split=split))
 
 
 @pytest.mark.parametrize(

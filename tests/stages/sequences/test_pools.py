@@ -12,7 +12,7 @@ from helpers import assert_same, naming, streamed
 from resuming import loaded, saved, saved_after
 from sequence_models import random_texts, stored
 
-from batcher import Dataset, Ragged
+from batcher import Dataset
 from batcher._columns.scaling import Scaling
 from batcher._loops.state import checksum
 from batcher._values.structure import flatten
@@ -152,9 +152,3 @@ def test_stored_corpora_stay_where_they_lie(stage, chain):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 2 << 20
-
-
-def test_an_endless_input_of_empty_rows_is_refused(stage):
-    rows = Dataset.from_tensor_slices(Ragged(np.zeros(0, int), np.zeros(5001, int)))
-    with pytest.raises(ValueError, match=naming("empty rows", "without end")):
-        list(stage(rows.repeat(), 5000))

@@ -144,7 +144,9 @@ def test_it_resumes_and_a_state_is_for_the_same_series():
     [
         (list("aabbaa"), ["a", "row 0", "row 4", "sort"]),
         (np.array([1, 2, 1, 2, 1, 2]), ["row 2", "sort"]),
-        ([1, 1, 2], ["6 rows"]),
+        ([1, 1, 2], ["6 rows", "length 3"]),
+        (["a", "a", None, None, "b", "b"], ["no label", "row 2"]),
+        (pd.Series([2**60 + 1] * 5 + [None], dtype="Int64"), ["no label", "row 5"]),
         (np.ones((6, 2)), ["several keys", "ngroup"]),
         ([1.0, 1.0, np.nan, np.nan, 2.0, 2.0], ["no label", "row 2"]),
         (pd.Series(["a", "a", "b", None, "c", "c"], dtype="string"), ["no label", "row 3"]),
@@ -169,6 +171,11 @@ def test_groups_that_are_not_series_are_refused(groups, words):
 def test_what_has_no_windows_is_refused(dataset, words):
     with pytest.raises(ValueError, match=naming(*words)):
         dataset.windows(2, groups=GROUPS)
+
+
+def test_a_window_past_the_limit_is_refused_at_once():
+    with pytest.raises(ValueError, match="size"):
+        Dataset.range(2**62).windows(2**61)
 
 
 def test_no_rows_have_no_windows_and_sizes_are_positive():

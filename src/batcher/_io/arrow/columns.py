@@ -61,8 +61,9 @@ def _lists(chunks: list[Chunk], item_type: ColumnType) -> Column:
     opened = [chunk.open_lists() for chunk in chunks]
     arrays, counts = [each for each, _ in opened], [len(items.values) for _, items in opened]
     values = make_column([items for _, items in opened if len(items.values)], item_type)
-    is_even = item_type.list_size is not None
-    return RaggedColumn(values, Offsets(arrays or [_NO_OFFSETS], counts or [0]), is_even)
+    return RaggedColumn(
+        values, Offsets(arrays or [_NO_OFFSETS], counts or [0]), item_type.list_size
+    )
 
 
 # Numbers and dates

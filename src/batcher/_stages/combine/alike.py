@@ -75,7 +75,8 @@ class AlikeInputs:
                 )
             shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=False))
             dtype = b.dtype if b.dtype.itemsize > a.dtype.itemsize else a.dtype
-            specs.append(Spec(shape, dtype, a.kind, a.holds_lists or b.holds_lists))
+            list_size = a.list_size if a.list_size == b.list_size else None
+            specs.append(Spec(shape, dtype, a.kind, a.holds_lists or b.holds_lists, list_size))
         return ElementSpec(ours.tree, specs)
 
     def _remedy(self, a: Spec, b: Spec, is_exact: bool) -> str | None:

@@ -86,7 +86,7 @@ class BatchByLength(Batching, Regrouping):
         if not padded:
             raise ValueError(
                 "batch_by_length needs a column whose rows vary in length, such as a Ragged; "
-                "use batch for rows of one shape"
+                "use batch for rows of one shape, and no batch before it"
             )
         varying = [at for at, rule in padded.items() if rule.name not in padding.known.even]
         free = [at for at in varying if padded[at].shape[0] is None]
@@ -98,18 +98,21 @@ class BatchByLength(Batching, Regrouping):
         column, rule = columns[self._sorting_column(intake.table.tree, rules, padding)]
         assert rule is not None
         lengths = column.lengths(intake.rows)
-        if self.column is None and len(lengths) >= TELLING_ROWS and not np.ptp(lengths):
-            _warn_if_another_varies(rule, columns, intake)
+        if self.column is None:
+            _warn_if_another_is_meant(column, rule, lengths, columns, intake)
+        for each in columns:
+            _check_fixed_length(*each, intake)
         np.minimum(lengths, rule.kept, out=lengths)
         widest = (self.max_tokens or LARGEST) // self.multiple
         if rule.width(int(lengths.max())) > widest:
             at = int((rule.width(lengths) > widest).argmax())
             rows = "it is" if self.multiple == 1 else f"size_multiple={self.multiple} such rows are"
+            is_rounded_past = rule.shape[0] is None and rule.multiple > widest
+            remedy = "lower pad_to_multiple_of" if is_rounded_past else "cut rows with truncate_to"
             raise ValueError(
                 f"{rule.name} has {lengths[at]} values in row {intake.number(at)}, and with "
                 f"padding {rows} {rule.width(int(lengths[at])) * self.multiple}, more than "
-                f"max_tokens={self.max_tokens}; raise max_tokens, or shorten the rows with "
-                "truncate_to"
+                f"max_tokens={self.max_tokens}; raise max_tokens, or {remedy}"
             )
         return Measured(lengths, partial(self._cut, rule), partial(self._batches, padding, intake))
 
@@ -165,17 +168,43 @@ class BatchByLength(Batching, Regrouping):
         return settings | self.remainder_settings()
 
 
-def _warn_if_another_varies(
-    chosen: Rule, columns: Sequence[tuple[Column, Rule | None]], intake: Intake
+def _check_fixed_length(column: Column, rule: Rule | None, intake: Intake) -> None:
+    """Every rank raises for a row that is too long, so that none is left waiting for another."""
+    if rule is None or (fixed := rule.shape[0]) is None or rule.kept <= fixed:
+        return
+    lengths = column.lengths(intake.rows)
+    if lengths.max() > fixed:
+        at = int((lengths > fixed).argmax())
+        raise rule.too_long((int(lengths[at]), *column.spec.shape[1:]), intake.number(at))
+
+
+def _warn_if_another_is_meant(
+    chosen: Column,
+    chosen_rule: Rule,
+    lengths: Integers,
+    columns: Sequence[tuple[Column, Rule | None]],
+    intake: Intake,
 ) -> None:
+    """A vector or the messages of a chat may stand before the tokens, which then have no limit."""
+    is_vector = len(lengths) >= TELLING_ROWS and not np.ptp(lengths)
+    if not is_vector and chosen.spec.dtype != object:
+        return
     for column, rule in columns:
-        if rule and rule.shape[0] is None and np.ptp(column.lengths(intake.rows)):
-            warnings.warn(
-                f"batch_by_length sorts and counts by {chosen.name}, whose rows have one length, "
-                f"while those of {rule.name} vary; say which is meant with column",
-                stacklevel=2,
-            )
-            return
+        if not rule or rule.shape[0] is not None:
+            continue
+        others = column.lengths(intake.rows)
+        if is_vector and np.ptp(others):
+            doubt = f"whose rows have one length, while those of {rule.name} vary"
+        elif chosen.spec.dtype == object != column.spec.dtype and (others != lengths).any():
+            doubt = f"which holds no numbers, while {rule.name} does"
+        else:
+            continue
+        warnings.warn(
+            f"batch_by_length sorts and counts by {chosen_rule.name}, {doubt}; say which is meant "
+            "with column",
+            stacklevel=2,
+        )
+        return
 
 
 def _plain(shapes: Any) -> Any:

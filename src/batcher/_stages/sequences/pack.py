@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,14 +15,17 @@ from batcher._columns.ragged import RaggedColumn
 from batcher._core import Span, Tree, best_fit
 from batcher._stages.facts import ElementSpec
 from batcher._stages.padding import known_row
-from batcher._stages.sequences.pools import Intake, Integers, Pooling
+from batcher._stages.sequences.pools import Intake, Integers, Pooling, T
 from batcher._stages.sequences.regrouping import Grouped, Measured, Regrouping
-from batcher._stages.stage import Stage
+from batcher._stages.stage import Request, Stage
 from batcher._tables.packed import Line, Packed, Values
 from batcher._tables.padding import LONGEST, Padding, PaddingOptions
 from batcher._tables.table import Table
 from batcher._values.arguments import LARGEST, integer
 from batcher._values.structure import LEAF, names
+
+# An endless input is refused after so many empty rows in a row, since it may have no others.
+MOST_EMPTY_ROWS = 100_000
 
 
 class Located(NamedTuple):
@@ -55,6 +59,20 @@ class Packing(Pooling):
         specs = [Spec((self.length,), dtype, DENSE) for dtype in dtypes]
         return ElementSpec(Tree((row.tree, LEAF, LEAF)), specs)
 
+    def intakes(
+        self, request: Request, measure: Callable[[Padding, Intake], T]
+    ) -> Iterator[tuple[Intake, T]]:
+        empty_rows = 0
+        for intake, found in super().intakes(request, measure):
+            yield intake, found
+            count = len(intake.rows)  # Rows that were carried over stand before these.
+            empty_rows = 0 if found.lengths[-count:].any() else empty_rows + count
+            if empty_rows >= MOST_EMPTY_ROWS and self.facts.endless:
+                raise ValueError(
+                    f"pack() has read {empty_rows} empty rows in a row of a dataset without end; "
+                    "check what makes the rows, or leave the empty ones out"
+                )
+
     def locate(self, padding: Padding, intake: Intake) -> Located:
         table, columns, spans = intake.table, [], []
         for name, (column, rule) in zip(names(table.tree), padding.columns(table), strict=True):
@@ -83,8 +101,8 @@ def _checked(name: str, spec: Spec, rule: Rule | None) -> Rule:
     if rule is None or len(spec.shape) != 1:
         raise ValueError(
             f"pack needs columns that have one axis and vary in length, such as a Ragged, but "
-            f"{name} is {spec}; leave it out if it is a label, take [0] of rows of shape (1, n), "
-            "and give flat tokens their offsets with Ragged"
+            f"{name} is {spec}; tokenise text, leave out labels, take [0] of rows of shape (1, n), "
+            "give flat tokens their offsets with Ragged, and batch only after pack"
         )
     return rule
 

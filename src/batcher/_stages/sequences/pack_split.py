@@ -69,7 +69,7 @@ class PackSplit(Packing):
         if last is not None:
             yield _last_row(*last, request.epoch, made)
         elif carry.used:
-            raise self.other_lengths()
+            raise self.lengths_changed_error()
 
     def _lay_out(self, carry: Carry, padding: Padding, intake: Intake) -> Laid:
         blocks = [*filter(None, [carry.rows]), Block(intake.table, intake.rows)]
@@ -80,7 +80,7 @@ class PackSplit(Packing):
         table, rows = as_columns(blocks, Schema(ragged=padding.known.ragged))
         values, firsts, lengths = self.locate(padding, Intake(table, rows, intake.trail))
         if carry.used and not carry.used <= carry.length == lengths[0]:
-            raise self.other_lengths()
+            raise self.lengths_changed_error()
         ends = lengths.cumsum() - carry.used
         starts = np.maximum(ends - lengths, 0)
         firsts[:, 0] += carry.used

@@ -31,15 +31,14 @@ Integers = NDArray[np.int64]
 # Of stored rows only the numbers are held, so several pools are read at a time, to share the cost
 # of a table and its threads. Their number doubles from one, up to this many rows.
 STORED_ROWS = 1 << 15
-# An endless input is refused after so many empty rows in a row, since it may have no others.
-MOST_EMPTY_ROWS = 100_000
 
 
 class PoolMark(NamedTuple):
     """How to go on: read the parent from after `parent`, and leave out `used` of what that makes.
 
     With other lengths, that would double some rows and lose others, so `check` stands for those
-    that were used. It is stored as the one parent of the stage's mark, with `check` for an epoch.
+    that were used. Each stage says what `used` counts and what its `check` is. It is stored as the
+    one parent of the stage's mark, with `check` for an epoch.
     """
 
     parent: Mark | None = None
@@ -93,8 +92,11 @@ class Pooling(CountsElements):
     def intakes(
         self, request: Request, measure: Callable[[Padding, Intake], T]
     ) -> Iterator[tuple[Intake, T]]:
-        """The rows from where `request` starts, with what `measure` finds or raises of them."""
-        padding, empty_rows = self.padding(), 0
+        """The rows from where `request` starts, with what `measure` finds or raises of them.
+
+        Nothing is measured before it is asked for, so `measure` may depend on what came before.
+        """
+        padding = self.padding()
         for intake in self._read(request, Schema(ragged=padding.known.ragged)):
             try:
                 measured: Iterable[tuple[Intake, T]] = [(intake, measure(padding, intake))]
@@ -102,14 +104,7 @@ class Pooling(CountsElements):
                 # The elements of the pools before the row at fault still have to arrive.
                 pools = intake.pools(self.pool_size)
                 measured = ((pool, measure(padding, pool)) for pool in pools)
-            for rows, found in measured:
-                yield rows, found
-                empty_rows = 0 if found.lengths.any() else empty_rows + len(rows.rows)
-            if empty_rows >= MOST_EMPTY_ROWS and self.facts.endless:
-                raise ValueError(
-                    f"{self.name}() has read {empty_rows} empty rows in a row of a dataset without "
-                    "end; check what makes the rows, or leave the empty ones out"
-                )
+            yield from measured
 
     def _read(self, request: Request, schema: Schema) -> Iterator[Intake]:
         """Only the last pool has fewer than `pool_size` rows."""
@@ -144,7 +139,7 @@ class Pooling(CountsElements):
     def downstream_of_parents(self, downstream: Downstream) -> Downstream:
         return super().downstream_of_parents(downstream)._replace(counts_by_rank=True)
 
-    def other_lengths(self) -> ValueError:
+    def lengths_changed_error(self) -> ValueError:
         return ValueError(
             f"the rows that {self.name}() had in hand when the state was saved now have other "
             "lengths, so resuming would double some and lose others; resume on the same data, and "

@@ -30,7 +30,7 @@ class Measured(NamedTuple):
 
 
 class Regrouping(Pooling):
-    """Its pool marks are at the start of a pool, and count elements."""
+    """Its pool marks are at the start of a pool, count elements, and check a CRC of its lengths."""
 
     @abstractmethod
     def measure(self, padding: Padding, intake: Intake) -> Measured:
@@ -44,14 +44,14 @@ class Regrouping(Pooling):
             grouped, checks = list(map(group, pools)), list(map(_check_of, pools))
             ends = list(accumulate(len(bounds) - 1 for _, bounds in grouped))
             if used and (used >= ends[0] or checks[0] != start.check):
-                raise self.other_lengths()
+                raise self.lengths_changed_error()
             marks = PoolMarks(intake.trail, len(lengths), size, made, ends, checks)
             for table in tables(_joined(grouped, size), made):
                 if len(block := table.whole(Marks(request.epoch, made, 1, marks.at)).slice(used)):
                     yield block
                 made, used = made + len(table.numbers), max(0, used - len(table.numbers))
         if used:
-            raise self.other_lengths()
+            raise self.lengths_changed_error()
 
 
 def _check_of(lengths: Integers) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.batches import Batches, Collation
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
+from batcher._tables.padding import LONGEST
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block, Table, TableCache
 from batcher._values.arguments import describe, integer
@@ -38,7 +39,7 @@ class Windows(ResumesBySkipping):
     ) -> None:
         super().__init__(parent)
         rows = require_indexed(parent, self.name)
-        self.size, self.step = integer("size", size, 1), integer("step", step, 1)
+        self.size, self.step = integer("size", size, 1, LONGEST), integer("step", step, 1)
         self.arguments = self.size, self.step, offsets
         self.series: dict[str, Any] = {}
         if offsets is None:
@@ -112,9 +113,13 @@ def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     try:
         labels = one_per_row(groups, "groups", rows)
     except (TypeError, ValueError) as error:
+        given = describe(groups)
+        if isinstance(groups, Collection) and getattr(groups, "shape", None) != ():
+            _refuse_missing(groups, range(len(groups)))
+            given += f" of length {len(groups)}"
         raise type(error)(
             f"groups must be one column with a label for each of the {rows} rows, such as "
-            f"frame['shop'], got {describe(groups)}; for several keys, pass "
+            f"frame['shop'], got {given}; for several keys, pass "
             "frame.groupby(keys).ngroup()"
         ) from error
     try:
@@ -135,7 +140,7 @@ def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     return np.array([*starts, rows]) if len(starts) > 1 else None
 
 
-def _refuse_missing(labels: list[Any], rows: Sequence[int]) -> None:
-    for label, row in zip(labels, rows, strict=True):
+def _refuse_missing(labels: Iterable[Any], rows: Sequence[int]) -> None:
+    for label, row in zip(labels, rows, strict=False):
         if is_null(label):
             raise ValueError(f"groups has no label for row {row}; give it one, or leave it out")

@@ -27,7 +27,7 @@ from batcher._tables.stacking import stack
 from batcher._tables.table import Block
 from batcher._values.arrays import NUMBERS
 from batcher._values.seeds import digest
-from batcher._values.structure import flatten
+from batcher._values.structure import Path, flatten, paths
 
 
 class Cache(ResumesBySkipping):
@@ -50,7 +50,10 @@ class Cache(ResumesBySkipping):
             elements.stored = True
         else:
             table = Columns.of(data)
-            self.block, spec = table.whole(), ElementSpec(table.tree, table.specs)
+            sizes = history.get("list_sizes", {})
+            pairs = zip(paths(table.tree), table.specs, strict=True)
+            specs = [each._replace(list_size=sizes.get(path)) for path, each in pairs]
+            self.block, spec = table.whole(), ElementSpec(table.tree, specs)
         self.block.table.stored = True
         self.facts = Facts(
             length=len(self.block),
@@ -125,10 +128,17 @@ def _history(stage: Stage, loop: Loop) -> dict[str, Any]:
         "masks": facts.masks,
         "ranks": int(facts.ranks),
         "ragged": dict(facts.ragged),
+        "list_sizes": _list_sizes(facts.spec) if facts.spec else {},
         "is_combined": facts.is_combined,
         "files": file_groups(stage),
         "earlier": list(facts.lineage),
     }
+
+
+def _list_sizes(spec: ElementSpec) -> dict[Path, int]:
+    """The lengths that a source declared for its lists, which the cached data does not show."""
+    pairs = zip(paths(spec.tree), spec.specs, strict=True)
+    return {path: each.list_size for path, each in pairs if each.list_size is not None}
 
 
 def _ranks_in(history: dict[str, Any]) -> Ranks:
