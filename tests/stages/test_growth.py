@@ -84,7 +84,14 @@ def calls_in(work):
     return next(counter)
 
 
+def fill_tuple_free_lists():
+    """CPython keeps 2,000 freed tuples of each small size, which would otherwise pass as growth."""
+    tuples = [(None,) * size for size in range(1, 20) for _ in range(2000)]
+    tuples.clear()
+
+
 def peak_bytes_in(work):
+    fill_tuple_free_lists()
     tracemalloc.start()
     try:
         work()
