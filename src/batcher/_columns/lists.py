@@ -26,7 +26,7 @@ class ListColumn(ObjectColumn):
         """`origin` is what `array` was converted from, whose type may declare a length."""
         super().__init__(array)
         self.spec = self.spec._replace(holds_lists=True)
-        is_arrow = any(is_instance(origin, "pyarrow", name) for name in ("Array", "ChunkedArray"))
+        is_arrow = is_instance(origin, "pyarrow", "Array", "ChunkedArray")
         if is_arrow and hasattr(origin.type, "list_size"):
             self.spec, self.source = self.spec._replace(list_size=origin.type.list_size), origin
 

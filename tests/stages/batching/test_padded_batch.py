@@ -13,16 +13,12 @@ from helpers import (
     uneven_rows,
 )
 from resuming import assert_resumes_at_every_step
-from sequence_models import SOURCES
+from sequence_models import SOURCES, stored
 from sequence_models import padded as padded_on
 
 from batcher import Dataset, Ragged
 
 ROWS = uneven_rows(11)
-
-
-def from_ragged(rows):
-    return Dataset.from_tensor_slices(Ragged.from_rows(rows))
 
 
 def from_map(rows):
@@ -33,7 +29,7 @@ def in_fours(rows):
     return [rows[start : start + 4] for start in range(0, len(rows), 4)]
 
 
-@pytest.fixture(params=[from_ragged, from_map, streamed])
+@pytest.fixture(params=[stored, from_map, streamed])
 def source(request):
     return request.param
 
@@ -122,7 +118,7 @@ def test_each_rank_pads_to_its_own_longest_row(source, rank):
 def test_shuffled_batches_over_many_blocks(num_threads):
     lengths = np.random.default_rng(0).integers(2000, size=3000)
     rows = [np.full(length, length) for length in lengths]
-    batches = from_ragged(rows).shuffle(seed=0).padded_batch(64, None, -1, num_threads=num_threads)
+    batches = stored(rows).shuffle(seed=0).padded_batch(64, None, -1, num_threads=num_threads)
     for batch, numbers in zip(batches, shuffled_batches(3000, 64), strict=True):
         assert_same(batch, padded([rows[number] for number in numbers], -1))
 
@@ -186,7 +182,7 @@ def test_rows_are_cut_then_rounded_up_then_padded_on_one_side(source, side, mult
 
 @pytest.mark.parametrize("dtype", ["int32", "object"])
 def test_lengths_are_those_after_the_cut_and_blank_rows_have_none(dtype):
-    rows = from_ragged([np.array(row, dtype) for row in ([1, 2, 3], [4])])
+    rows = stored([np.array(row, dtype) for row in ([1, 2, 3], [4])])
     options = {"lengths": True, "pad_remainder": True, "padding_side": "left", "truncate_to": 2}
     (batch, lengths), _ = rows.padded_batch(3, **options).peek()
     assert (batch.tolist(), lengths.tolist()) == ([[1, 2], [0, 4], [0, 0]], [2, 1, 0])
@@ -215,7 +211,7 @@ def test_columns_that_do_not_vary_are_left_whole():
 )
 def test_a_bad_option_is_refused_at_once(option):
     with pytest.raises(ValueError, match=next(iter(option))):
-        from_ragged(ROWS).padded_batch(2, **option)
+        stored(ROWS).padded_batch(2, **option)
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -265,7 +261,7 @@ def test_a_few_rows_may_have_a_first_length_of_one():
 def test_rows_out_of_batches_of_different_widths_vary(tokenize):
     wide = [np.full(6 if n < 4 else 10, n + 1, "int32") for n in range(8)]
     batches = Dataset.range(2).map(lambda n: np.stack(wide[4 * n : 4 * n + 4]))
-    rows = (from_ragged(wide).padded_batch(4) if tokenize == "padded_batch" else batches).unbatch()
+    rows = (stored(wide).padded_batch(4) if tokenize == "padded_batch" else batches).unbatch()
     rows = rows.cast("int32") if tokenize == "cast" else rows
     for then in (
         lambda each: each.padded_batch(3, truncate_to=3),
@@ -274,4 +270,4 @@ def test_rows_out_of_batches_of_different_widths_vary(tokenize):
         lambda each: each.pack(16, pool_size=3),
         lambda each: each.pack(7, split=True, pool_size=3),
     ):
-        assert_same(list(then(rows)), list(then(from_ragged(wide))))
+        assert_same(list(then(rows)), list(then(stored(wide))))

@@ -115,7 +115,7 @@ def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     except (TypeError, ValueError) as error:
         given = describe(groups)
         if isinstance(groups, Collection) and getattr(groups, "shape", None) != ():
-            _refuse_missing(groups, range(len(groups)))
+            _refuse_missing(enumerate(groups))
             given += f" of length {len(groups)}"
         raise type(error)(
             f"groups must be one column with a label for each of the {rows} rows, such as "
@@ -125,13 +125,13 @@ def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     try:
         changes = np.flatnonzero(labels[1:] != labels[:-1]) + 1
     except TypeError:  # pandas' NA is neither equal nor unequal to a label.
-        _refuse_missing(labels.tolist(), range(rows))
+        _refuse_missing(enumerate(labels.tolist()))
         raise
     starts = [0, *changes.tolist()][:rows]
-    firsts = labels[starts].tolist()
-    _refuse_missing(firsts, starts)
+    firsts = list(zip(starts, labels[starts].tolist(), strict=True))
+    _refuse_missing(firsts)
     seen: dict[Any, int] = {}
-    for label, row in zip(firsts, starts, strict=True):
+    for row, label in firsts:
         if seen.setdefault(label, row) != row:
             raise ValueError(
                 f"groups has the label {label!r} from row {seen[label]} on and again in row {row}, "
@@ -140,7 +140,7 @@ def series_offsets(parent: Stage, groups: Any) -> NDArray[np.int64] | None:
     return np.array([*starts, rows]) if len(starts) > 1 else None
 
 
-def _refuse_missing(labels: Iterable[Any], rows: Sequence[int]) -> None:
-    for label, row in zip(labels, rows, strict=False):
+def _refuse_missing(labelled_rows: Iterable[tuple[int, Any]]) -> None:
+    for row, label in labelled_rows:
         if is_null(label):
             raise ValueError(f"groups has no label for row {row}; give it one, or leave it out")
