@@ -3,6 +3,7 @@
 # What the operating system, the CPU and numpy provide.
 include "kernels/system/platform.pxi"
 include "kernels/system/memory.pxi"
+include "kernels/system/scratch.pxi"
 
 # Which rows come next: orders map positions to row numbers, and never touch data.
 include "kernels/order/random.pxi"
@@ -27,6 +28,13 @@ include "kernels/collate/ragged.pxi"
 include "kernels/collate/padded.pxi"
 include "kernels/collate/packed.pxi"
 include "kernels/collate/text.pxi"
+
+# Images: a view of the source is cropped and flipped, perhaps resized, and then written once.
+include "kernels/images/view.pxi"
+include "kernels/images/resize.pxi"
+include "kernels/images/write.pxi"
+include "kernels/images/transform.pxi"
+include "kernels/images/collator.pxi"
 
 # Files: mapping them, TFRecord and Example both ways, and the rows of delimited text.
 include "kernels/formats/mapping.pxi"

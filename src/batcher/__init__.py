@@ -31,9 +31,11 @@ __all__ = [
     "infer_features",
     "read_csv",
     "read_fixed_length",
+    "read_image_folder",
     "read_jsonl",
     "read_lines",
     "read_parquet",
+    "read_tar",
     "read_tfrecord",
     "tf1",
     "write_tfrecord",
@@ -48,9 +50,11 @@ if _typing.TYPE_CHECKING:
         infer_features,
         read_csv,
         read_fixed_length,
+        read_image_folder,
         read_jsonl,
         read_lines,
         read_parquet,
+        read_tar,
         read_tfrecord,
     )
     from batcher.writing import write_tfrecord
@@ -58,7 +62,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """What a `Batcher` does not need is imported at its first use, so start-up stays quick."""
-        if name in ("huggingface", "tf1"):
+        if name in ("huggingface", "image", "tf1"):
             return _importlib.import_module(f"batcher.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'batcher' has no attribute {name!r}")

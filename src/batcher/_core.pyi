@@ -1,4 +1,4 @@
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, final
 
@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self, disjoint_base
 
 def cpu_features() -> list[str]: ...
+def empty_batch(rows: int, shape: tuple[int | None, ...], dtype: DTypeLike) -> NDArray[Any]: ...
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]: ...
 
 # Orders
@@ -111,6 +112,46 @@ class CastCollator(Collator):
     def supports(array: NDArray[Any], dtype: DTypeLike) -> bool: ...
     def __new__(
         cls, array: NDArray[Any], dtype: DTypeLike, scale: ArrayLike, offset: ArrayLike
+    ) -> Self: ...
+
+@final
+class StagedCastCollator(Collator):
+    @staticmethod
+    def supports(source_dtype: np.dtype[Any], dtype: DTypeLike) -> bool: ...
+    def __new__(
+        cls, source: Collator, dtype: DTypeLike, scale: ArrayLike, offset: ArrayLike
+    ) -> Self: ...
+
+class Action(IntEnum):
+    CROP = 0
+    FLIP_HORIZONTALLY = 1
+    FLIP_VERTICALLY = 2
+    CROP_RANDOM_BOX = 3
+    RESIZE_NEAREST = 4
+    RESIZE_BILINEAR = 5
+
+@final
+class ImageTransform:
+    def __new__(
+        cls,
+        moves: Sequence[Any],
+        shape: tuple[int, ...],
+        dtype: DTypeLike,
+        channels_first: bool,
+        scaling: tuple[ArrayLike, ArrayLike] | None = ...,
+    ) -> Self: ...
+    def __call__(self, source: NDArray[Any], out: NDArray[Any], ticket: int) -> None: ...
+
+@final
+class ImageCollator(Collator):
+    def __new__(
+        cls,
+        source: Collator,
+        transform: ImageTransform,
+        rows: Order,
+        tickets: Order,
+        shape: tuple[int | None, ...],
+        dtype: DTypeLike,
     ) -> Self: ...
 
 @final

@@ -25,6 +25,7 @@ STAGES = {
     "FromTable": "_stages.sources.table.FromTable",
     "FullShuffle": "_stages.order.shuffle.FullShuffle",
     "Map": "_stages.transform.map.Map",
+    "MapImages": "_stages.transform.images.MapImages",
     "Mix": "_stages.combine.mix.Mix",
     "PackSplit": "_stages.sequences.pack_split.PackSplit",
     "PackWhole": "_stages.sequences.pack.PackWhole",
@@ -33,6 +34,7 @@ STAGES = {
     "Prefetch": "_stages.transform.prefetch.Prefetch",
     "RandomMap": "_stages.transform.map.RandomMap",
     "Range": "_stages.sources.slices.Range",
+    "ReadImageFolder": "_stages.sources.image_folder.ReadImageFolder",
     "ReadIndexed": "_stages.sources.read.ReadIndexed",
     "ReadPaths": "_stages.sources.read_paths.ReadPaths",
     "ReadStream": "_stages.sources.read.ReadStream",
@@ -41,6 +43,7 @@ STAGES = {
     "Select": "_stages.order.select.Select",
     "Shard": "_stages.order.subset.Shard",
     "Skip": "_stages.order.subset.Skip",
+    "SkipFailed": "_stages.order.sound.SkipFailed",
     "Slices": "_stages.sources.slices.Slices",
     "Take": "_stages.order.subset.Take",
     "Unbatch": "_stages.batching.unbatch.Unbatch",
@@ -55,7 +58,20 @@ READERS = {
     "read_jsonl": "_io.jsonl.reader.JsonLinesReader",
     "read_lines": "_io.lines.LinesReader",
     "read_parquet": "_io.parquet.reader.ParquetReader",
+    "read_tar": "_io.tar.reader.TarReader",
     "read_tfrecord": "_io.tfrecord.reader.TFRecordReader",
+}
+
+IMAGE_STEPS = {
+    "CenterCrop": "_images.steps.CenterCrop",
+    "ChannelsFirst": "_images.steps.ChannelsFirst",
+    "Decode": "_images.steps.Decode",
+    "Normalize": "_images.steps.Normalize",
+    "RandomCrop": "_images.steps.RandomCrop",
+    "RandomHorizontalFlip": "_images.steps.RandomHorizontalFlip",
+    "RandomResizedCrop": "_images.steps.RandomResizedCrop",
+    "RandomVerticalFlip": "_images.steps.RandomVerticalFlip",
+    "Resize": "_images.steps.Resize",
 }
 
 OTHERS = {
@@ -73,7 +89,7 @@ OTHERS = {
     "with_overlap": "_columns.overlap.with_overlap",
 }
 
-_PLACES = STAGES | READERS | OTHERS
+_PLACES = STAGES | READERS | IMAGE_STEPS | OTHERS
 _NAMES = {f"batcher.{place}": name for name, place in _PLACES.items()}
 
 # Pickles of format 1 look for the names above in these modules, so each is an alias of this one.

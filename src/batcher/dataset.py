@@ -23,7 +23,7 @@ from batcher._stages.order.repeat import Repeat
 from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
 from batcher._stages.order.subset import Shard, Skip, Take
 from batcher._stages.sources.slices import Range, Slices
-from batcher._stages.stage import Stage
+from batcher._stages.stage import Stage, without_failures
 from batcher._values.arguments import flag, integer
 from batcher._values.seeds import LARGEST_SEED, Seed
 from batcher._values.structure import flatten, is_nested
@@ -46,6 +46,11 @@ class Dataset(LikeDataLoader):
 
     def _then(self, stage: Stage) -> Dataset:
         return derive(Dataset, stage, self)
+
+    def _then_mapped(self, stage: Stage) -> Dataset:
+        """A stream has no places for its rows to keep, so those that fail are left out at once."""
+        keeps_places = stage.facts.indexed or stage.parent.facts.has_failures
+        return self._then(stage if keeps_places else without_failures(stage))
 
     # Sources
 
@@ -308,15 +313,24 @@ class Dataset(LikeDataLoader):
 
         return self._then(Windows(self._stage, size, step, series_offsets(self._stage, groups)))
 
-    def map(self, fn: Callable[..., Any], num_parallel_calls: int | None = None) -> Dataset:
+    def map(
+        self,
+        fn: Callable[..., Any],
+        num_parallel_calls: int | None = None,
+        *,
+        on_error: str = "raise",
+    ) -> Dataset:
         """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
 
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
+
+        With `on_error="skip"`, a row for which `fn` raises is left out, with a warning. If rows can
+        be reached by number, its batch is short or has it masked, and no other row moves.
         """
         from batcher._stages.transform.map import Map
 
-        return self._then(Map(self._stage, fn, num_parallel_calls))
+        return self._then_mapped(Map(self._stage, fn, num_parallel_calls, on_error))
 
     def random_map(
         self,
@@ -324,6 +338,7 @@ class Dataset(LikeDataLoader):
         *,
         seed: int | None = None,
         num_parallel_calls: int | None = None,
+        on_error: str = "raise",
     ) -> Dataset:
         """`map`, with a `np.random.Generator` as the last argument.
 
@@ -331,7 +346,46 @@ class Dataset(LikeDataLoader):
         """
         from batcher._stages.transform.map import RandomMap
 
-        return self._then(RandomMap(self._stage, fn, num_parallel_calls, Seed(seed)))
+        return self._then_mapped(
+            RandomMap(self._stage, fn, num_parallel_calls, Seed(seed), on_error)
+        )
+
+    def map_images(
+        self,
+        *steps: Any,
+        column: Any = None,
+        seed: int | None = None,
+        on_error: str = "raise",
+        num_threads: int | None = None,
+    ) -> Dataset:
+        """Decode, crop, resize, flip and normalise one column, before or after `batch`.
+
+        Parameters
+        ----------
+        *steps
+            Steps from `batcher.image`, which all run in one pass and without the GIL.
+        column
+            A key, a position or a tuple of them. It is needed if there are several columns.
+        seed
+            With the epoch and a row's place in the order, it decides the row's draws. The same
+            steps and seed draw the same on another column, such as a mask.
+        on_error
+            "skip" leaves out a row whose image is damaged, with a warning, as in `map`.
+        num_threads
+            The threads that decode. 0 decodes in the caller, and `None` takes the usable CPUs.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from batcher import image
+        >>> rows = Dataset.from_tensor_slices(np.arange(6).reshape(1, 2, 3))
+        >>> rows.map_images(image.RandomHorizontalFlip(p=1), seed=0).peek().tolist()
+        [[2, 1, 0], [5, 4, 3]]
+        """
+        from batcher._stages.transform.images import MapImages
+
+        stage = MapImages(self._stage, steps, column, Seed(seed), on_error, num_threads)
+        return self._then_mapped(stage)
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
         """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""

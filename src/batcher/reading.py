@@ -7,13 +7,15 @@ memory, and `num_parallel_reads=k` streams them from k files in turn.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from batcher._core import Kind, survey_example
-from batcher._io.files import File, find_paths
+from batcher._io.files import File, as_path, find_paths
+from batcher._io.image_folder import find_images
 from batcher._io.parquet.folders import open_folders
 from batcher._io.tfrecord.features import (
     DTYPES,
@@ -23,6 +25,7 @@ from batcher._io.tfrecord.features import (
     VarLenFeature,
 )
 from batcher._loops.base_dataset import derive, stage_of
+from batcher._stages.sources.image_folder import ReadImageFolder
 from batcher._stages.sources.read import ReadIndexed, ReadStream, Recipe
 from batcher._stages.sources.read_paths import ReadPaths
 from batcher._values.arguments import flag, integer
@@ -36,9 +39,11 @@ __all__ = [
     "infer_features",
     "read_csv",
     "read_fixed_length",
+    "read_image_folder",
     "read_jsonl",
     "read_lines",
     "read_parquet",
+    "read_tar",
     "read_tfrecord",
 ]
 
@@ -207,6 +212,33 @@ def read_parquet(
         files, folders = open_folders(files)
     recipe = "read_parquet", (columns, int96_unit, filters, folders)
     return _read(files, recipe, stream, num_parallel_reads, num_threads)
+
+
+def read_image_folder(folder: Any) -> Dataset:
+    """`(bytes, label)` for each image under `folder`, which has a folder for each class.
+
+    The order and the labels are those of torchvision's `ImageFolder`, and `image.class_names` lists
+    the classes. A file is read when its row is due. `map_images` decodes it.
+    """
+    folder = os.path.abspath(as_path(folder))
+    return derive(Dataset, ReadImageFolder(folder, find_images(folder)))
+
+
+def read_tar(
+    files: Any,
+    *,
+    stream: bool = False,
+    compression: str | None = "infer",
+    num_parallel_reads: int = 1,
+    num_threads: int | None = None,
+) -> Dataset:
+    """The samples of WebDataset archives, as dicts by extension, with their names in `"__key__"`.
+
+    Neighbouring files that share a name up to its first dot are a sample. `cls` is int64, `txt` is
+    `str`, and the rest are `bytes`. Plain archives are read in place, and nothing is unpacked to
+    disk. See `read_csv` for the arguments.
+    """
+    return _read(files, ("read_tar", (compression,)), stream, num_parallel_reads, num_threads)
 
 
 def infer_features(files: Any) -> dict[str, Feature]:

@@ -22,6 +22,7 @@ from batcher._core import (
     Order,
     PickedCollator,
     RangeCollator,
+    StagedCastCollator,
     aligned_empty,
 )
 from batcher._values.arrays import blank_of
@@ -88,7 +89,7 @@ class DenseColumn(ArrayColumn):
 
     def cast(self, scaling: Scaling) -> Column:
         fused = CastCollator.supports(self.array, scaling.dtype)
-        return CastColumn(self, scaling) if fused else super().cast(scaling)
+        return CastColumn(self, scaling) if fused else staged_cast(self, scaling)
 
 
 class CastColumn(ArrayColumn):
@@ -154,6 +155,12 @@ class PickedColumn(ArrayColumn):
 
     def some_values(self) -> NDArray[Any]:
         return self.column.some_values()
+
+    def lengths(self, rows: Order) -> NDArray[np.int64]:
+        return self.column.lengths(self.order.pick(rows))
+
+    def label(self, row: int) -> str | None:
+        return self.column.label(self.order[row])
 
     def cast(self, scaling: Scaling) -> Column:
         return PickedColumn(self.column.cast(scaling), self.order)
@@ -226,14 +233,25 @@ class ObjectColumn(ArrayColumn):
         return batch
 
 
+def staged_cast(column: Column, scaling: Scaling) -> Column:
+    """A dense column cast in the gather, if the core can both put its rows together and cast them."""
+    spec = column.spec
+    is_native = scaling.scales and StagedCastCollator.supports(spec.dtype, scaling.dtype)
+    if not (is_native and column.is_plain() and all(spec.shape)):
+        return TransformedColumn(column, scaling)
+    factors = scaling.periodic(tuple(filter(None, spec.shape)))
+    collator = StagedCastCollator(column.plan().collators[0], scaling.dtype, *factors)
+    return ComputedColumn(collator, spec._replace(dtype=scaling.dtype))
+
+
 def array_column(array: NDArray[Any]) -> DenseColumn | ObjectColumn:
     plain = array.dtype.itemsize and not array.dtype.hasobject
     return DenseColumn(array) if plain else ObjectColumn(array)
 
 
-def row_numbers(length: int) -> Plan:
+def row_numbers(length: int, row_bytes: int = 0) -> Plan:
     """For a column that Python collates: row numbers counted from 1, so that padding is 0."""
-    return Plan.of(RangeCollator(range(1, length + 1)))
+    return Plan.of(RangeCollator(range(1, length + 1), row_bytes))
 
 
 def real_rows(numbers: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from batcher._loops.tracker import Tracker
 from batcher._runtime.loop import Loop
 from batcher._stages.placeholders import placeholders_for
-from batcher._stages.stage import Stage
+from batcher._stages.stage import Stage, without_failures
 
 # Rows from a generator are counted this many at a time, to share the cost of a block.
 COUNTED_AT_ONCE = 64
@@ -13,6 +13,7 @@ COUNTED_AT_ONCE = 64
 
 def count_elements(stage: Stage, tracker: Tracker, at_most: int | None = None) -> int:
     """The elements in the whole of the next loop. One that has to be read stops at `at_most`."""
+    stage = without_failures(stage)
     if stage.facts.length is not None:
         return stage.facts.length
     loop, total = Loop(), 0

@@ -149,16 +149,20 @@ os.register_at_fork(after_in_child=_running.clear)
 
 
 def parallel_map(
-    function: Callable[[T], R], items: Iterable[T], threads: int, loop: Loop
+    function: Callable[[T], R], items: Iterable[T], threads: int, loop: Loop, ahead: int = 0
 ) -> Iterator[R]:
-    """`map`, on threads. An error, also from `items`, comes after the results before it."""
+    """`map`, on threads. An error, also from `items`, comes after the results before it.
+
+    The threads are given a few calls each ahead of the caller, or `ahead` in all if that is more.
+    """
     pending: deque[SimpleQueue[Any]] = deque()
     with ThreadPool(loop, threads) as pool, ExitStack() as at_exit:
         # An error from `items` refers to this frame, so leaving it in `pending` would make a cycle.
         at_exit.callback(pending.clear)
         remaining: Iterator[T] | None = iter(items)
+        ahead = max(ahead, 4 * len(pool.threads)) if pool.threads else 0
         while remaining is not None or pending:
-            while remaining is not None and len(pending) <= 4 * len(pool.threads):
+            while remaining is not None and len(pending) <= ahead:
                 try:
                     pending.append(pool.submit(function, next(remaining)))
                 except StopIteration:

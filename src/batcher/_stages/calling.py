@@ -10,12 +10,11 @@ from typing import Any
 
 from batcher._core import call
 from batcher._stages.stage import Stage
+from batcher._tables.failures import Failure
 from batcher._tables.table import Block
 
 # An element, its block, and its position in that block.
 Located = tuple[Any, Block, int]
-
-ROWS_SHOWN = 8
 
 
 def located(elements: Iterable[Any], block: Block) -> Iterator[Located]:
@@ -23,10 +22,16 @@ def located(elements: Iterable[Any], block: Block) -> Iterator[Located]:
     return zip(elements, repeat(block), count())
 
 
-def caller(stage: Stage, fn: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that calls `fn` on a located element, and notes the row on any error."""
-    noun = "batch" if stage.facts.batch_axes else "row"
-    return partial(call, fn, partial(_note_element, origin(stage, fn), noun))
+def caller(stage: Stage, fn: Callable[..., Any], skips: bool = False) -> Callable[..., Any]:
+    """A function that calls `fn` on a located element, and notes the row on any error.
+
+    If it `skips`, the error becomes a `Failure`. An element that has failed before is passed on.
+    """
+    naming = origin(stage, fn), "batch" if stage.facts.batch_axes else "row"
+    calling = partial(call, fn, partial(_note_element, *naming))
+    if skips:
+        calling = partial(_or_failure, calling, *naming)
+    return partial(_unless_failed, calling) if stage.parent.facts.has_failures else calling
 
 
 def origin(stage: Stage, fn: Callable[..., Any]) -> str:
@@ -48,9 +53,18 @@ def note_origin(error: BaseException, origin: str, place: str) -> None:
 def _note_element(
     origin: str, noun: str, error: BaseException, block: Block, position: int
 ) -> None:
-    place = f"{noun} {block.numbers[position]}"
-    if rows := block.table.rows_in(block.rows.slice(position, position + 1)):
-        shown = ", ".join(map(str, rows.slice(0, ROWS_SHOWN).to_array()))
-        more = f" and {len(rows) - ROWS_SHOWN} more" if len(rows) > ROWS_SHOWN else ""
-        place += f", which has rows {shown}{more}"
-    note_origin(error, origin, place)
+    note_origin(error, origin, block.describe(position, noun))
+
+
+def _unless_failed(call: Callable[..., Any], located: Located, *more: Any) -> Any:
+    return located[0] if isinstance(located[0], Failure) else call(located, *more)
+
+
+def _or_failure(
+    call: Callable[..., Any], origin: str, noun: str, located: Located, *more: Any
+) -> Any:
+    try:
+        return call(located, *more)
+    except Exception as error:
+        _, block, position = located
+        return Failure(error, f"{origin} raised {error!r} on {block.describe(position, noun)}")

@@ -63,6 +63,11 @@ class Facts(NamedTuple):
     batch_axes: int = 0  # The number of leading axes that batching added.
     masks: int = 0  # How many times padding has wrapped each element as (data, mask).
 
+    # What on_error="skip" has done.
+
+    has_failures: bool = False  # True if a `Failure` may stand in the place of an element.
+    skips_rows: bool = False  # True if failed rows are left out, so that later ones move up.
+
     # How one pass differs from the next.
 
     epochs: int = 1  # The number of epochs that a pass uses up.
@@ -101,8 +106,8 @@ class Facts(NamedTuple):
         }
 
     def ragged_by_name(self) -> dict[str, NDArray[Any]]:
-        """`ragged`, as a `Schema` takes it."""
-        return {name_of_column(path): sample for path, sample in self.ragged.items()}
+        """`ragged_columns`, as a `Schema` takes them."""
+        return {name_of_column(path): sample for path, sample in self.ragged_columns().items()}
 
     def with_unknown_length(self) -> Facts:
         """The facts of a stage for which the values of its parent's elements decide the length."""
@@ -128,6 +133,8 @@ def combined(inputs: Sequence[Facts]) -> Facts:
         lazy=all(each.lazy for each in inputs),
         batch_axes=min(each.batch_axes for each in inputs),
         masks=min(each.masks for each in inputs),
+        has_failures=any(each.has_failures for each in inputs),
+        skips_rows=any(each.skips_rows for each in inputs),
         varies=any(each.varies for each in inputs),
         reorders=any(each.reorders for each in inputs),
         reshuffled=any(each.reshuffled for each in inputs),

@@ -17,8 +17,8 @@ from batcher._tables.table import Block
 from batcher._values.arguments import LARGEST
 
 # All placeholders are rows of one table, so that joining or combining them moves only numbers.
-_NUMBERS = Columns.of(range(LARGEST))
-_NUMBERS.stored = True
+NUMBERS = Columns.of(range(LARGEST))
+NUMBERS.stored = True
 
 
 def placeholders_for(stage: Stage) -> Stage:
@@ -37,9 +37,9 @@ class Placeholders(Stage):
 
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
-        spec = ElementSpec(_NUMBERS.tree, _NUMBERS.specs)
+        spec = ElementSpec(NUMBERS.tree, NUMBERS.specs)
         self.facts = self.facts._replace(spec=spec, batch_axes=0, masks=0)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for block in self.parent.blocks(request):
-            yield Block(_NUMBERS, Span(range(len(block))), block.marks)
+            yield Block(NUMBERS, Span(range(len(block))), block.marks)

@@ -61,9 +61,11 @@ class Stage(ABC):
     arguments: tuple[Any, ...] = ()  # What `build` needs, besides the parents, to make it again.
     seed: Seed | None = None
     combines = False  # True if its parents are inputs that count their epochs by themselves.
+    # Unless a stage says that it knows what to do with a `Failure`, its parents leave them out.
+    takes_failures = False
 
     def __init__(self, *parents: Stage) -> None:
-        self.parents = parents
+        self.parents = parents if self.takes_failures else tuple(map(without_failures, parents))
         facts = self.inherited_facts()
         self.facts = facts._replace(lineage=(*facts.lineage, self.name))
 
@@ -90,7 +92,7 @@ class Stage(ABC):
     def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
         """The blocks of `loop`, for which this is the last stage."""
         loop.seeds = {seed: seed.value for seed in self.facts.seeds}
-        return self.blocks(Request(loop, loop.epoch, loop.start, demand))
+        return without_failures(self).blocks(Request(loop, loop.epoch, loop.start, demand))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage | None:
         """A stage over `parents` that has as many elements as this one, and looks at no values.
@@ -230,6 +232,21 @@ class UnknownLength(ResumesBySkipping):
     def __init__(self, *parents: Stage) -> None:
         super().__init__(*parents)
         self.facts = self.facts.with_unknown_length()._replace(lazy=False)
+
+
+def without_failures(stage: Stage) -> Stage:
+    if not stage.facts.has_failures:
+        return stage
+    from batcher._stages.order.sound import SkipFailed
+
+    return SkipFailed(stage)
+
+
+def rebuilt_on(parent: Stage, stages: Iterable[Stage]) -> Stage:
+    """A chain of `stages`, made again on another parent."""
+    for each in stages:
+        parent = each.build([parent], each.arguments)
+    return parent
 
 
 def no_position(stage: Stage, mark: Mark) -> ValueError:

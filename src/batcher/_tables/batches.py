@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
-from itertools import chain
+from functools import partial
+from itertools import chain, starmap
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from batcher._core import (
     list_orders,
 )
 from batcher._tables.columnar import Columns
+from batcher._tables.failures import Failure, in_place, report
 from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
@@ -43,6 +45,8 @@ class Collation(NamedTuple):
     masked: bool
     threads: int
     padding: Padding | None = None
+    # If rows may fail, this finds one that does not, from which blank rows take their types.
+    find_sound_row: Callable[[], Columns] | None = None
 
     def plan(self, table: Columns) -> Plan:
         plan = table.plan if self.padding is None else self.padding.plan(table)
@@ -131,13 +135,33 @@ class Batches(BatchTable):
         collation, source, real = self.collation, self.source, len(self.real)
         if not real:
             # This rank's part is all padding, and takes its types from a row of another rank.
-            table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
-            yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
+            yield Gather(*collation.plan(self._any_row()), Span(range(0)), self.size, True)
             return
-        for table, run in source.table.runs(
-            self.rows_of(rows), real, collation.schema, collation.threads
-        ):
+        wanted = self.rows_of(rows), real, collation.schema, collation.threads
+        if collation.find_sound_row:
+            yield from starmap(self._gather_sound_rows, source.table.salvage(*wanted))
+            return
+        for table, run in source.table.runs(*wanted):
             yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
+
+    def _any_row(self) -> Columns:
+        if self.collation.find_sound_row:
+            return self.collation.find_sound_row()
+        return next(self.source.table.runs(self.source.rows.slice(0, 1), 1, self.collation.schema))[
+            0
+        ]
+
+    def _gather_sound_rows(
+        self, table: Columns | None, run: Order, failures: dict[int, Failure]
+    ) -> Gather:
+        """A batch with failures is short, or if it has a mask, has blank rows in their places."""
+        masked = self.collation.masked
+        report(failures, is_fatal=table is None and not masked)
+        plan = self.collation.plan(table or self._any_row())
+        if failures and masked:
+            plan = Plan.call(partial(in_place, list(failures), self.size), plan)
+        size = len(run) if failures and not masked else self.size
+        return Gather(*plan, run, size, True, self.collation.threads)
 
     def compact(self, rows: Order) -> Block | None:
         if not self.real or self.source.table.stored:
@@ -161,14 +185,15 @@ class Batches(BatchTable):
         # A cast after batching applies to padding too, and one before it does not.
         if self.collation.padding or len(self.real) < self.size:
             return None
-        if isinstance(self.source.table, ElementTable):
+        if self.collation.masked and self.collation.find_sound_row:
+            return None
+        if not self.source.table.has_columns:
             return None
         table = self.source.table.recast(cast)
         assert table is not None
         recast = copy(self)
         recast.source = Block(table, self.source.rows)
-        schema = self.collation.schema
-        recast.collation = self.collation._replace(schema=Schema(schema.same_shape, schema.ragged))
+        recast.collation = self.collation._replace(schema=self.collation.schema.unused())
         return recast
 
     def rows_of(self, batches: Order) -> Order:

@@ -16,6 +16,8 @@ from batcher._values.structure import NESTED, flatten, names, paths
 # Single rows are cut from batches of about this size.
 ROW_BATCH_BYTES = 1 << 16
 UNBATCH_BYTES = 1 << 20
+# The column that names each row, as in a WebDataset.
+KEY = "__key__"
 
 
 class Columns(Table):
@@ -75,6 +77,11 @@ class Columns(Table):
     ) -> Iterator[tuple[Columns, Order]]:
         schema.admit(self.tree, self.specs, self.numbers[rows[0]])
         yield self, rows
+
+    def label(self, row: int) -> str | None:
+        if (KEY,) in (found := list(paths(self.tree))):
+            return f"key {self.columns[found.index((KEY,))].take(Span(range(row, row + 1)))[0]!r}"
+        return next(filter(None, (column.label(row) for column in self.columns)), None)
 
     def unbatch(self, rows: Order) -> Iterator[Block] | None:
         lengths = {spec.shape[0] if spec.shape and spec.kind.is_array else 0 for spec in self.specs}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any
 
 from batcher._core import Order
@@ -27,17 +28,28 @@ class Mapped(ElementTable):
         source = self.sources[0].pick(elements)
         return source.table.rows_in(source.rows)
 
+    def label(self, row: int) -> str | None:
+        return self.sources[0].table.label(self.sources[0].rows[row])
+
+    def is_like(self, other: Mapped) -> bool:
+        """Whether both would make the same of the same sources."""
+        return other.apply == self.apply
+
+    def over(self, sources: Sequence[Block]) -> Block:
+        """What this table would make of other sources."""
+        table = copy(self)
+        table.sources, table.numbers, table.stored = sources, sources[0].numbers, False
+        return table.whole()
+
     def compact(self, rows: Order) -> Block | None:
-        sources = [source.pick(rows).compacted() for source in self.sources]
-        return Mapped(self.apply, sources, self.borrowed).whole()
+        return self.over([source.pick(rows).compacted() for source in self.sources])
 
     def merge(self, blocks: Sequence[Block]) -> Block | None:
         picked = []
         for block in blocks:
             table = block.table
             assert isinstance(table, Mapped)
-            if table.apply != self.apply:
+            if not self.is_like(table):
                 return None
             picked.append([source.pick(block.rows) for source in table.sources])
-        sources = [join(each) for each in zip(*picked, strict=True)]
-        return Mapped(self.apply, sources, self.borrowed).whole()
+        return self.over([join(each) for each in zip(*picked, strict=True)])

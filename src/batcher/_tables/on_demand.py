@@ -15,6 +15,11 @@ from batcher._tables.table import Table
 RUN_BYTES = 1 << 20
 
 
+def run_length(size: int, row_bytes: int, run_bytes: int = RUN_BYTES) -> int:
+    """How many rows to read at a time, in whole batches of `size`."""
+    return size * max(1, run_bytes // (size * row_bytes))
+
+
 class OnDemand(Table):
     """Its `runs` makes the columns of each run, and hands them on through `with_casts`."""
 
@@ -22,8 +27,7 @@ class OnDemand(Table):
     casts: tuple[Callable[[Columns], Columns], ...] = ()
 
     def run_length(self, size: int) -> int:
-        """How many rows to read at a time, in whole batches of `size`."""
-        return size * max(1, RUN_BYTES // (size * self.typical_bytes))
+        return run_length(size, self.typical_bytes)
 
     def with_casts(self, table: Columns) -> Columns:
         for cast in self.casts:

@@ -44,6 +44,10 @@ class Schema:
         self.samples: dict[str, NDArray[Any]] = {}
         self.latest: Sequence[Spec] = ()
 
+    def unused(self) -> Schema:
+        """A schema with the same rules that has seen no row."""
+        return Schema(self.same_shape, self.ragged)
+
     def admit(self, tree: Tree, specs: Sequence[Spec], row: int) -> None:
         if tree is self.tree and specs == self.latest:
             return

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 from batcher._columns.snapshot import snapshot
 from batcher._core import Order, Span
 from batcher._runtime.marks import Marks
+from batcher._tables.failures import Salvaged
 
 if TYPE_CHECKING:
     from batcher._tables.columnar import Columns
     from batcher._tables.schema import Schema
 
 UNMARKED = Marks(0, 0)
+ROWS_SHOWN = 8
 
 
 class Table(ABC):
@@ -35,6 +37,21 @@ class Table(ABC):
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[tuple[Columns, Order]]:
         """The elements at `rows` as rows of columns, in runs of whole batches of `size`."""
+
+    def salvage(
+        self, rows: Order, size: int, schema: Schema, threads: int = 0
+    ) -> Iterator[Salvaged]:
+        """`runs`, for elements of which some may be failures."""
+        return (Salvaged(table, run, {}) for table, run in self.runs(rows, size, schema, threads))
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether its rows are columns before anything stacks them."""
+        return True
+
+    def label(self, row: int) -> str | None:
+        """The file or the key that an element comes from, if it is known."""
+        return None
 
     def iter_owned(self, rows: Order) -> Iterator[Any]:
         """The elements at `rows`, in a form that can be held while later ones are made."""
@@ -120,6 +137,16 @@ class Block:
     @property
     def numbers(self) -> Order:
         return self.table.numbers.pick(self.rows)
+
+    def describe(self, position: int, noun: str = "row") -> str:
+        """What errors call one element: its number, and its file or the rows inside it."""
+        place = f"{noun} {self.numbers[position]}"
+        if rows := self.table.rows_in(self.rows.slice(position, position + 1)):
+            shown = ", ".join(map(str, rows.slice(0, ROWS_SHOWN).to_array()))
+            more = f" and {len(rows) - ROWS_SHOWN} more" if len(rows) > ROWS_SHOWN else ""
+            return f"{place}, which has rows {shown}{more}"
+        label = self.table.label(self.rows[position])
+        return place if label is None else f"{place} ({label})"
 
     def slice(self, start: int, stop: int | None = None) -> Block:
         return Block(self.table, self.rows.slice(start, stop), self.marks.skip(start))

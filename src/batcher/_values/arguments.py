@@ -48,6 +48,16 @@ def flag(name: str, value: Any) -> bool:
     raise TypeError(f"{name} must be True or False, got {describe(value)}")
 
 
+def choice(name: str, value: Any, *choices: str) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, got {describe(value)}")
+    return value
+
+
+def skips_errors(on_error: Any) -> bool:
+    return choice("on_error", on_error, "raise", "skip") == "skip"
+
+
 def function(name: str, value: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"{name} must be a function, got {describe(value)}")

@@ -74,6 +74,17 @@ def find_column(tree: Tree, column: Any, action: str) -> int:
     raise ValueError(f"{action} needs column to be one of {choices}, got {column!r}")
 
 
+def find_data_column(tree: Tree, column: Any, masks: int, action: str) -> tuple[int, str]:
+    """The index and name of `column`, in data that is wrapped `masks` times as (data, mask).
+
+    None stands for the only column. A mask cannot be chosen.
+    """
+    for _ in range(masks):
+        tree = (tree.children or ())[0]
+    at = 0 if column is None and tree.leaf_count == 1 else find_column(tree, column, action)
+    return at, names(tree)[at]
+
+
 def match(tree: Tree, value: Any, name: str) -> list[Any]:
     """The part of `value` for each leaf. A value that is not nested serves every leaf below it."""
     if tree.children is None:

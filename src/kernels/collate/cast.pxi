@@ -17,6 +17,10 @@ ctypedef fused Target:
 cdef enum:
     # This many bytes of a row are converted while as many of a later row are prefetched.
     CAST_STEP_BYTES = 256
+    # Rows that have to be put together first are cast this many bytes at a time. Scattered ones
+    # are taken more at once, which uses more of each cache line that is read.
+    STAGED_BYTES = 1 << 14
+    SCATTERED_STAGED_BYTES = 1 << 19
 
 cdef tuple CAST_SOURCES = tuple(map(np.dtype, ["u1", "i1", "u2", "i2", "i4", "i8", "f4", "f8"]))
 
@@ -137,3 +141,58 @@ cdef class CastCollator(FixedWidth):
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         apply_cast(&self.rule, out, rows, count)
+
+
+@cython.final
+cdef class StagedCastCollator(FixedWidth):
+    """Casts as `CastCollator` does, the rows that `source` has first to put together.
+
+    They are written to a buffer that stays in cache, so memory still sees only one pass.
+    """
+
+    cdef FixedWidth source
+    cdef cnp.ndarray scale, offset
+    cdef CastRule rule
+    cdef Scratch scratch
+    cdef int64_t rows_at_once
+
+    @staticmethod
+    def supports(source_dtype, dtype):
+        return source_dtype in CAST_SOURCES and dtype in (np.float32, np.float64)
+
+    def __cinit__(self, FixedWidth source not None, dtype, scale, offset):
+        self.scale, self.offset = np.array(scale, dtype).ravel(), np.array(offset, dtype).ravel()
+        is_usable = source.row_bytes and 0 < len(self.scale) == len(self.offset)
+        if not (is_usable and StagedCastCollator.supports(source.row.dtype, dtype)):
+            raise ValueError(f"cannot cast these rows of {source.row.dtype} to {dtype}")
+        self.source, self.length = source, source.length
+        self.scattered, self.jumps = source.scattered, source.jumps
+        self.set_row(RowType(dtype, tuple([source.row.shape[i] for i in range(source.row.ndim)])))
+        self.rule = CastRule(
+            NULL, CAST_SOURCES.index(source.row.dtype), dtype == np.float64,
+            source.row_bytes // source.row.dtype.itemsize, len(self.scale),
+            cnp.PyArray_DATA(self.scale), cnp.PyArray_DATA(self.offset),
+        )
+        staged_bytes = SCATTERED_STAGED_BYTES if source.scattered else STAGED_BYTES
+        self.rows_at_once = max(1, min(staged_bytes // source.row_bytes, ORDER_STRIP))
+        self.scratch = Scratch(self.rows_at_once * source.row_bytes)
+
+    cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
+        return self.source.pages(row, size)
+
+    cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t staged_rows[ORDER_STRIP + LOOKAHEAD]
+        cdef int64_t i, strip
+        cdef char* staged = self.scratch.borrow()
+        cdef Layout layout
+        cdef CastRule rule = self.rule
+        layout.data, rule.layout = staged, &layout
+        layout.stride = layout.run = self.source.row_bytes
+        for i in range(self.rows_at_once + LOOKAHEAD):
+            staged_rows[i] = min(i, self.rows_at_once - 1)
+        while count:
+            strip = min(count, self.rows_at_once)
+            self.source.write(staged, rows, strip)
+            apply_cast(&rule, out, staged_rows, strip)
+            out, rows, count = out + strip * self.row_bytes, rows + strip, count - strip
+        self.scratch.give_back(staged)

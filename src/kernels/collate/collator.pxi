@@ -57,6 +57,10 @@ cdef class FixedWidth(Collator):
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         pass
 
+    cdef const char* address(self, int64_t row) noexcept nogil:
+        """Where `row` already lies as `write` would give it. NULL if it has to be written."""
+        return NULL
+
     cdef void write_span(self, char* out, int64_t first, int64_t count) noexcept nogil:
         """Write the `count` rows from `first` on."""
         cdef int64_t rows[ORDER_STRIP + LOOKAHEAD]

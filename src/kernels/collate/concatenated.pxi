@@ -58,6 +58,10 @@ cdef class ConcatenatedCollator(FixedWidth):
         cdef PyObject* source = self.source_of(&row)
         return (<FixedWidth>source).pages(row, size)
 
+    cdef const char* address(self, int64_t row) noexcept nogil:
+        cdef PyObject* source = self.source_of(&row)
+        return (<FixedWidth>source).address(row)
+
     cdef void prefetch_span(self, int64_t first, int64_t count) noexcept nogil:
         cdef PyObject* source = self.source_of(&first)
         (<FixedWidth>source).prefetch_span(first, count)

@@ -15,6 +15,10 @@ cdef class PickedCollator(FixedWidth):
         self.order.map(&row, 1)
         return self.source.pages(row, size)
 
+    cdef const char* address(self, int64_t row) noexcept nogil:
+        self.order.map(&row, 1)
+        return self.source.address(row)
+
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t picked[ORDER_STRIP]
         cdef int64_t i, strip

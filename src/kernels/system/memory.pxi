@@ -202,6 +202,13 @@ cdef class RowType:
         return array
 
 
+def empty_batch(int64_t rows, tuple shape not None, dtype):
+    """An array of plain rows in a buffer that is kept for reuse, as those of a gather are."""
+    cdef RowType row = RowType(dtype, shape)
+    cdef Memory memory = reserve(<object>rows * row.nbytes, 0)
+    return row.view(memory, memory.data, rows)
+
+
 cdef void* handler_malloc(void* _context, size_t size) noexcept nogil:
     return allocate_aligned(size)
 

@@ -11,9 +11,10 @@ from accelerate.utils import gather_object
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.batching import Batching
 from batcher._stages.batching.distribute import Distribute
+from batcher._stages.order.sound import SkipFailed
 from batcher._stages.order.subset import Shard
 from batcher._stages.sequences.pools import Pooling
-from batcher._stages.stage import CountsElements, Request, Stage, UnknownLength
+from batcher._stages.stage import CountsElements, Request, Stage, UnknownLength, rebuilt_on
 from batcher._stages.transform.torch import AsTorch
 from batcher._tables.batches import BatchTable
 from batcher._tables.table import Block
@@ -97,7 +98,9 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     if not equal_steps and (at is None or not _pass_batches_on(chain[at:])):
         # The processes take whole batches in turn, which keeps the rows in order.
         return Shard(stage, world_size, rank)
-    if at is None or any(isinstance(each, UnknownLength | Pooling) for each in chain[at + 1 :]):
+    if at is None or any(
+        isinstance(each, UnknownLength | Pooling | SkipFailed) for each in chain[at + 1 :]
+    ):
         raise ValueError(
             "processes share the rows of each batch, so the chain needs a batch, padded_batch or "
             "batch_by_length with no filter, unbatch, pack, cache, concatenate, zip or mix after "
@@ -107,7 +110,7 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     assert isinstance(batch, Batching)
     whole = batch.for_ranks(world_size, 1 if accelerator.split_batches else world_size)
     part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
-    return _rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
+    return rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
 
 
 def _pass_batches_on(stages: list[Stage]) -> bool:
@@ -117,9 +120,3 @@ def _pass_batches_on(stages: list[Stage]) -> bool:
     """
     chooses = any(isinstance(each, CountsElements) for each in stages)
     return not chooses and stages[-1].facts.epochs == stages[0].facts.epochs
-
-
-def _rebuilt_on(parent: Stage, stages: list[Stage]) -> Stage:
-    for each in stages:
-        parent = each.build([parent], each.arguments)
-    return parent

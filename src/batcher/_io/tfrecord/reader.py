@@ -32,7 +32,7 @@ from batcher._io.tfrecord.features import DTYPES, Feature
 from batcher._io.tfrecord.records import Records
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
-from batcher._values.arguments import describe
+from batcher._values.arguments import describe, skips_errors
 from batcher._values.structure import LEAF
 from batcher.errors import DataError
 
@@ -75,10 +75,8 @@ class TFRecordReader(Reader):
                 )
             if not features:
                 raise ValueError("features is empty; pass None to read the records as bytes")
-        if on_error not in ("raise", "skip"):
-            raise ValueError(f"on_error must be 'raise' or 'skip', got {describe(on_error)}")
         self.features: dict[str, Feature] = dict(features or {})
-        self.skips = on_error == "skip"
+        self.skips = skips_errors(on_error)
         self.compression = check_compression(compression)
         self.arguments = self.features or None, on_error, compression
 

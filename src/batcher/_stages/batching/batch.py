@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 from batcher._runtime.marks import Mark, Marks
@@ -11,14 +13,19 @@ from batcher._stages.facts import Facts
 from batcher._stages.stage import Downstream, Request, Stage, as_call
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
+from batcher._tables.columnar import Columns
 from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer
 
+# For a batch that is all blank, at most this many rows are tried to learn the types of a row.
+MOST_ROWS_TRIED = 1000
+
 
 class Batch(Batching):
     name = "batch"
+    takes_failures = True
 
     def __init__(
         self, parent: Stage, size: int, drop: bool, pad: bool, num_threads: int | None
@@ -28,11 +35,14 @@ class Batch(Batching):
         self.arguments = self.size, self.drop, self.pad, self.num_threads
         row, rows = parent.facts.spec, parent.facts.length
         is_even = self.drop or self.pad or (rows is not None and rows % self.size == 0)
-        self.even_size = self.size if is_even else None
+        may_be_short = parent.facts.has_failures and not self.pad
+        self.even_size = self.size if is_even and not may_be_short else None
         is_known = not _stacks_objects(parent.facts)
         self.facts = self.facts._replace(
             spec=self.batched(row, self.even_size) if row and is_known else None,
             length=None if rows is None else self.count(rows),
+            has_failures=False,
+            skips_rows=parent.facts.skips_rows or may_be_short,
         )
         self.ragged = parent.facts.ragged_by_name()
 
@@ -62,6 +72,9 @@ class Batch(Batching):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         collation, made = self.collation(), 0
+        if self.parent.facts.has_failures:
+            search = partial(_first_sound_row, self.parent, request, collation.schema)
+            collation = collation._replace(find_sound_row=cache(search))
         blocks = self.parent.blocks(request.with_demand(request.demand * self.size))
         for rows, count, marks in self._cut(blocks):
             size = self.size if self.pad else len(rows) // count
@@ -113,4 +126,16 @@ def _stacks_objects(facts: Facts) -> bool:
 
 
 def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:
-    return join(blocks), 1, blocks[-1].marks.skip(len(blocks[-1]) - 1)
+    rows = join(blocks)
+    return rows, 1, blocks[-1].marks.skip(len(blocks[-1]) - len(rows)).every(len(rows))
+
+
+def _first_sound_row(stage: Stage, request: Request, schema: Schema) -> Columns:
+    """A table of the first row of a pass that does not fail. If none is found, the last error."""
+    blocks = stage.blocks(request.at(request.epoch, None).with_demand(1))
+    rows = (row for block in blocks for row in block.table.salvage(block.rows, 1, schema))
+    for table, _, failures in islice(rows, MOST_ROWS_TRIED):
+        if table is not None:
+            return table
+        error = failures[0].error
+    raise error

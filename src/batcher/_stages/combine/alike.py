@@ -18,6 +18,7 @@ from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, Stage
 from batcher._stages.transform.elementwise import Recasting
 from batcher._tables.columnar import Columns
+from batcher._tables.failures import Failure
 from batcher._tables.mapped import Mapped
 from batcher._tables.objects import ElementTable
 from batcher._tables.schema import Schema
@@ -27,6 +28,7 @@ from batcher._values.structure import flatten, names, paths, render
 
 # The spec of a value that shows nothing of its column, such as None or a list. It fits any other.
 _ANYTHING = Spec((), np.dtype(object), DENSE)
+_END = object()
 
 
 class AlikeInputs:
@@ -127,15 +129,18 @@ class FirstElements:
 
     def _checked_elements(self, at: int, block: Block) -> Iterator[Any]:
         elements = iter(block)
-        if at not in self.new_trees:
-            tree, leaves = flatten(first := next(elements))
+        while at not in self.new_trees and (first := next(elements, _END)) is not _END:
+            if isinstance(first, Failure):
+                yield first
+                continue
+            tree, leaves = flatten(first)
             specs = list(map(_spec_of, leaves))
             # One element cannot show which of its lengths vary, so others may differ in them all.
             loose = [spec._replace(shape=(None,) * len(spec.shape)) for spec in specs]
             self._compare(at, ElementSpec(tree, specs), ElementSpec(tree, loose))
             elements = chain([first], elements)
-        new_tree = self.new_trees[at]
-        return elements if new_tree is None else map(partial(_reordered, new_tree), elements)
+        new_tree = self.new_trees.get(at)
+        yield from elements if new_tree is None else map(partial(_reordered, new_tree), elements)
 
     def _compare(self, at: int, found: ElementSpec, to_expect: ElementSpec) -> None:
         label = self.alike.labels[at]

@@ -23,6 +23,7 @@ class Combination(CountsElements):
     """
 
     combines = True
+    takes_failures = True
 
     def __init__(self, parents: Sequence[Stage]) -> None:
         super().__init__(*parents)

@@ -28,6 +28,13 @@ class Zip(Combination):
         super().__init__(parents)
         self.tree, self.strict = flatten(nesting)[0], flag("strict", strict)
         self.arguments = nesting, self.strict
+        for at, parent in enumerate(parents):
+            if parent.facts.has_failures or parent.facts.skips_rows:
+                raise ValueError(
+                    f"{self._label(at)} of zip may leave rows out, by on_error='skip', and later "
+                    "ones would then be wrongly paired; zip first and skip afterwards, or zip "
+                    "batches that have masks"
+                )
         self.finite = [at for at, parent in enumerate(parents) if not parent.facts.endless]
         self.facts = self.facts._replace(
             length=self._length(),

@@ -21,6 +21,7 @@ class Repeat(Stage):
     """Passes its parent's marks on. The epoch in a mark says which pass it is from."""
 
     name = "repeat"
+    takes_failures = True
 
     def __init__(self, parent: Stage, count: int | None) -> None:
         super().__init__(parent)

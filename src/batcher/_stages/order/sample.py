@@ -21,6 +21,7 @@ from batcher._values.seeds import Seed, digest
 
 class Sample(ResumesBySkipping):
     name = "sample"
+    takes_failures = True
 
     def __init__(self, parent: Stage, count: int | None, weights: Any, seed: Seed) -> None:
         super().__init__(parent)

@@ -22,6 +22,7 @@ Positions = range | NDArray[np.int64]
 
 class Select(ResumesBySkipping):
     name = "select"
+    takes_failures = True
 
     def __init__(self, parent: Stage, rows: Any) -> None:
         super().__init__(parent)

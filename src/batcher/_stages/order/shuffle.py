@@ -46,6 +46,8 @@ class Shuffling(ResumesBySkipping):
 
 
 class FullShuffle(Shuffling):
+    takes_failures = True
+
     def __init__(self, parent: Stage, seed: Seed, reshuffle: bool) -> None:
         super().__init__(parent, seed, reshuffle)
         require_indexed(parent, "a full shuffle", ", or give shuffle a buffer_size")

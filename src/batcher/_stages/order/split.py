@@ -28,6 +28,7 @@ class Part(ResumesBySkipping):
     """Part `index` of a split into parts of `counts` rows. With no `seed`, it is contiguous."""
 
     name = "split"
+    takes_failures = True
 
     def __init__(
         self,

@@ -15,6 +15,8 @@ from batcher._values.arguments import integer
 class Subset(ResumesItsParent):
     """The parent's elements `[start:stop:step]`."""
 
+    takes_failures = True
+
     def __init__(self, parent: Stage, start: int, stop: int | None, step: int = 1) -> None:
         super().__init__(parent)
         self.start, self.stop, self.step = start, stop, step

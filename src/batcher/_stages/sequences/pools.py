@@ -82,7 +82,7 @@ class Pooling(CountsElements):
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
         # The lengths of stored rows are looked up, but those of a function's results are computed.
-        is_lazy = parent.facts.lazy and parent.facts.spec is not None
+        is_lazy = self.parent.facts.lazy and self.parent.facts.spec is not None
         self.facts = self.facts.with_unknown_length()._replace(lazy=is_lazy)
 
     def padding(self) -> Padding:

@@ -38,7 +38,7 @@ class Windows(ResumesBySkipping):
         self, parent: Stage, size: int, step: int, offsets: NDArray[np.int64] | None
     ) -> None:
         super().__init__(parent)
-        rows = require_indexed(parent, self.name)
+        rows = require_indexed(self.parent, self.name)
         self.size, self.step = integer("size", size, 1, LONGEST), integer("step", step, 1)
         self.arguments = self.size, self.step, offsets
         self.series: dict[str, Any] = {}

@@ -16,12 +16,13 @@ from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Stage
 from batcher._stages.transform.elementwise import Recasting
 from batcher._tables.columnar import Columns
+from batcher._tables.failures import Failure
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher._values.arrays import to_numpy
 from batcher._values.bfloat16 import bfloat16
 from batcher._values.foreign import is_instance
-from batcher._values.structure import find_column, flatten, names
+from batcher._values.structure import find_data_column, flatten
 
 
 class Cast(Recasting):
@@ -50,12 +51,7 @@ class Cast(Recasting):
         return {"dtype": self.scaling.dtype.name}
 
     def _find(self, tree: Tree, masks: int) -> tuple[int, str]:
-        """The column's index among the leaves, and its name. A mask cannot be chosen."""
-        for _ in range(masks):
-            tree = (tree.children or ())[0]
-        is_only = self.column is None and tree.leaf_count == 1
-        at = 0 if is_only else find_column(tree, self.column, self.name)
-        return at, names(tree)[at]
+        return find_data_column(tree, self.column, masks, self.name)
 
     def on_columns(self, masks: int, table: Columns) -> Columns:
         at, name = self._find(table.tree, masks)
@@ -67,6 +63,9 @@ class Cast(Recasting):
     def on_elements(self, block: Block) -> Iterator[Any]:
         numbers = block.numbers
         for i, element in enumerate(block):
+            if isinstance(element, Failure):
+                yield element
+                continue
             tree, leaves = flatten(element)
             at, name = self._find(tree, self.facts.masks)
             leaves[at] = self._cast_leaf(leaves[at], f"{name} in element {numbers[i]}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,6 +22,8 @@ from batcher._tables.table import Block, Table
 class Recasting(OneToOne):
     """A stage that changes whole columns where it can, and otherwise each element."""
 
+    takes_failures = True
+
     def __init__(self, parent: Stage) -> None:
         super().__init__(parent)
         self.facts = self.facts._replace(indexed=parent.facts.indexed)
@@ -37,11 +39,13 @@ class Recasting(OneToOne):
         """The changed elements of a block whose table has no columns."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
+        # Tables that are given the very same function can be merged without making their rows.
+        on_columns = cache(partial(partial, self.on_columns))
         for block in self.parent.blocks(request):
             table = block.table
             if table not in self._tables:
                 masks = self.facts.masks - (isinstance(table, Batches) and table.collation.masked)
-                self._tables[table] = table.recast(partial(self.on_columns, masks))
+                self._tables[table] = table.recast(on_columns(masks))
             if (fused := self._tables[table]) is not None:
                 yield Block(fused, block.rows, block.marks)
             else:

@@ -21,21 +21,37 @@ from batcher._stages.transform.elementwise import remake
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
-from batcher._values.arguments import AUTOTUNE, function, optional_integer, usable_cpus
+from batcher._values.arguments import (
+    AUTOTUNE,
+    function,
+    optional_integer,
+    skips_errors,
+    usable_cpus,
+)
 from batcher._values.seeds import Seed, derive_key
 
 
 class Map(OneToOne):
     name = "map"
+    takes_failures = True
 
-    def __init__(self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None) -> None:
+    def __init__(
+        self,
+        parent: Stage,
+        fn: Callable[..., Any],
+        parallel_calls: int | None,
+        on_error: str = "raise",
+    ) -> None:
         super().__init__(parent)
         function("fn", fn)
         self.parallel_calls = optional_integer("num_parallel_calls", parallel_calls, AUTOTUNE)
         if self.parallel_calls == 0:
             raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
-        self.arguments, self.call = (fn, self.parallel_calls), caller(self, fn)
-        self.facts = self.facts.with_new_elements(None)._replace(indexed=parent.facts.indexed)
+        skips = skips_errors(on_error)
+        self.arguments, self.call = (fn, self.parallel_calls, on_error), caller(self, fn, skips)
+        self.facts = self.facts.with_new_elements(None)._replace(
+            indexed=parent.facts.indexed, has_failures=parent.facts.has_failures or skips
+        )
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
         """The blocks from which the calls for the elements of `block` are made."""
@@ -97,11 +113,16 @@ class RandomMap(Map):
     name = "random_map"
 
     def __init__(
-        self, parent: Stage, fn: Callable[..., Any], parallel_calls: int | None, seed: Seed
+        self,
+        parent: Stage,
+        fn: Callable[..., Any],
+        parallel_calls: int | None,
+        seed: Seed,
+        on_error: str = "raise",
     ) -> None:
-        super().__init__(parent, fn, parallel_calls)
+        super().__init__(parent, fn, parallel_calls, on_error)
         self.seed, self.keys = seed, Keys(self, seed)
-        self.arguments += (seed,)
+        self.arguments = fn, self.parallel_calls, seed, on_error
         self.call = partial(_call_with_generator, self.call)
         self.facts = self.keys.added_to(self.facts, chooses_rows=False)._replace(varies=True)
 

@@ -1,0 +1,48 @@
+"""The column whose rows are whole files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batcher._columns.column import Plan, Spec
+from batcher._columns.dense import DENSE, ArrayColumn, real_rows, row_numbers
+from batcher._core import aligned_empty
+from batcher._values.arrays import object_array
+
+# A file is taken to have this many bytes, so that few are read ahead of a single row.
+TYPICAL_BYTES = 1 << 16
+
+
+class FileColumn(ArrayColumn):
+    """What `read` gives for each of `paths`, when its row is due."""
+
+    finishes_slowly = True
+
+    def __init__(self, paths: list[str], read: Callable[[Path], Any] = Path.read_bytes) -> None:
+        self.paths, self.read = paths, read
+        self.spec, self.length = Spec((), np.dtype(object), DENSE), len(paths)
+
+    def unread(self) -> FileColumn:
+        """The column of the files' paths."""
+        return FileColumn(self.paths, Path)
+
+    def plan(self) -> Plan:
+        return Plan.call(self._read_rows, row_numbers(self.length, TYPICAL_BYTES))
+
+    def some_values(self) -> NDArray[Any]:
+        return object_array([b""])
+
+    def label(self, row: int) -> str:
+        return self.paths[row]
+
+    def _read_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
+        batch = aligned_empty(len(numbers), object)
+        batch[:] = b""
+        for at, row in enumerate(real_rows(numbers).tolist()):
+            batch[at] = self.read(Path(self.paths[row]))
+        return batch

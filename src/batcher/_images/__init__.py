@@ -1,0 +1,1 @@
+"""What `map_images` does to images: its `steps`, which a `pipeline` joins into one transform."""
