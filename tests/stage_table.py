@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from batcher import Dataset
+from batcher import Dataset, image
 
 
 def same(element, *_):
@@ -18,6 +18,10 @@ def two_in_three():
 
 def as_sequence(element, *_):
     return np.ravel(element)[:3]
+
+
+def as_image(element, *_):
+    return as_sequence(element).reshape(-1, 1, 1)
 
 
 STAGES = {
@@ -42,7 +46,10 @@ STAGES = {
     "mix": lambda rows: Dataset.mix([rows, rows], [2, 1]),
     "zip": lambda rows: rows.zip(rows).map(same),
 }
-NUMERIC_STAGES = {"cast": lambda rows: rows.cast("int16")}
+NUMERIC_STAGES = {
+    "cast": lambda rows: rows.cast("int16"),
+    "map_images": lambda rows: rows.map(as_image).map_images(image.CenterCrop(2)),
+}
 INDEXED_STAGES = {
     "full shuffle": lambda rows: rows.shuffle(seed=0),
     "sample": lambda rows: rows.sample(seed=0),

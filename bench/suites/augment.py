@@ -97,7 +97,9 @@ def run():
 
         loops.append(Contender("torch", partial(torch_loop, torch, padded, labels), check))
     ours = Contender("batcher", partial(augmented, images, labels), check)
-    alone = Contender("cast alone", partial(cast_alone, images, labels), partial(check_scaled, images))
+    alone = Contender(
+        "cast alone", partial(cast_alone, images, labels), partial(check_scaled, images)
+    )
     seconds = race([ours, alone, *loops])
     for name, samples in seconds.items():
         report(name, [ROWS / 1e3 / elapsed for elapsed in samples], "k images/s")

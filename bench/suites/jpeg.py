@@ -49,7 +49,9 @@ def ours(rows, column=0, **options):
 def decoding_alone(files):
     with ThreadPoolExecutor(WORKERS) as pool:
         shares = [files[at::WORKERS] for at in range(WORKERS)]
-        yield from pool.map(lambda share: sum(len(simplejpeg.decode_jpeg(f)) for f in share), shares)
+        yield from pool.map(
+            lambda share: sum(len(simplejpeg.decode_jpeg(f)) for f in share), shares
+        )
 
 
 class WithPillow:

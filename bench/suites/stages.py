@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from batcher import Dataset, read_fixed_length
+from batcher import Dataset, image, read_fixed_length
 from bench import files
 from bench.harness import report, require
 from bench.suites.memory import PROCESS, in_new_processes, peak_megabytes, reset_peak
@@ -23,6 +23,10 @@ LEAST_MEGABYTES = 2
 
 def same(row, *_):
     return row
+
+
+def as_image(row):
+    return row.reshape(16, -1)
 
 
 def always(_):
@@ -50,6 +54,7 @@ PYTHON_STAGES = {
     "pack": lambda rows: rows.map(same).pack(ROW_BYTES, pool_size=1024).map(same),
     "map": lambda rows: rows.map(same),
     "map on threads": lambda rows: rows.map(same, 2),
+    "map_images": lambda rows: rows.map(as_image).map_images(image.RandomHorizontalFlip()),
     "random_map": lambda rows: rows.random_map(same),
     "zip": lambda rows: rows.zip(rows).map(same),
     "filter": lambda rows: rows.filter(always),

@@ -5,7 +5,7 @@ import inspect
 import pytest
 
 import batcher
-from batcher import Batcher, DataError, Dataset, OutOfRangeError, tf1
+from batcher import Batcher, DataError, Dataset, OutOfRangeError, image, tf1
 
 # A name with no brackets is a constant, a property, or a class that users do not call.
 INTERFACE = """
@@ -29,16 +29,29 @@ read_csv(files, columns=None, *, record_defaults=None, header='infer', delimiter
     stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
 read_fixed_length(files, record_bytes=None, *, dtype='uint8', header_bytes=0, footer_bytes=0,
     hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
+read_image_folder(folder)
 read_jsonl(files, columns=None, *, stream=False, compression='infer', num_parallel_reads=1,
     num_threads=None)
 read_lines(files, *, skip_rows=0, encoding='utf-8', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
 read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None,
     filters=None, int96_unit='ns')
+read_tar(files, *, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
 read_tfrecord(files, features=None, *, on_error='raise', stream=False, compression='infer',
     num_parallel_reads=1, num_threads=None)
 tf1
 write_tfrecord(path, data, *, compression=None)
+image.CenterCrop(size)
+image.ChannelsFirst()
+image.Decode(mode='RGB')
+image.Normalize(mean, std)
+image.RandomCrop(size, padding=0, padding_mode='constant')
+image.RandomHorizontalFlip(p=0.5)
+image.RandomResizedCrop(size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333),
+    interpolation='bilinear')
+image.RandomVerticalFlip(p=0.5)
+image.Resize(size, interpolation='bilinear')
+image.class_names(folder)
 tf1.OutOfRangeError
 tf1.batch(tensors, batch_size, num_threads=1, capacity=32, enqueue_many=False, shapes=None,
     dynamic_pad=False, allow_smaller_final_batch=False, shared_name=None, name=None)
@@ -72,7 +85,8 @@ Dataset.from_tensor_slices(data)
 Dataset.list_files(pattern)
 Dataset.load_state_dict(state)
 Dataset.make_one_shot_iterator()
-Dataset.map(fn, num_parallel_calls=None)
+Dataset.map(fn, num_parallel_calls=None, *, on_error='raise')
+Dataset.map_images(*steps, column=None, seed=None, on_error='raise', num_threads=None)
 Dataset.mix(datasets, weights=None)
 Dataset.pack(length, *, split=False, pool_size=4096, padding_values=None, truncate_to=None)
 Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_remainder=False, *,
@@ -80,7 +94,7 @@ Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_r
     pad_to_multiple_of=1, truncate_to=None)
 Dataset.peek()
 Dataset.prefetch(buffer_size)
-Dataset.random_map(fn, *, seed=None, num_parallel_calls=None)
+Dataset.random_map(fn, *, seed=None, num_parallel_calls=None, on_error='raise')
 Dataset.range(*args)
 Dataset.repeat(count=None)
 Dataset.sample(num_samples=None, *, weights=None, seed=None)
@@ -118,6 +132,7 @@ def members(owner, prefix):
 def public_objects():
     found = {name: getattr(batcher, name) for name in batcher.__all__}
     found |= {f"tf1.{name}": getattr(tf1, name) for name in tf1.__all__}
+    found |= {f"image.{name}": getattr(image, name) for name in image.__all__}
     for name in ("Dataset", "Permutation", "Ragged"):
         found |= members(found[name], name)
     return found | members(ITERATOR, "iterator")

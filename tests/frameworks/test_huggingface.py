@@ -220,6 +220,21 @@ def check_trainer_weights_each_row_alike(_, folder):
         np.testing.assert_allclose(output.predictions, whole.logits.detach(), atol=1e-5)
 
 
+def check_a_row_that_fails_costs_no_other_row_its_evaluation(_, folder):
+    def unless_8(row):
+        tokens = np.full(4, 1 + int(row) + 0 // (int(row) - 8))
+        return {"input_ids": tokens, "labels": tokens}
+
+    loader = Batcher(Dataset.range(11).map(unless_8, on_error="skip"), 4, pad_last=True)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*it is skipped")
+        labels = new_trainer(folder).predict(loader).label_ids[:, 0]
+        accelerator = new_accelerator()
+        steps = [accelerator.gather_for_metrics(each) for each in prepare(accelerator, loader)]
+    gathered = torch.cat([batch["labels"][mask, 0] for batch, mask in steps])
+    assert labels.tolist() == gathered.tolist() == [*range(1, 9), 10, 11]
+
+
 def by_length(**options):
     rows = Dataset.range(1, 21).shuffle(seed=0).map(tokens_of)
     return rows.batch_by_length(padding_values={"labels": -100}, pool_size=8, **options)
@@ -252,6 +267,7 @@ CHECKS = [
     ),
     *itertools.product([check_gather_for_metrics_has_every_row_once], FINITE_KINDS),
     (check_trainer_weights_each_row_alike, "plain"),
+    (check_a_row_that_fails_costs_no_other_row_its_evaluation, "plain"),
     (check_a_token_budget_is_for_each_process, "plain"),
 ]
 

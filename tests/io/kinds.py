@@ -1,6 +1,7 @@
 """Each kind of file as a sequence of numbers, so that one test can serve every reader."""
 
 import io
+import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +38,17 @@ def _parquet(numbers):
     return content.getvalue()
 
 
+def tar_of(members):
+    """An archive of files, each of which is a name and its content."""
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members:
+            header = tarfile.TarInfo(name)
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+        end = archive.offset + 2 * tarfile.BLOCKSIZE
+    return file.getvalue()[:end]  # Without its padding, so that its size grows with each file.
+
+
 def _lines(numbers):
     return "".join(f"{n}\n" for n in numbers).encode()
 
@@ -56,7 +68,12 @@ KINDS = {
     "fixed": Kind(
         lambda ns: np.array(ns, "<i4").tobytes(), partial(batcher.read_fixed_length, dtype="<i4")
     ),
+    "tar": Kind(
+        lambda ns: tar_of((f"{at}.txt", b"%d" % n) for at, n in enumerate(ns)),
+        batcher.read_tar,
+        lambda sample: int(sample["txt"]),
+    ),
     "parquet": Kind(_parquet, partial(batcher.read_parquet, columns="n")),
 }
 COMPRESSIBLE = [name for name in KINDS if name != "parquet"]
-IN_PLACE = ["records", "examples", "fixed"]
+IN_PLACE = ["records", "examples", "fixed", "tar"]

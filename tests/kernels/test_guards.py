@@ -1,4 +1,4 @@
-"""The checks that keep the pointers of the kernels for sequences in bounds.
+"""The checks that keep the pointers of the kernels for sequences and images in bounds.
 
 Python refuses all of this earlier and in other words, so the core is called directly.
 """
@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from batcher import _core
+from batcher._images.steps import Move
 
 VALUES = _core.DenseCollator(np.arange(5, dtype="int32"))
 
@@ -27,7 +28,32 @@ def cut(lengths, widths, most_rows=4, most_values=8, multiple=1):
     return _core.cut_by_length(ints(*lengths), ints(*widths), most_rows, most_values, multiple)
 
 
+def transform(*moves, shape=(5, 1, 1), dtype="u1", scaling=None):
+    return _core.ImageTransform(moves, shape, dtype, False, scaling)
+
+
+def images(rows=(0,), tickets=(0,), shape=(4,)):
+    orders = _core.Listed(rows), _core.Listed(tickets)
+    return _core.ImageCollator(VALUES, transform(shape=(2, 2, 1)), *orders, shape, "u1")
+
+
+CROP, BOX, RESIZE = _core.Action.CROP, _core.Action.CROP_RANDOM_BOX, _core.Action.RESIZE_BILINEAR
 REFUSED = [
+    (lambda: transform(shape=(5, 0, 1)), "plain pixels"),
+    (lambda: transform(dtype=object), "plain pixels"),
+    (lambda: transform(Move(CROP, 0, 1)), "plain pixels"),
+    (lambda: transform(Move(BOX)), "known in the end"),
+    (lambda: transform(Move(CROP, 1, 1, corners=(0, 1))), "a corner"),
+    (lambda: transform(Move(CROP, 1, 1, corner=(2**62, 0))), "a corner"),
+    (lambda: transform(Move(CROP, 1, 2**29)), "at most"),
+    (lambda: transform(Move(RESIZE, 2, 2), dtype="i2"), "only uint8"),
+    (lambda: transform(dtype="i1", scaling=(1, 0)), "only uint8"),
+    (lambda: transform()(np.zeros(4, "u1"), np.zeros(5, "u1"), 0), "sizes"),
+    (lambda: transform()(np.zeros(5, "u1"), np.zeros(5, "u1")[::-1], 0), "contiguous"),
+    (lambda: images(rows=(5,)), "an image in the source"),
+    (lambda: images(tickets=()), "a ticket"),
+    (lambda: images(shape=(3,)), "sizes"),
+    (lambda: _core.StagedCastCollator(VALUES, "i8", 1, 0), "cannot cast"),
     (lambda: pieces(width=0), "too wide or too many"),
     (lambda: pieces(count=2**60), "too wide or too many"),
     (lambda: pieces(ends=(2, 4, 6)), "and an end"),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import assert_same, run_python
 
-from batcher import Batcher, Permutation
+from batcher import Batcher, Permutation, image
 from batcher._core import cpu_features
 
 
@@ -39,6 +39,19 @@ def outputs():
             scale, offset = rng.standard_normal((2, *shape))
             loader = Batcher(images, 16).cast(target, scale=scale, offset=offset)
             yield f"{source} cast to {target}, scale {shape}", np.concatenate(list(loader))
+    yield from images_of_every_path(rng)
+
+
+def images_of_every_path(rng):
+    sizes = itertools.product([1, 3, 4, 7], [5, 16, 45], [image.RandomCrop(37, 20), None])
+    for channels, width, crop in sizes:
+        images = rng.integers(256, size=(5, 34, width, channels), dtype="uint8")
+        geometry = crop or image.RandomResizedCrop((9, 21)), image.RandomHorizontalFlip()
+        first, scaled = image.ChannelsFirst(), image.Normalize(rng.random(channels), 0.3)
+        for last in (), (first,), (scaled,), (first, scaled):
+            loader = Batcher(images, 5).map_images(*geometry, *last, seed=0)
+            yield f"{images.shape} through {geometry} and {len(last)} more", loader.peek()
+        yield f"{images.shape} transposed", Batcher(images.transpose(0, 3, 1, 2), 5).peek()
 
 
 def digests():

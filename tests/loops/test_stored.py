@@ -15,6 +15,7 @@ import pkgutil
 import shutil
 import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from resuming import loaded, saved_after
 from scipy import sparse
 
 import batcher
-from batcher import Batcher, Dataset, Ragged, _pickled, tf1
+from batcher import Batcher, Dataset, Ragged, _pickled, image, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
 from batcher._stages.combine.alike import Aligned
@@ -39,6 +40,9 @@ def copy_of_birds(folder):
     """With the times that the pickles hold, which a checkout does not keep."""
     for path in BIRDS.iterdir():
         os.utime(shutil.copy(path, folder), (10**9, 10**9))
+    for row, sample in enumerate(batcher.read_tar(BIRDS / "birds.tar")):
+        (path := Path(folder, "birds", sample["txt"], f"{row}.png")).parent.mkdir(parents=True)
+        path.write_bytes(sample["png"])
     return folder
 
 
@@ -285,6 +289,26 @@ def filtered_files():
     return Batcher(rows.concatenate(READERS["birds.csv"]("birds.csv", quotechar='"')).repeat(2), 1)
 
 
+def augmented_arrays():
+    images = (np.arange(12 * 4 * 5).reshape(12, 4, 5) % 251).astype("uint8")
+    steps = image.RandomCrop(4, (1, 2), "reflect"), image.RandomVerticalFlip(), image.Resize(2)
+    loader = Batcher((images, range(12)), 2, shuffle=True, seed=30)
+    return loader.map_images(*steps, image.ChannelsFirst(), column=0, seed=31)
+
+
+def image_folder():
+    steps = image.Decode(), image.RandomResizedCrop(2), image.RandomHorizontalFlip(0.4)
+    rows = batcher.read_image_folder("birds").shuffle(seed=32)
+    rows = rows.map_images(*steps, image.Normalize([0.1, 0.2, 0.3], 0.5), column=0, seed=33)
+    return rows.batch(3).repeat(5)
+
+
+def skipping_archive():
+    samples = batcher.read_tar("birds.tar").repeat(4)
+    steps = image.Decode("L"), image.CenterCrop((1, 2))
+    return samples.map_images(*steps, column="png", on_error="skip").batch(2)
+
+
 def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
@@ -329,6 +353,9 @@ CASES = ROW_NUMBER_CASES | {
     "v2-arrow-table": arrow_table,
     "v2-json-lines": json_lines,
     "v2-filtered-files": filtered_files,
+    "v2-augmented-arrays": augmented_arrays,
+    "v2-image-folder": image_folder,
+    "v2-skipping-archive": skipping_archive,
     "v2-one-chain": functions,  # whose state has version 1, and whose pickle has format 2
 }
 TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads
@@ -417,7 +444,8 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
         for _, argument, _ in pickletools.genops((STORED / f"{name}.pickle").read_bytes())
     }
     assert set(map(_pickled.name_of, kinds)) == {*_pickled.STAGES, *_pickled.READERS}
-    assert {*_pickled.STAGES, *_pickled.READERS, *_pickled.OTHERS} - named == set()
+    tables = _pickled.STAGES, _pickled.READERS, _pickled.IMAGE_STEPS, _pickled.OTHERS
+    assert set().union(*tables) - named == set()
 
 
 def descendants(kind):

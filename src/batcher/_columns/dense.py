@@ -234,7 +234,7 @@ class ObjectColumn(ArrayColumn):
 
 
 def staged_cast(column: Column, scaling: Scaling) -> Column:
-    """A dense column cast in the gather, if the core can both put its rows together and cast them."""
+    """A dense column cast in the gather, if the core can both make its rows and cast them."""
     spec = column.spec
     is_native = scaling.scales and StagedCastCollator.supports(spec.dtype, scaling.dtype)
     if not (is_native and column.is_plain() and all(spec.shape)):

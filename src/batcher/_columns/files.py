@@ -41,7 +41,7 @@ class FileColumn(ArrayColumn):
         return self.paths[row]
 
     def _read_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
-        batch = aligned_empty(len(numbers), object)
+        batch = aligned_empty((len(numbers),), object)
         batch[:] = b""
         for at, row in enumerate(real_rows(numbers).tolist()):
             batch[at] = self.read(Path(self.paths[row]))

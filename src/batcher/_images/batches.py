@@ -75,10 +75,8 @@ class BatchWork:
         out = spec and empty_batch(len(images), spec.shape, spec.dtype)
 
         def attempt(row: int) -> NDArray[Any] | Failure:
-            place = partial(_describe_row, batch, row)
-            return self.work.attempt(
-                images[row], first_ticket + row, place, out[row] if spec else None
-            )
+            place, into = partial(_describe_row, batch, row), None if out is None else out[row]
+            return self.work.attempt(images[row], first_ticket + row, place, into)
 
         rows = np.flatnonzero(real).tolist()
         results = dict(zip(rows, self.work.map(attempt, rows), strict=True))
@@ -112,7 +110,7 @@ def _stacked(images: dict[int, NDArray[Any]], size: int, batch: Block) -> NDArra
     types = {(image.shape, image.dtype) for image in images.values()}
     if len(types) != 1:
         raise ValueError(
-            f"the images of {batch.describe(0, 'batch')} come to {len(types)} shapes, and need one; "
+            f"the images of {batch.describe(0, 'batch')} come to {len(types)} shapes, not one; "
             "end the steps with a crop or a Resize((height, width)), or call map_images before "
             "padded_batch"
         )

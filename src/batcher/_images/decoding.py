@@ -1,7 +1,7 @@
 """From the bytes of an image file to pixels, by libraries that work without the GIL.
 
-Pillow's result is the one that counts. simplejpeg gives the same pixels for the usual kinds of JPEG,
-from the same libjpeg-turbo, and spares two copies of them. What it cannot read is left to Pillow.
+Pillow's result is the one that counts. simplejpeg gives the same pixels for the usual JPEGs, from
+the same libjpeg-turbo, and spares two copies of them. What it cannot read is left to Pillow.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Spec
 from batcher._columns.dense import DENSE
 from batcher._columns.scaling import Scaling
-from batcher._core import Action, ImageTransform, aligned_empty
+from batcher._core import Action, ImageTransform
 from batcher._images.steps import (
     ChannelsFirst,
     Decode,
@@ -119,7 +119,7 @@ class Transform:
         self.channels_first = pipeline.channels_first
         moved = (self.channels, *size) if self.channels_first else (*size, *shape[2:])
         self.moved = Spec(moved, dtype, DENSE)
-        self.scaling = pipeline.normalize and self._normalizing(pipeline.normalize)
+        self.scaling = self._normalizing(pipeline.normalize) if pipeline.normalize else None
         self.result = self.moved._replace(dtype=self.scaling.dtype) if self.scaling else self.moved
 
     def _normalizing(self, step: Normalize) -> Scaling:
@@ -135,12 +135,12 @@ class Transform:
 
     def native(self, scaling: Scaling | None) -> ImageTransform:
         """The core's transform, which also applies a `scaling` that it `fuses`."""
-        factors = scaling and (scaling.scale.reshape(-1), scaling.offset.reshape(-1))
+        factors = None if scaling is None else (scaling.scale.ravel(), scaling.offset.ravel())
         dtype = self.moved.dtype
         return ImageTransform(self.moves, self.source_shape, dtype, self.channels_first, factors)
 
     def fuses(self, scaling: Scaling) -> bool:
-        """Whether `scaling` makes float32 of uint8, and treats all the pixels of a channel alike."""
+        """Whether `scaling` makes float32 of uint8, and treats all pixels of a channel alike."""
         if self.moved.dtype != UINT8 or scaling.dtype != np.float32 or not scaling.scales:
             return False
         channel_axis = -3 if self.channels_first else -1 if len(self.moved.shape) == 3 else None
@@ -159,7 +159,7 @@ class Transform:
         native = self._in_one_pass
         if out is None:
             spec = self.result if native else self.moved
-            out = aligned_empty(spec.shape, spec.dtype)
+            out = np.empty(tuple(filter(None, spec.shape)), spec.dtype)
         (native or self.native(None))(np.ascontiguousarray(pixels), out, ticket)
         return self.scaling(out) if self.scaling and not native else out
 
@@ -232,6 +232,6 @@ def _as_bytes(value: Any) -> bytes:
     if is_vector or isinstance(value, bytearray | memoryview):
         return bytes(value)
     raise TypeError(
-        f"Decode needs the bytes of a file, got {describe(value)}; for a Hugging Face image, choose "
-        "the column 'image.bytes', and for a file name, give a pathlib.Path"
+        f"Decode needs the bytes of a file, got {describe(value)}; for a Hugging Face image, "
+        "choose the column 'image.bytes', and for a file name, give a pathlib.Path"
     )

@@ -183,6 +183,7 @@ class RandomCrop(Geometric):
 class RandomFlip(Geometric):
     is_random = True
     action: Action
+    p: float
 
     def __init__(self, p: float = 0.5) -> None:
         if not isinstance(p, Real):

@@ -39,10 +39,14 @@ cdef Layout layout_of(cnp.ndarray array) except *:
     while ndim > 1 and (shape[ndim - 1] == 1 or strides[ndim - 1] == layout.run or not layout.run):
         ndim -= 1
         layout.run *= shape[ndim]
-    layout.axes, layout.size = ndim - 1, layout.run
+    layout.size = layout.run
     for axis in range(1, ndim):
-        layout.shape[axis - 1] = shape[axis]
-        layout.strides[axis - 1] = strides[axis]
+        # An axis that carries on where the next one ends is one longer axis with it.
+        if not (layout.axes and layout.strides[layout.axes - 1] == shape[axis] * strides[axis]):
+            layout.shape[layout.axes] = 1
+            layout.axes += 1
+        layout.shape[layout.axes - 1] *= shape[axis]
+        layout.strides[layout.axes - 1] = strides[axis]
         layout.size *= shape[axis]
     return layout
 
@@ -127,6 +131,23 @@ cdef inline void copy_tile(
             memcpy(out + i * size + item * run, source + rows[i] * stride + item * step, run)
 
 
+cdef avx2_void copy_channel(
+    const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count
+) noexcept nogil:
+    """Copy every third byte, as a view of RGB images with channels first needs.
+
+    Only with a constant step does the compiler use vectors.
+    """
+    cdef int64_t i, item, length = layout.shape[layout.axes - 1]
+    cdef const char* row
+    for i in range(count):
+        prefetch_row(source + rows[i + 1] * layout.stride, 3 * length)
+        row = source + rows[i] * layout.stride
+        for item in range(length):
+            out[item] = row[3 * item]
+        out += layout.size
+
+
 cdef char* copy_grid(
     const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
     int axis,
@@ -137,7 +158,9 @@ cdef char* copy_grid(
         for i in range(layout.shape[axis]):
             out = copy_grid(layout, out, source + i * layout.strides[axis], rows, count, axis + 1)
         return out
-    if run == 1:
+    if run == 1 and layout.strides[axis] == 3 and use_avx2:
+        copy_channel(layout, out, source, rows, count)
+    elif run == 1:
         copy_tile(layout, out, source, rows, count, 1)
     elif run == 2:
         copy_tile(layout, out, source, rows, count, 2)

@@ -11,6 +11,10 @@ cdef extern from "pixels.h" nogil:
     Four four_times(const float* values, float weight)
     Four four_plus(Four a, Four b)
     void four_store(float* out, Four four)
+    int64_t blend_vectors(
+        float* out, const uint8_t* line, int64_t stride, int64_t values, const float* weights,
+        int64_t taps,
+    )
 
 
 cdef enum:
@@ -53,19 +57,17 @@ cdef inline void blend_lines(
     float* out, const uint8_t* line, int64_t stride, int64_t values, const float* weights,
     int64_t taps,
 ) noexcept nogil:
-    """Sum `taps` lines, two at a time."""
-    cdef int64_t i, tap
-    cdef const uint8_t* below = line + stride * (taps > 1)
-    cdef float weight = weights[0], weight_below = weights[1] if taps > 1 else 0
-    for i in range(values):
-        out[i] = line[i] * weight + below[i] * weight_below
-    for tap in range(2, taps, 2):
-        line += 2 * stride
-        below = line + stride * (tap + 1 < taps)
-        weight, weight_below = weights[tap], weights[tap + 1] if tap + 1 < taps else 0
-        if weight or weight_below:
-            for i in range(values):
-                out[i] += line[i] * weight + below[i] * weight_below
+    cdef int64_t i, tap, done = 0
+    cdef float weight
+    while taps > 1 and not weights[taps - 1]:
+        taps -= 1
+    if use_avx2:
+        done = blend_vectors(out, line, stride, values, weights, taps)
+    memset(out + done, 0, (values - done) * sizeof(float))
+    for tap in range(taps):
+        weight = weights[tap]
+        for i in range(done, values):
+            out[i] += line[tap * stride + i] * weight
 
 
 cdef inline void blend_pixels(
@@ -108,6 +110,8 @@ cdef inline void resize_lines(const Resizer* resizer, const View* view, char* ou
             blend_pixels(resized, blended, &resizer.x, 3, 3)
         elif channels == 3 and taps == 4:
             blend_pixels(resized, blended, &resizer.x, 3, 4)
+        elif channels == 3 and taps == 5:
+            blend_pixels(resized, blended, &resizer.x, 3, 5)
         else:
             blend_pixels(resized, blended, &resizer.x, channels, taps)
         for i in range(values):

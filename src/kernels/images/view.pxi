@@ -50,14 +50,21 @@ cdef bint is_unbroken(const Axis* axis) noexcept nogil:
 
 cdef void crop_axis(Axis* axis, int64_t start, int64_t length, bint reflects) noexcept nogil:
     """Keep `length` places from `start` on, which may lie beyond either end."""
-    cdef int64_t i, place, old = axis.length, period = max(1, 2 * axis.length - 2)
-    for i in range(length):
-        place = start + i
-        if reflects and not 0 <= place < old:
-            place = llabs(place) % period
-            place = min(place, period - place)
-        axis.spare[i] = axis.sources[place] if 0 <= place < old else PADDING
+    cdef int64_t i, first = max(0, min(-start, length))
+    cdef int64_t end = max(first, min(axis.length - start, length))
+    for i in range(first):
+        axis.spare[i] = mirrored(axis, start + i) if reflects else PADDING
+    if first < end:
+        memcpy(axis.spare + first, axis.sources + start + first, (end - first) * sizeof(int32_t))
+    for i in range(end, length):
+        axis.spare[i] = mirrored(axis, start + i) if reflects else PADDING
     use_spare(axis, length)
+
+
+cdef inline int32_t mirrored(const Axis* axis, int64_t place) noexcept nogil:
+    cdef int64_t period = max(1, 2 * axis.length - 2)
+    place = llabs(place) % period
+    return axis.sources[min(place, period - place)]
 
 
 cdef void flip_axis(Axis* axis) noexcept nogil:

@@ -7,11 +7,20 @@ cdef extern from "pixels.h" nogil:
     ctypedef struct Shuffle:
         pass
     bint plan_shuffle(Shuffle* shuffle, const int32_t* offsets, int32_t line_bytes)
-    void shuffle_to_bytes(char* out, const Shuffle* shuffle, const char* line)
-    void shuffle_to_floats(
-        float* out, const Shuffle* shuffle, const char* line, const float* scale,
-        const float* offset,
+    void shuffle_to_bytes(
+        char* out, int64_t stride, Shuffle shuffle, const char** lines, int64_t count
     )
+    void shuffle_to_floats(
+        float* out, int64_t stride, Shuffle shuffle, const char** lines, int64_t count,
+        const float* scale, const float* offset,
+    )
+
+
+cdef enum:
+    # Each shuffle is applied to a band of lines in turn. A band has few enough values for the
+    # hardware still to see that memory is written from start to end.
+    BAND_LINES = 32
+    BAND_VALUES = 1024
 
 
 cdef struct Writer:
@@ -91,38 +100,37 @@ cdef avx2_void shuffle_plane(
     Writer* writer, const View* view, char* out, int64_t values, int plane
 ) noexcept nogil:
     """The vector twin of `pick_plane` for bytes. The last shuffle of a line overlaps another."""
-    cdef int64_t y, i, last = (values - 1) // SHUFFLE_VALUES, end = values - SHUFFLE_VALUES
-    cdef int64_t height = view.y.length, at, fetched = 0
-    cdef int64_t ahead = min(writer.coming_bytes, height * values)
-    cdef Shuffle* shuffles = writer.shuffles
-    cdef const float* scale = writer.scale + plane * values if writer.scale else NULL
-    cdef const float* offset = writer.offset + plane * values if writer.scale else NULL
-    cdef const char* coming = writer.coming
-    cdef const char* line
-    cdef float* floats
-    for i in range(last + 1):
-        at = min(i * SHUFFLE_VALUES, end)
-        if not plan_shuffle(shuffles + i, writer.offsets + at, view.line_bytes):
+    cdef int64_t i, y, at, count, shuffles = (values - 1) // SHUFFLE_VALUES + 1, top = 0
+    cdef int64_t band = max(2, min(BAND_VALUES // values, BAND_LINES))
+    cdef const char* lines[BAND_LINES]
+    for i in range(shuffles):
+        at = min(i * SHUFFLE_VALUES, values - SHUFFLE_VALUES)
+        if not plan_shuffle(writer.shuffles + i, writer.offsets + at, view.line_bytes):
             pick_plane(writer, view, out, values, plane)
             return
-    for y in range(height):
-        while fetched < min(ahead, (y + 1) * values):
-            prefetch(coming + fetched)
-            fetched += CACHE_LINE
-        line = line_at(writer, view, y)
-        if scale:
-            floats = <float*>out + y * values
-            for i in range(last):
-                at = i * SHUFFLE_VALUES
-                shuffle_to_floats(floats + at, shuffles + i, line, scale + at, offset + at)
-            shuffle_to_floats(floats + end, shuffles + last, line, scale + end, offset + end)
-        else:
-            for i in range(last):
-                shuffle_to_bytes(out + y * values + i * SHUFFLE_VALUES, shuffles + i, line)
-            shuffle_to_bytes(out + y * values + end, shuffles + last, line)
-    if ahead:
-        writer.coming += ahead
-        writer.coming_bytes -= ahead
+    while top < view.y.length:
+        count = min(view.y.length - top, band)
+        for y in range(count):
+            lines[y] = line_at(writer, view, top + y)
+        for i in range(shuffles):
+            prefetch_coming(writer, count * SHUFFLE_VALUES)
+            at = min(i * SHUFFLE_VALUES, values - SHUFFLE_VALUES)
+            if writer.scale:
+                shuffle_to_floats(
+                    <float*>out + top * values + at, values, writer.shuffles[i], lines, count,
+                    writer.scale + plane * values + at, writer.offset + plane * values + at,
+                )
+            else:
+                shuffle_to_bytes(out + top * values + at, values, writer.shuffles[i], lines, count)
+        top += count
+
+
+cdef inline void prefetch_coming(Writer* writer, int64_t size) noexcept nogil:
+    size = min(size, writer.coming_bytes)
+    if size:
+        prefetch_row(writer.coming, size)
+        writer.coming += size
+        writer.coming_bytes -= size
 
 
 cdef void write_view(Writer* writer, const View* view, char* out) noexcept nogil:

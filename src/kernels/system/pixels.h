@@ -18,57 +18,102 @@ static inline Four four_times(const float *values, float weight) {
 
 static inline void four_store(float *out, Four four) { memcpy(out, &four, sizeof four); }
 
-/* A shuffle picks 8 bytes out of a line of pixels, as 8 integers. Each half of them comes from the
-   16 bytes at one of `starts`. Its portable twin is a loop over the offsets of those bytes. */
+/* A shuffle picks 16 bytes out of a line of pixels, which as floats fill a cache line. Each four
+   come from the 16 bytes at one of `starts`. Its portable twin is a loop over their offsets. */
 
-enum { SHUFFLE_VALUES = 8, SHUFFLE_REACH = 16 };
+enum { SHUFFLE_VALUES = 16, SHUFFLE_REACH = 16 };
 
 typedef struct {
-    int32_t starts[2];
-    uint8_t picks[32];
+    int32_t starts[4];
+    uint8_t picks[2][32];
 } Shuffle;
 
 #if defined(__x86_64__)
 
-/* Plan to pick the bytes at 8 offsets, of which -1 gives 0. False if they lie too far apart. */
+/* Plan to pick the bytes at 16 offsets, of which -1 gives 0. False if they lie too far apart. */
 AVX2_TARGET
 static inline int plan_shuffle(Shuffle *shuffle, const int32_t *offsets, int32_t line_bytes) {
-    __m256i wanted = _mm256_loadu_si256((const void *)offsets);
-    __m256i starts = _mm256_min_epu32(wanted, _mm256_shuffle_epi32(wanted, 0x4E));
-    starts = _mm256_min_epu32(starts, _mm256_shuffle_epi32(starts, 0xB1));
-    starts = _mm256_min_epu32(starts, _mm256_set1_epi32(line_bytes - SHUFFLE_REACH));
-    __m256i within = _mm256_sub_epi32(wanted, starts);
-    /* A pick with its top bit set gives a zero byte. */
-    __m256i zeros = _mm256_or_si256(_mm256_srai_epi32(wanted, 31), _mm256_set1_epi32(~0xFF));
-    _mm256_storeu_si256((void *)shuffle->picks, _mm256_or_si256(within, zeros));
-    shuffle->starts[0] = _mm256_extract_epi32(starts, 0);
-    shuffle->starts[1] = _mm256_extract_epi32(starts, 4);
-    return !_mm256_movemask_epi8(_mm256_cmpgt_epi32(within, _mm256_set1_epi32(SHUFFLE_REACH - 1)));
+    int beyond = 0;
+    for (int half = 0; half < 2; half++) {
+        __m256i wanted = _mm256_loadu_si256((const void *)(offsets + 8 * half));
+        __m256i starts = _mm256_min_epu32(wanted, _mm256_shuffle_epi32(wanted, 0x4E));
+        starts = _mm256_min_epu32(starts, _mm256_shuffle_epi32(starts, 0xB1));
+        starts = _mm256_min_epu32(starts, _mm256_set1_epi32(line_bytes - SHUFFLE_REACH));
+        __m256i within = _mm256_sub_epi32(wanted, starts);
+        /* A pick with its top bit set gives a zero byte. */
+        __m256i zeros = _mm256_or_si256(_mm256_srai_epi32(wanted, 31), _mm256_set1_epi32(~0xFF));
+        _mm256_storeu_si256((void *)shuffle->picks[half], _mm256_or_si256(within, zeros));
+        shuffle->starts[2 * half] = _mm256_extract_epi32(starts, 0);
+        shuffle->starts[2 * half + 1] = _mm256_extract_epi32(starts, 4);
+        __m256i last = _mm256_set1_epi32(SHUFFLE_REACH - 1);
+        beyond |= _mm256_movemask_epi8(_mm256_cmpgt_epi32(within, last));
+    }
+    return !beyond;
 }
 
-AVX2_TARGET static inline __m256i shuffled(const Shuffle *shuffle, const char *line) {
-    __m256i bytes = _mm256_loadu2_m128i(
-        (const void *)(line + shuffle->starts[1]), (const void *)(line + shuffle->starts[0]));
-    return _mm256_shuffle_epi8(bytes, _mm256_loadu_si256((const void *)shuffle->picks));
+/* Eight of the bytes, as integers. */
+AVX2_TARGET static inline __m256i shuffled(const Shuffle *shuffle, int half, const char *line) {
+    const int32_t *starts = shuffle->starts + 2 * half;
+    __m256i bytes =
+        _mm256_loadu2_m128i((const void *)(line + starts[1]), (const void *)(line + starts[0]));
+    return _mm256_shuffle_epi8(bytes, _mm256_loadu_si256((const void *)shuffle->picks[half]));
 }
 
-AVX2_TARGET
-static inline void shuffle_to_bytes(char *out, const Shuffle *shuffle, const char *line) {
-    __m256i values = shuffled(shuffle, line);
-    __m128i words = _mm_packus_epi32(
-        _mm256_castsi256_si128(values), _mm256_extracti128_si256(values, 1));
-    _mm_storel_epi64((void *)out, _mm_packus_epi16(words, words));
+/* These two write the 16 values of each of `count` lines, `stride` values apart. They take the
+   shuffle by value, so that it stays in registers. */
+
+AVX2_TARGET static inline void shuffle_to_bytes(
+    char *out, int64_t stride, Shuffle shuffle, const char **lines, int64_t count
+) {
+    for (int64_t i = 0; i < count; i++, out += stride) {
+        __m256i words =
+            _mm256_packus_epi32(shuffled(&shuffle, 0, lines[i]), shuffled(&shuffle, 1, lines[i]));
+        __m128i bytes =
+            _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+        _mm_storeu_si128((void *)out, _mm_shuffle_epi32(bytes, 0xD8));
+    }
 }
 
 AVX2_TARGET static inline void shuffle_to_floats(
-    float *out, const Shuffle *shuffle, const char *line, const float *scale, const float *offset
+    float *out, int64_t stride, Shuffle shuffle, const char **lines, int64_t count,
+    const float *scale, const float *offset
 ) {
-    __m256 values = _mm256_cvtepi32_ps(shuffled(shuffle, line));
-    values = _mm256_mul_ps(values, _mm256_loadu_ps(scale));
-    _mm256_storeu_ps(out, _mm256_add_ps(values, _mm256_loadu_ps(offset)));
+    __m256 scales[2] = {_mm256_loadu_ps(scale), _mm256_loadu_ps(scale + 8)};
+    __m256 offsets[2] = {_mm256_loadu_ps(offset), _mm256_loadu_ps(offset + 8)};
+    for (int64_t i = 0; i < count; i++, out += stride) {
+        const char *line = lines[i];
+        for (int half = 0; half < 2; half++) {
+            __m256 values = _mm256_cvtepi32_ps(shuffled(&shuffle, half, line));
+            values = _mm256_add_ps(_mm256_mul_ps(values, scales[half]), offsets[half]);
+            _mm256_storeu_ps(out + 8 * half, values);
+        }
+    }
+}
+
+/* Sum `taps` lines of bytes times their weights, 32 values at a time, and return how many were
+   done. A compiler widens bytes to floats in several steps, which takes twice as long. */
+AVX2_TARGET static inline int64_t blend_vectors(
+    float *out, const uint8_t *line, int64_t stride, int64_t values, const float *weights,
+    int64_t taps
+) {
+    int64_t done = 0;
+    for (; done + 32 <= values; done += 32) {
+        __m256 sums[4] = {0};
+        for (int64_t tap = 0; tap < taps; tap++) {
+            __m256 weight = _mm256_set1_ps(weights[tap]);
+            for (int i = 0; i < 4; i++) {
+                __m128i bytes = _mm_loadl_epi64((const void *)(line + tap * stride + done + 8 * i));
+                __m256 floats = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
+                sums[i] = _mm256_add_ps(sums[i], _mm256_mul_ps(floats, weight));
+            }
+        }
+        for (int i = 0; i < 4; i++) _mm256_storeu_ps(out + done + 8 * i, sums[i]);
+    }
+    return done;
 }
 
 #else
+#define blend_vectors(...) 0
 #define plan_shuffle(...) 0
 #define shuffle_to_bytes(...) ((void)0)
 #define shuffle_to_floats(...) ((void)0)

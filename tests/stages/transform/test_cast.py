@@ -64,6 +64,14 @@ def test_rows_of_any_width(width):
     assert_casts(noise((19, width)), "float32", scale=0.1, offset=0.7)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 3), (5, 7, 3), (40, 150, 3), (6, 6, 4)], ids=str)
+@pytest.mark.parametrize("axes", [(0, 3, 1, 2), (0, 2, 1, 3), (0, 3, 2, 1)], ids=str)
+def test_a_transposed_view_of_images(shape, axes):
+    images = np.random.default_rng(0).integers(256, size=(19, *shape), dtype="uint8")
+    view = images.transpose(axes)
+    assert_casts(view, "float32", scale=np.arange(view.shape[1]).reshape(-1, 1, 1) / 7, offset=0.7)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_rows_of_any_layout(layout):
     assert_casts(LAYOUTS[layout](noise((19, 3, 4))), "float32", scale=0.1, offset=0.7)

@@ -72,8 +72,13 @@ def _unpadded(elements: Iterator[Any], stage: Stage) -> Iterator[tuple[Any, int]
     for element in elements:
         batch, rows = element[0] if stage.facts.masks else element, _real_rows(element, stage)
         check_named(batch)
+        if rows and stage.facts.masks:
+            # A row that has failed is masked where it stands. Not every column takes a mask.
+            mask = element[1].cpu().numpy()
+            real = slice(rows) if mask[:rows].all() else mask
+            batch = {key: batch[key][real] for key in batch}
         if rows:
-            yield ({key: batch[key][:rows] for key in batch} if stage.facts.masks else batch), rows
+            yield batch, rows
 
 
 def _real_rows(element: Any, stage: Stage) -> int:

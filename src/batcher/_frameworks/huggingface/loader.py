@@ -18,7 +18,7 @@ from typing import Any
 from accelerate.state import GradientState
 from accelerate.utils import gather, gather_object
 
-from batcher._frameworks.huggingface.gathering import gather_rows, total
+from batcher._frameworks.huggingface.gathering import gather_rows
 from batcher._frameworks.huggingface.sharing import share_of
 from batcher._frameworks.huggingface.skipping import SkippableLoader
 from batcher._loops.base_dataset import BaseDataset, stage_of, tracker_of
@@ -75,7 +75,7 @@ class ActiveLoop:
 
     def __init__(self, device: Any) -> None:
         self.phase, self.device = Phase.BEFORE_LAST, device
-        self.unpadded_rows: int | None = None  # of the last batch, if it has a mask
+        self.mask: Any = None  # of the last batch, if it has one
 
     @property
     def end_of_dataloader(self) -> bool:
@@ -83,8 +83,14 @@ class ActiveLoop:
 
     @cached_property
     def remainder(self) -> int:
-        """The rows that `gather_for_metrics` keeps, or 0 for all. Every process asks for it."""
-        return 0 if self.unpadded_rows is None else total(self.unpadded_rows, self.device)
+        """The rows that `gather_for_metrics` keeps, or 0 for all. Every process asks for it.
+
+        They go up to the last real one, since a row that has failed is masked where it stands.
+        """
+        if self.mask is None:
+            return 0
+        real = gather_rows(self.mask.to(self.device).int()).nonzero()
+        return int(real[-1]) + 1 if len(real) else 0
 
     @contextmanager
     def listed(self) -> Iterator[ActiveLoop]:
@@ -115,9 +121,7 @@ class PreparedLoader(SkippableLoader):
                 for batch in feed.used_at_once():
                     if feed.is_at_end:
                         active.phase = Phase.AT_LAST
-                        active.unpadded_rows = (
-                            int(batch[1].sum()) if self._stage.facts.masks else None
-                        )
+                        active.mask = batch[1] if self._stage.facts.masks else None
                     yield batch
             feed.finish()
         finally:

@@ -1,12 +1,13 @@
-"""The files in a tar archive. Left alone, `tarfile` would take most damage for the archive's end."""
+"""The files in a tar archive. Left alone, `tarfile` would take most damage for its end."""
 
 from __future__ import annotations
 
 import io
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from batcher._core import LARGEST_RECORD
 from batcher._io.files import File
@@ -20,6 +21,9 @@ class Member(NamedTuple):
     start: int
     size: int
     read: Callable[[], bytes]
+
+
+Members = Generator[Member, None, None]
 
 
 class _Header(tarfile.TarInfo):
@@ -45,15 +49,16 @@ class _Chunks(io.RawIOBase):
         return bytes(taken)
 
 
-def members_in_place(file: File) -> Iterator[Member]:
+def members_in_place(file: File) -> Members:
     """The members of a plain archive. Content that is not asked for is not read."""
     file.check()
     with open(file.path, "rb") as stream:
         yield from _members(file, stream, "r:")
 
 
-def members_of(file: File, chunks: Iterator[bytes]) -> Iterator[Member]:
-    return _members(file, _Chunks(chunks), "r|")
+def members_of(file: File, chunks: Iterator[bytes]) -> Members:
+    with closing(cast(Any, chunks)):
+        yield from _members(file, _Chunks(chunks), "r|")
 
 
 def _members(file: File, stream: Any, mode: Any) -> Iterator[Member]:

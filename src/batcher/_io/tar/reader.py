@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from batcher._io import files as file_sizes
 from batcher._io.compression import check_compression
 from batcher._io.files import File, map_files
 from batcher._io.reader import Reader
-from batcher._io.tar.members import Member, members_in_place, members_of
+from batcher._io.tar.members import Member, Members, members_in_place, members_of
 from batcher._runtime.runs import ErrorLast
 from batcher._tables.columnar import KEY, Columns
 from batcher._tables.table import Block
@@ -89,12 +90,12 @@ class TarReader(Reader):
         }
 
     def _samples(
-        self, file: File, members: Iterator[Member], take: Callable[[File, str, Member], Any]
+        self, file: File, members: Members, take: Callable[[File, str, Member], Any]
     ) -> Iterator[Sample]:
         """Each sample has what `take` makes of its members, by extension."""
         sample: Sample = {}
-        with ErrorLast(members) as remaining:
-            for member in remaining:
+        with closing(members):
+            for member in members:
                 if _METADATA.match(member.name) or not (found := _NAME.fullmatch(member.name)):
                     continue
                 key, extension = found[1], found[2].lower()
@@ -112,9 +113,9 @@ class TarReader(Reader):
         if self.extensions and sample.keys() != {KEY, *self.extensions}:
             found = [each for each in sample if each != KEY]
             raise DataError(
-                f"{file.path}: the sample {sample[KEY]!r} has the extensions {found}, but the first "
-                f"sample has {self.extensions}; give all the same, and keep the files of each "
-                "together, as tar --sort=name does"
+                f"{file.path}: the sample {sample[KEY]!r} has the extensions {found}, but the "
+                f"first sample has {self.extensions}; give all the same, and keep the files of "
+                "each together, as tar --sort=name does"
             )
         return sample
 

@@ -101,7 +101,7 @@ class MapImages(OneToOne):
         return facts._replace(spec=ElementSpec(element.tree, specs), ragged=ragged)
 
     def _moved_before_batch(self) -> Stage | None:
-        """The same chain with this stage before its `batch`, if no stage between them looks at rows.
+        """The same chain with this stage before its `batch`, if nothing between them looks at rows.
 
         That chain has the same marks and the same batches, and copies each image only once.
         """
@@ -118,7 +118,8 @@ class MapImages(OneToOne):
         if type(stage) is not Batch or stage.parent.facts.batch_axes or stage.parent.facts.masks:
             return None
         threads = stage.num_threads if self.num_threads is None else self.num_threads
-        return rebuilt_on(MapImages(stage.parent, *self.arguments[:-1], threads), [stage, *later])
+        on_rows = self.build([stage.parent], (*self.arguments[:-1], threads))
+        return rebuilt_on(on_rows, [stage, *later])
 
     def settings(self) -> dict[str, Any]:
         return {"steps": list(self.arguments[0])}
