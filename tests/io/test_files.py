@@ -156,7 +156,8 @@ def test_a_damaged_compressed_file_is_refused(kind, compression, damage, stream)
     content = {
         "cut": packed[: len(packed) // 2],
         "cut trailer": packed[:-1],
-        "flipped": flipped(packed, len(packed) // 2),
+        # A single flip may only move a reference within a run of zeros.
+        "flipped": flipped(flipped(packed, len(packed) // 2), len(packed) // 3, 4),
         "flipped trailer": flipped(packed, len(packed) - 2),
         "plain": kind.encode(ALL),
     }[damage]
