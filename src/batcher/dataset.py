@@ -382,7 +382,7 @@ class Dataset(LikeDataLoader):
         >>> rows.map_images(image.RandomHorizontalFlip(p=1), seed=0).peek().tolist()
         [[2, 1, 0], [5, 4, 3]]
         """
-        from batcher._stages.transform.images import MapImages
+        from batcher._stages.images.map_images import MapImages
 
         stage = MapImages(self._stage, steps, column, Seed(seed), on_error, num_threads)
         return self._then_mapped(stage)

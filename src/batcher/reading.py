@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from batcher._core import Kind, survey_example
-from batcher._io.files import File, as_path, find_paths
+from batcher._io.files import File, as_path, find_paths, with_ranges_expanded
 from batcher._io.image_folder import find_images
 from batcher._io.parquet.folders import open_folders
 from batcher._io.tfrecord.features import (
@@ -236,9 +236,10 @@ def read_tar(
 
     Neighbouring files that share a name up to its first dot are a sample. `cls` is int64, `txt` is
     `str`, and the rest are `bytes`. Plain archives are read in place, and nothing is unpacked to
-    disk. See `read_csv` for the arguments.
+    disk. `files` may be a range such as `"shard-{000..099}.tar"`. See `read_csv` for the rest.
     """
-    return _read(files, ("read_tar", (compression,)), stream, num_parallel_reads, num_threads)
+    recipe = "read_tar", (compression,)
+    return _read(with_ranges_expanded(files), recipe, stream, num_parallel_reads, num_threads)
 
 
 def infer_features(files: Any) -> dict[str, Feature]:

@@ -84,10 +84,19 @@ def test_decoding_gives_the_pixels_of_pillow(name, mode):
     assert_same(transformed([FILES[name]], Decode(mode))[0], np.asarray(picture.convert(mode)))
 
 
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+@pytest.mark.parametrize("name", ["JPEG, subsampling 2", "L JPEG", "CMYK JPEG"])
+def test_no_kind_of_jpeg_that_breaks_off_is_filled_up(name, mode):
+    with pytest.raises(DataError, match="premature end"):
+        transformed([FILES[name][:-300] + FILES[name][-2:]], Decode(mode))
+
+
 def test_grey_values_that_are_clipped_get_a_warning():
     with pytest.warns(UserWarning, match="above 255"):
         pixels = transformed([encoded(np.array([[7, 60_000]], "u2"))], Decode("L"))
     assert pixels.tolist() == [[[7, 255]]]
+    with pytest.warns(UserWarning, match="floats"):
+        transformed([encoded(np.full((2, 2), 0.5, "f4"), "TIFF")], Decode())
 
 
 @pytest.mark.parametrize("steps", [(), (Resize((4, 4)),)], ids=["any size", "one size"])

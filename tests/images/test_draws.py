@@ -5,11 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from helpers import assert_same, ragged_rows, streamed, uneven_rows
+from helpers import assert_same, naming, ragged_rows, streamed, uneven_rows
 from pictures import encoded, modelled, noise
 from resuming import assert_resumes_at_every_step, loaded, saved_after
 from scipy import sparse
-from stage_table import same
 
 from batcher import Batcher, Dataset, Permutation, Ragged
 from batcher.image import (
@@ -41,6 +40,13 @@ def expected(epoch):
     return modelled(IMAGES[Permutation(23, 0, epoch)[:]], STEPS, seed=1, epoch=epoch)
 
 
+def looked_at(batches):
+    """The same batches after a function that, unlike one in `map`, is known to keep their mask."""
+    mapped = batches.map(lambda *parts: parts if len(parts) > 1 else parts[0])
+    mapped._stage.facts = mapped._stage.facts._replace(masks=batches._stage.facts.masks)
+    return mapped
+
+
 @pytest.fixture(params=STORAGE)
 def build(request):
     """Makes shuffled batches, with `map_images` at some place in the chain."""
@@ -56,10 +62,7 @@ def build(request):
             return Batcher(augmented(rows), size, **options)
         batches = Batcher(rows, size, **options)
         if place == "after a function":
-            # A cast to the same type looks at the batches, as a function would, and keeps a mask.
-            batches = (
-                batches.cast("u1") if pad and not first else batches if pad else batches.map(same)
-            )
+            batches = looked_at(batches)
         return augmented(batches)
 
     return build
@@ -158,6 +161,75 @@ def test_a_mask_draws_what_its_image_does(after_batch):
     data = data.map_images(Decode(), *steps, ChannelsFirst(), column="file", seed=7)
     both = data.map_images(*steps, column="mask", seed=7).to_arrays()
     assert_same(both["mask"], both["file"][:, 0].astype("i8"))
+
+
+BETWEEN_IMAGE_AND_MASK = {
+    "a bad file after padding": (lambda rows: rows.padded_batch(8), lambda batches: batches),
+    "a cast of the mask": (lambda rows: rows.batch(8).take(2), lambda b: b.cast("i8", column=1)),
+    "a cast over epochs": (lambda rows: rows.repeat(2).batch(8), lambda b: b.cast("f4", column=1)),
+    "a mask": (lambda rows: rows.batch(8, pad_remainder=True), looked_at),
+    "the batch itself": (lambda rows: rows, lambda rows: rows.batch(8)),
+}
+UNPAIRING = {
+    "a function after a bad file": (lambda rows: rows.batch(8), looked_at),
+    "a cache of batches": (lambda rows: rows.batch(8).cache(), lambda batches: batches),
+    "a shuffle": (lambda rows: rows, lambda rows: rows.shuffle(seed=0)),
+}
+
+
+def with_masks(first, between, bad=(1,), seeds=(1, 1)):
+    files = [b"bad" if row in bad else encoded(each) for row, each in enumerate(IMAGES)]
+    data = first(Dataset.from_tensor_slices((files, IMAGES)))
+    on_error = "skip" if bad else "raise"
+    data = data.map_images(Decode(), *STEPS, column=0, seed=seeds[0], on_error=on_error)
+    return between(data).map_images(*STEPS, column=1, seed=seeds[1])
+
+
+@pytest.mark.filterwarnings("ignore:.*it is skipped")
+@pytest.mark.parametrize("case", BETWEEN_IMAGE_AND_MASK)
+def test_a_mask_stays_with_its_image_across_other_stages(case):
+    arrays = with_masks(*BETWEEN_IMAGE_AND_MASK[case]).to_arrays()
+    images, masks = arrays[0] if case == "a mask" else arrays
+    assert len(images) > 14
+    assert np.array_equal(images, masks)
+
+
+@pytest.mark.parametrize("case", UNPAIRING)
+def test_a_mask_that_would_draw_otherwise_is_refused(case):
+    with pytest.raises(ValueError, match=naming("columns 0 and 1", "before batch")):
+        with_masks(*UNPAIRING[case])
+    with_masks(*UNPAIRING[case], seeds=(1, 2))
+
+
+def test_a_function_between_image_and_mask_is_refused_only_if_batches_span_epochs():
+    assert_same(*with_masks(lambda rows: rows.batch(5).repeat(2), looked_at, ()).to_arrays())
+    with pytest.raises(ValueError, match="draw differently"):
+        with_masks(lambda rows: rows.repeat(2).batch(5), looked_at, ())
+
+
+def test_an_image_and_a_mask_without_a_seed_get_a_warning():
+    with pytest.warns(UserWarning, match="one seed") as caught:
+        with_masks(lambda rows: rows.batch(5), lambda batches: batches, (), (None, None))
+    assert len(caught) == 1
+
+
+def test_ranks_of_unequal_size_draw_the_same_in_a_padded_batch():
+    def part(rank, world_size):
+        batches = Dataset.from_tensor_slices(IMAGES).batch(14, pad_remainder=True)
+        batches = batches.distribute(rank, world_size).cast("f4", offset=1)
+        return [x for x, _ in batches.map_images(*STEPS, seed=1)]
+
+    steps = zip(*(part(rank, 3) for rank in range(3)), strict=True)
+    assert_same(list(map(np.concatenate, steps)), part(0, 1))
+
+
+@pytest.mark.parametrize("storage", ["function", "made files"])
+def test_a_rank_that_has_only_padding_gets_blank_images(storage):
+    make_rows, first = STORAGE[storage]
+    batches = make_rows().take(5).padded_batch(4, pad_remainder=True).distribute(1, 2)
+    images, mask = list(batches.map_images(*first, *STEPS, seed=1))[-1]
+    assert_same(images, np.zeros((2, 3, 5, 6), "u1"))
+    assert not mask.any()
 
 
 @pytest.mark.parametrize("first", [(), (Decode(),)], ids=["array", "files"])

@@ -265,3 +265,8 @@ def test_steps_that_fit_no_row_are_refused_at_once(images, steps, words):
 def test_images_that_seem_to_have_channels_first_get_a_warning():
     with pytest.warns(UserWarning, match="transpose"):
         transformed(noise(2, 3, 32, 32), RandomHorizontalFlip())
+
+
+def test_a_mean_in_levels_of_uint8_gets_a_warning():
+    with pytest.warns(UserWarning, match="divide them by 255"):
+        transformed(noise(2, 4, 4, 3), Normalize([123, 116, 103], 58))

@@ -12,7 +12,7 @@ from pictures import numbered_files, save_folder
 from reading import refused
 from resuming import assert_resumes_at_every_step, loaded, saved_after
 
-from batcher import Batcher, image, read_image_folder
+from batcher import Batcher, Dataset, image, read_image_folder
 
 ANY_SIZE, ONE_SIZE = (image.Decode(),), (image.Decode(), image.CenterCrop(2))
 
@@ -92,8 +92,11 @@ def test_a_damaged_image_is_named_by_its_path(steps, twice):
 
 
 @pytest.mark.parametrize("steps", [ANY_SIZE, ONE_SIZE], ids=["any size", "one size"])
-def test_a_file_that_has_gone_is_skipped_as_a_damaged_one_is(steps):
+@pytest.mark.parametrize("mixed", [False, True], ids=["alone", "mixed"])
+def test_a_file_that_has_gone_is_skipped_as_a_damaged_one_is(steps, mixed):
     folder = read_image_folder(save_folder("images", numbered_files(4)))
+    if mixed:
+        folder = Dataset.mix([folder.take(2), read_image_folder("images").skip(2)])
     os.remove("images/class0/001.png")
     with pytest.warns(UserWarning, match=r"001\.png.*No such file"):
         labels = folder.map_images(*steps, column=0, on_error="skip").padded_batch(4).peek()[1]

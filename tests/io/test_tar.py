@@ -77,6 +77,24 @@ def test_an_archive_that_is_cut_anywhere_is_an_error(read):
             list(read(content[:size]))
 
 
+def test_more_zeros_than_end_an_archive_get_a_warning(read):
+    assert len(list(read(tar_of(pairs(2)) + bytes(19 * BLOCK)))) == 2
+    with pytest.warns(UserWarning, match="only zeros from byte 4096"):
+        list(read(tar_of(pairs(2)) + bytes(20 * BLOCK)))
+
+
+def test_a_range_of_shards(stream):
+    for n in range(8, 12):
+        write(f"shard-{n:03}.tar", tar_of([("0.cls", b"%d" % n)]))
+    assert read_tar("shard-{009..011}.tar", stream=stream).to_arrays()["cls"].tolist() == [
+        9,
+        10,
+        11,
+    ]
+    with refused("shard-012.tar", error=FileNotFoundError):
+        read_tar("shard-{009..999999999999}.tar")
+
+
 def test_a_damaged_header_is_an_error(read):
     for header in range(6):
         with refused("shard.tar", "damaged", 2 * BLOCK * header):

@@ -92,7 +92,7 @@ class Column(ABC):
         """The length of the first axis of each of `rows`."""
         return np.full(len(rows), self.spec.shape[0], np.int64)
 
-    def label(self, row: int) -> str | None:
+    def provenance(self, row: int) -> str | None:
         """Where `row` comes from, if that helps more to find it than its number does."""
         return None
 

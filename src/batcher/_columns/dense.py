@@ -159,8 +159,8 @@ class PickedColumn(ArrayColumn):
     def lengths(self, rows: Order) -> NDArray[np.int64]:
         return self.column.lengths(self.order.pick(rows))
 
-    def label(self, row: int) -> str | None:
-        return self.column.label(self.order[row])
+    def provenance(self, row: int) -> str | None:
+        return self.column.provenance(self.order[row])
 
     def cast(self, scaling: Scaling) -> Column:
         return PickedColumn(self.column.cast(scaling), self.order)

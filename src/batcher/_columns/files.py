@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.column import Plan, Spec
+from batcher._columns.column import Column, Plan, Spec
 from batcher._columns.dense import DENSE, ArrayColumn, real_rows, row_numbers
 from batcher._core import aligned_empty
 from batcher._values.arrays import object_array
@@ -31,13 +31,19 @@ class FileColumn(ArrayColumn):
         """The column of the files' paths."""
         return FileColumn(self.paths, Path)
 
+    def concatenate(self, columns: Sequence[Column]) -> Column | None:
+        files = [each for each in columns if isinstance(each, FileColumn)]
+        if len(files) < len(columns):
+            return None
+        return FileColumn([path for each in files for path in each.paths])
+
     def plan(self) -> Plan:
         return Plan.call(self._read_rows, row_numbers(self.length, TYPICAL_BYTES))
 
     def some_values(self) -> NDArray[Any]:
         return object_array([b""])
 
-    def label(self, row: int) -> str:
+    def provenance(self, row: int) -> str:
         return self.paths[row]
 
     def _read_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Images in batches that are made already, as they are after a function or after padding."""
+"""Images in batches that are made already, as they are after a function or a cache."""
 
 from __future__ import annotations
 
@@ -6,43 +6,54 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batcher._columns.dense import DenseColumn
-from batcher._core import Gather, Listed, Span, empty_batch
+from batcher._core import Listed, Span, empty_batch
 from batcher._images.columns import image_column
-from batcher._images.work import ImageWork, like
-from batcher._tables.batches import part_of
+from batcher._images.pipeline import UINT8
+from batcher._images.work import ImageWork, tensor_if_given_one
+from batcher._tables.batches import gather_sound_rows, part_of
 from batcher._tables.columnar import Columns
-from batcher._tables.failures import Failure, in_place, report
+from batcher._tables.failures import Failure, report
 from batcher._tables.table import Block
 from batcher._values.arrays import as_array
 from batcher._values.structure import flatten
 from batcher.ragged import Ragged
 
 
+class Share(NamedTuple):
+    """Which part of each batch this rank has. `padded_size` is for all ranks, if there is one."""
+
+    rank: int
+    world_size: int
+    padded_size: int | None
+
+    def start(self, own_rows: int, all_rows: int) -> int:
+        """Where its rows start. If `all_rows` cannot be right, all ranks must have as many."""
+        start, count = part_of(self.padded_size or all_rows, self.rank, self.world_size)
+        return start if count == own_rows else self.rank * own_rows
+
+
 @dataclass(frozen=True)
 class BatchWork:
-    """`work` on batches of `axes` leading axes, of which this is one rank's part."""
+    """`work` on batches of `axes` leading axes."""
 
     work: ImageWork
     axes: int
     masked: bool
-    rank: int
-    world_size: int
+    share: Share
 
     def __call__(self, block: Block, tickets: Block) -> Iterator[Any]:
-        """`tickets` has the first ticket of each batch over all ranks, and its number of rows."""
-        for position, (element, (first, rows)) in enumerate(zip(block, tickets, strict=True)):
+        """`tickets` has the first ticket of each batch over all ranks, and how many it has."""
+        for at, (element, (first, count)) in enumerate(zip(block, tickets, strict=True)):
             if isinstance(element, Failure):
                 yield element
             else:
-                yield self._on_batch(
-                    element, int(first), int(rows), block.slice(position, position + 1)
-                )
+                yield self._on_batch(element, int(first), int(count), block.slice(at, at + 1))
 
     def _on_batch(self, element: Any, first_ticket: int, all_rows: int, batch: Block) -> Any:
         tree, leaves = flatten(element)
@@ -52,19 +63,20 @@ class BatchWork:
         leading = images.shape[: self.axes] if self.axes > 1 else (len(images),)
         if self.axes > 1:
             images = images.reshape(math.prod(leading), *images.shape[self.axes :])
-        start, count = part_of(all_rows, self.rank, self.world_size)
-        first_ticket += start if count == len(images) else self.rank * len(images)
+        first_ticket += self.share.start(len(images), all_rows)
         mask = np.asarray(leaves[-1]) if self.masked else np.ones(len(images), bool)
         real = np.repeat(mask.reshape(-1), len(images) // max(1, mask.size))
 
-        if self.work.pipeline.decode or isinstance(images, Ragged) or images.dtype == object:
-            made, failures = self._one_by_one(images, real, first_ticket, batch)
-        else:
+        is_dense = not (isinstance(images, Ragged) or images.dtype == object)
+        failures: dict[int, Failure] = {}
+        if is_dense and real.any() and not self.work.pipeline.decode:
             rows, tickets = (Span(range(n, n + len(images))) for n in (0, first_ticket))
             column = image_column(self.work.pipeline, DenseColumn(images), rows, tickets)
-            made, failures = column.take(rows, max(0, self.work.threads - 1)), {}
+            made = column.take(rows, max(0, self.work.threads - 1))
+        else:
+            made, failures = self._one_by_one(images, real, first_ticket, batch)
         made[~real] = 0
-        leaves[at] = like(given, made.reshape(*leading, *made.shape[1:]))
+        leaves[at] = tensor_if_given_one(given, made.reshape(*leading, *made.shape[1:]))
         element = tree.build(leaves)
         return self._without(element, failures) if failures else element
 
@@ -78,46 +90,43 @@ class BatchWork:
             place, into = partial(_describe_row, batch, row), None if out is None else out[row]
             return self.work.attempt(images[row], first_ticket + row, place, into)
 
-        rows = np.flatnonzero(real).tolist()
-        results = dict(zip(rows, self.work.map(attempt, rows), strict=True))
-        failures = {
-            row: self.work.tolerated(each)
-            for row, each in results.items()
-            if isinstance(each, Failure)
-        }
-        if out is None:
-            sound = {row: each for row, each in results.items() if not isinstance(each, Failure)}
-            if failures and not sound:
-                raise next(iter(failures.values())).error
-            out = _stacked(sound, len(images), batch)
-        return out, failures
+        rows, sound, failures = np.flatnonzero(real).tolist(), {}, {}
+        for row, made in zip(rows, self.work.map(attempt, rows), strict=True):
+            if isinstance(made, Failure):
+                failures[row] = self.work.tolerated(made)
+            else:
+                sound[row] = made
+        report(failures, leave_nothing=bool(failures) and not (sound or self.masked))
+        return (self._stacked(sound, images, batch) if out is None else out), failures
+
+    def _stacked(self, made: dict[int, NDArray[Any]], images: Any, batch: Block) -> NDArray[Any]:
+        """A batch with a row for each of `images`, and what was `made` of some in theirs."""
+        types = {(image.shape, image.dtype) for image in made.values()}
+        if len(types) > 1:
+            raise ValueError(
+                f"the images of {batch.describe(0, 'batch')} come to {len(types)} shapes, not one; "
+                "end the steps with a crop or a Resize((height, width)), or call map_images before "
+                "padded_batch"
+            )
+        if not types:  # With no image to go by, only the steps can say what a blank one is like.
+            first = np.asarray(images[0] if len(images) else None)
+            dtype = UINT8 if first.ndim < 2 else first.dtype
+            blank = self.work.pipeline.smallest_result(first.shape[2:], dtype)
+            return empty_batch(len(images), blank.shape, blank.dtype)
+        stacked = empty_batch(len(images), *types.pop())
+        for row, image in made.items():
+            stacked[row] = image
+        return stacked
 
     def _without(self, element: Any, failures: dict[int, Failure]) -> Any:
         """`element` less the rows that failed, which stay as blank ones if it has a mask."""
-        if self.axes > 1:
-            raise next(iter(failures.values())).error
         table = Columns.of(element)
         size = len(table.numbers)
         sound = Listed(np.delete(range(size), list(failures)))
-        report(failures, is_fatal=not (self.masked or len(sound)))
-        kept = next(Gather(*table.plan, sound, size if self.masked else len(sound), True))
-        tree, leaves = flatten(in_place(list(failures), size, kept) if self.masked else kept)
-        return tree.build(map(like, flatten(element)[1], leaves))
-
-
-def _stacked(images: dict[int, NDArray[Any]], size: int, batch: Block) -> NDArray[Any]:
-    """A batch of `size` rows, with `images` in theirs."""
-    types = {(image.shape, image.dtype) for image in images.values()}
-    if len(types) != 1:
-        raise ValueError(
-            f"the images of {batch.describe(0, 'batch')} come to {len(types)} shapes, not one; "
-            "end the steps with a crop or a Resize((height, width)), or call map_images before "
-            "padded_batch"
+        tree, leaves = flatten(
+            next(gather_sound_rows(table.plan, sound, size, failures, self.masked))
         )
-    stacked = empty_batch(size, *types.pop())
-    for row, image in images.items():
-        stacked[row] = image
-    return stacked
+        return tree.build(map(tensor_if_given_one, flatten(element)[1], leaves))
 
 
 def _describe_row(batch: Block, row: int) -> str:

@@ -28,14 +28,17 @@ except ImportError as error:
 # Pillow knows more, but some of those formats run other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
 JPEG_START = b"\xff\xd8\xff"
-# What simplejpeg is asked for, by the colour space of the file and the mode that is wanted.
-_COLOUR_SPACES = {("YCbCr", "RGB"): "RGB", ("Gray", "RGB"): "RGB", ("Gray", "L"): "GRAY"}
 # After these warnings libjpeg makes up the rest of the pixels, which Pillow would hand out.
 _LOST_PIXELS = ("premature end of data segment", "bad Huffman code", "instead of RST")
 
 
 def decode(data: bytes, mode: str) -> NDArray[Any]:
     """The pixels of `data`. Whatever is wrong with it is a `DataError`."""
+    if not data:
+        raise DataError(
+            "it has no bytes, like an empty file, a Hugging Face image that is only a path, or a "
+            "row that fills a last batch whose mask a function has hidden"
+        )
     try:
         pixels = _with_simplejpeg(data, mode) if data.startswith(JPEG_START) else None
         return _with_pillow(data, mode) if pixels is None else pixels
@@ -53,25 +56,31 @@ def decode(data: bytes, mode: str) -> NDArray[Any]:
 
 
 def _with_simplejpeg(data: bytes, mode: str) -> NDArray[Any] | None:
+    """The pixels, or None if they are left to Pillow. Damage that Pillow would hide is raised."""
     try:
         height, width, stored, _ = simplejpeg.decode_jpeg_header(data)
-        if height * width > MOST_PIXELS or (stored, mode) not in _COLOUR_SPACES:
+        if height * width > MOST_PIXELS:
             return None
-        pixels: NDArray[Any] = simplejpeg.decode_jpeg(data, _COLOUR_SPACES[stored, mode])
+        wanted = "GRAY" if (stored, mode) == ("Gray", "L") else "RGB"
+        pixels: NDArray[Any] = simplejpeg.decode_jpeg(data, wanted)
     except (KeyError, ValueError) as error:  # It has no name for some kinds of subsampling.
         if any(words in str(error) for words in _LOST_PIXELS):
             raise
         return None
-    return pixels if mode == "RGB" else pixels[..., 0]
+    if stored in ("CMYK", "YCCK"):  # The two libraries turn these into RGB in different ways.
+        return None
+    if wanted == "GRAY":
+        return pixels[..., 0]
+    return pixels if mode == "RGB" else np.asarray(Image.fromarray(pixels).convert(mode))
 
 
 def _with_pillow(data: bytes, mode: str) -> NDArray[Any]:
     with Image.open(io.BytesIO(data), formats=FORMATS) as image:
         check_pixels(image.height, image.width)
-        if image.mode.startswith(("I", "F")) and np.asarray(image).max() > 255:
+        if image.mode == "F" or (image.mode.startswith("I") and np.asarray(image).max() > 255):
             warnings.warn(
-                "a grey image has values above 255, which Decode clips as Pillow does; to keep "
-                "them, decode such files in map",
+                "a grey image has floats or values above 255, which Decode cuts to uint8 as Pillow "
+                "does; to keep them, decode such files in map",
                 stacklevel=2,
             )
         image.load()

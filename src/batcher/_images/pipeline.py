@@ -36,6 +36,8 @@ _ORDER = Decode, Geometric, ChannelsFirst, Normalize
 KEPT_TRANSFORMS = 256
 # An image 1 or 3 pixels high, with a width and channels of at least this many, is hardly meant.
 LIKELY_SIDE = 16
+# A mean and a deviation above this are meant as levels of uint8, and not as shares of 255.
+LIKELY_LEVELS = 10
 
 
 class Pipeline:
@@ -75,11 +77,22 @@ class Pipeline:
             raise TypeError(
                 f"Decode needs bytes, but the rows are {source}; leave it out for pixels"
             )
+        smallest = self.smallest_result((), UINT8)  # It raises if the steps fit no image.
+        return smallest if any(step.size for step in self.geometry) else None
+
+    def smallest_result(self, channel_axes: tuple[int, ...], dtype: np.dtype[Any]) -> Spec:
+        """The spec that the steps give any image of this type, or if sizes vary, one of a pixel."""
+        if self.decode is not None:
+            channel_axes, dtype = self.decode.channel_axes, UINT8
         # What comes before the last step that gives one size has no say in the result.
         fixed = [(at, step.size) for at, step in enumerate(self.geometry) if step.size]
         at, size = fixed[-1] if fixed else (len(self.geometry), (1, 1))
-        transform = Transform(self, (*size, *self.decode.channel_axes), UINT8, first_step=at + 1)
-        return transform.result if fixed else None
+        return Transform(self, (*size, *channel_axes), dtype, first_step=at + 1).result
+
+    def draws_like(self, other: Pipeline) -> bool:
+        """Whether, with one seed, some step of each would draw the same."""
+        pairs = zip(self.geometry, self.keys, strict=True)
+        return any(step.is_random and key in other.keys for step, key in pairs)
 
     def __call__(self, value: Any, ticket: int, out: NDArray[Any] | None = None) -> NDArray[Any]:
         """What one image becomes."""
@@ -101,7 +114,8 @@ class Transform:
         self, pipeline: Pipeline, shape: tuple[int, ...], dtype: np.dtype[Any], first_step: int = 0
     ) -> None:
         _check_pixel_type(len(shape), dtype)
-        _check_shape(shape)
+        if not first_step:
+            _check_shape(shape)
         self.source_shape = (*shape, 1)[:3]
         size, self.channels = shape[:2], self.source_shape[2]
         self.moves: list[Move] = []
@@ -127,6 +141,12 @@ class Transform:
             raise ValueError(
                 f"{step} does not fit images of {self.channels} channel(s); give it one value, or "
                 "one for each channel"
+            )
+        if self.moved.dtype == UINT8 and min(step.mean.min(), step.std.min()) > LIKELY_LEVELS:
+            warnings.warn(
+                f"{step} divides uint8 by 255 first, so its values should be from 0 to 1; divide "
+                "them by 255",
+                stacklevel=2,
             )
         is_float = self.moved.dtype.kind == "f" or is_bfloat16(self.moved.dtype)
         factors = 1 / (step.std if is_float else 255 * step.std), -step.mean / step.std

@@ -29,8 +29,8 @@ class Move(NamedTuple):
     action: Action
     height: int = 0  # The size that a crop or a resize gives.
     width: int = 0
-    corner: Size = (0, 0)  # The first top and left that a crop may have. Below 0 is padding.
-    corners: Size = (1, 1)  # How many tops and lefts it draws from.
+    first_corner: Size = (0, 0)  # The first top and left that a crop may have. Below 0 is padding.
+    corner_counts: Size = (1, 1)  # How many tops and lefts it draws from.
     reflects: bool = False  # True if its padding mirrors the image, and is not zero.
     chance: float = 0  # The probability of a flip.
     areas: tuple[float, float] = (1, 1)  # The range of a random box's share of the area.
@@ -171,13 +171,13 @@ class RandomCrop(Geometric):
     def moves(self, height: int, width: int) -> list[Move]:
         left, top, right, bottom = self.padding
         padded = top + height + bottom, left + width + right
-        corners = padded[0] - self.size[0] + 1, padded[1] - self.size[1] + 1
-        if min(corners) < 1:
+        corner_counts = padded[0] - self.size[0] + 1, padded[1] - self.size[1] + 1
+        if min(corner_counts) < 1:
             raise ValueError(
                 f"RandomCrop cannot cut {self.size} out of {padded}, the height and width with "
                 "padding; resize first, or pad more"
             )
-        return [Move(Action.CROP, *self.size, (-top, -left), corners, self.reflects)]
+        return [Move(Action.CROP, *self.size, (-top, -left), corner_counts, self.reflects)]
 
 
 class RandomFlip(Geometric):

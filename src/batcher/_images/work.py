@@ -20,6 +20,7 @@ from batcher._tables.failures import Failure
 from batcher._tables.table import Block, cut
 from batcher._values.foreign import is_instance
 from batcher._values.structure import flatten
+from batcher.errors import DataError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +38,7 @@ class ImageWork:
     pipeline: Pipeline
     find: Callable[[Tree], int]
     result: Spec | None
-    skips: bool
+    skips_errors: bool
     threads: int
     loop: Loop
 
@@ -59,7 +60,7 @@ class ImageWork:
         made = self.attempt(leaves[at], ticket, partial(block.describe, position))
         if isinstance(made, Failure):
             return self.tolerated(made)
-        leaves[at] = like(leaves[at], made)
+        leaves[at] = tensor_if_given_one(leaves[at], made)
         return tree.build(leaves)
 
     def attempt(
@@ -70,17 +71,17 @@ class ImageWork:
             return self.pipeline(value, ticket, out)
         except (OSError, TypeError, ValueError) as error:
             problem = f"map_images cannot use the image in {place()}: {error}"
-            remedy = "" if self.skips else "; on_error='skip' leaves such rows out"
-            return Failure(type(error)(problem + remedy), problem)
+            remedy = "" if self.skips_errors else "; on_error='skip' leaves such rows out"
+            kind = TypeError if isinstance(error, TypeError) else DataError
+            return Failure(kind(problem + remedy), problem)
 
     def tolerated(self, failure: Failure) -> Failure:
-        if not self.skips:
+        if not self.skips_errors:
             raise failure.error
         return failure
 
 
-def like(given: Any, made: NDArray[Any]) -> Any:
-    """`made` as a tensor, if it was made from one."""
+def tensor_if_given_one(given: Any, made: NDArray[Any]) -> Any:
     return Tensors(None).dense(made) if is_instance(given, "torch", "Tensor") else made
 
 

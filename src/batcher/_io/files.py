@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import mmap
 import os
+import re
 import stat
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -87,6 +88,19 @@ def find_paths(patterns: Any, required: bool = True) -> list[str]:
     if required and not paths:
         raise ValueError("the list of files is empty")
     return paths
+
+
+def with_ranges_expanded(patterns: Any) -> Any:
+    """The paths that a WebDataset name such as `shard-{000..099}.tar` stands for.
+
+    Any other `patterns` are left as they are.
+    """
+    if not isinstance(patterns, str | os.PathLike) or os.path.exists(path := as_path(patterns)):
+        return patterns
+    if not (found := re.fullmatch(r"(.*)\{(\d+)\.\.(\d+)\}(.*)", path)):
+        return patterns
+    before, first, last, after = found.groups()
+    return (f"{before}{n:0{len(first)}}{after}" for n in range(int(first), int(last) + 1))
 
 
 def _glob_files(pattern: str) -> list[str]:

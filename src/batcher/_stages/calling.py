@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from itertools import count, repeat
 from typing import Any
@@ -12,6 +11,7 @@ from batcher._core import call
 from batcher._stages.stage import Stage
 from batcher._tables.failures import Failure
 from batcher._tables.table import Block
+from batcher._values.notes import add_note
 
 # An element, its block, and its position in that block.
 Located = tuple[Any, Block, int]
@@ -42,12 +42,7 @@ def origin(stage: Stage, fn: Callable[..., Any]) -> str:
 
 
 def note_origin(error: BaseException, origin: str, place: str) -> None:
-    note = f"raised in {origin}, on {place}"
-    # Python 3.10 has no `add_note`, and a frozen exception takes no attribute.
-    with suppress(AttributeError):
-        notes = getattr(error, "__notes__", [])
-        if note not in notes:
-            error.__notes__ = [*notes, note]
+    add_note(error, f"raised in {origin}, on {place}")
 
 
 def _note_element(

@@ -24,7 +24,7 @@ def known_length(stage: Stage) -> int:
     if facts.length is None or not facts.knows_length:
         cause = first_stage(stage, lambda facts: not facts.knows_length)
         raise TypeError(
-            f"the length is unknown after {cause.name}(); count() reads the dataset to find it, "
+            f"the length is unknown after {cause.title}; count() reads the dataset to find it, "
             "and cache() keeps what it reads"
         )
     if facts.length > LARGEST:
@@ -40,7 +40,7 @@ def require_indexed(stage: Stage, action: str, remedy: str = "") -> int:
     cause = first_stage(stage, lambda facts: not facts.indexed)
     raise ValueError(
         f"{action} needs rows that can be reached by number, but they are streamed from "
-        f"{cause.name}() on; do it before that stage, or call cache() first{remedy}"
+        f"{cause.title} on; do it before that stage, or call cache() first{remedy}"
     )
 
 

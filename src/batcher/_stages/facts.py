@@ -66,7 +66,7 @@ class Facts(NamedTuple):
     # What on_error="skip" has done.
 
     has_failures: bool = False  # True if a `Failure` may stand in the place of an element.
-    skips_rows: bool = False  # True if failed rows are left out, so that later ones move up.
+    skips: int = 0  # How many stages leave failed rows out, so that later rows move up.
 
     # How one pass differs from the next.
 
@@ -112,9 +112,10 @@ class Facts(NamedTuple):
     def with_unknown_length(self) -> Facts:
         """The facts of a stage for which the values of its parent's elements decide the length."""
         facts = self._replace(length=None, knows_length=False)
-        # Values that random_map drew may now decide which rows there are.
+        # Values that were drawn for each row may now decide which rows there are.
         if not facts.unseeded and any(seed.drawn for seed in facts.seeds):
-            return facts._replace(unseeded="random_map")
+            drawing = [name for name in ("random_map", "map_images") if name in self.lineage]
+            return facts._replace(unseeded=" or ".join(drawing))
         return facts
 
     def with_new_elements(self, spec: ElementSpec | None, masks: int = 0) -> Facts:
@@ -134,7 +135,7 @@ def combined(inputs: Sequence[Facts]) -> Facts:
         batch_axes=min(each.batch_axes for each in inputs),
         masks=min(each.masks for each in inputs),
         has_failures=any(each.has_failures for each in inputs),
-        skips_rows=any(each.skips_rows for each in inputs),
+        skips=sum(each.skips for each in inputs),
         varies=any(each.varies for each in inputs),
         reorders=any(each.reorders for each in inputs),
         reshuffled=any(each.reshuffled for each in inputs),

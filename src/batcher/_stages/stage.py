@@ -79,6 +79,11 @@ class Stage(ABC):
         (parent,) = self.parents
         return parent
 
+    @property
+    def title(self) -> str:
+        """What an error calls this stage, in words that the user wrote."""
+        return f"{self.name}()"
+
     def inherited_facts(self) -> Facts:
         """The parent's facts, except that a stage is a stream until it says otherwise."""
         return self.parent.facts._replace(indexed=False) if self.parents else Facts()
@@ -237,7 +242,7 @@ class UnknownLength(ResumesBySkipping):
 def without_failures(stage: Stage) -> Stage:
     if not stage.facts.has_failures:
         return stage
-    from batcher._stages.order.sound import SkipFailed
+    from batcher._stages.order.skip_failed import SkipFailed
 
     return SkipFailed(stage)
 

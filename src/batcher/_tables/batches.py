@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
-from itertools import chain, starmap
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ from batcher._core import (
     list_orders,
 )
 from batcher._tables.columnar import Columns
-from batcher._tables.failures import Failure, in_place, report
+from batcher._tables.failures import Failure, SoundRows, in_place, report
 from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
@@ -45,8 +45,7 @@ class Collation(NamedTuple):
     masked: bool
     threads: int
     padding: Padding | None = None
-    # If rows may fail, this finds one that does not, from which blank rows take their types.
-    find_sound_row: Callable[[], Columns] | None = None
+    sound_rows: SoundRows | None = None  # None if no row can fail.
 
     def plan(self, table: Columns) -> Plan:
         plan = table.plan if self.padding is None else self.padding.plan(table)
@@ -135,33 +134,28 @@ class Batches(BatchTable):
         collation, source, real = self.collation, self.source, len(self.real)
         if not real:
             # This rank's part is all padding, and takes its types from a row of another rank.
-            yield Gather(*collation.plan(self._any_row()), Span(range(0)), self.size, True)
-            return
-        wanted = self.rows_of(rows), real, collation.schema, collation.threads
-        if collation.find_sound_row:
-            yield from starmap(self._gather_sound_rows, source.table.salvage(*wanted))
-            return
-        for table, run in source.table.runs(*wanted):
-            yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
+            if collation.sound_rows is None:
+                table, _ = next(source.table.runs(source.rows.slice(0, 1), 1, collation.schema))
+            else:
+                table = collation.sound_rows.any(source)
+            yield Gather(*collation.plan(table), Span(range(0)), self.size, True)
+        elif collation.sound_rows is None:
+            for table, run in source.table.runs(
+                self.rows_of(rows), real, collation.schema, collation.threads
+            ):
+                yield Gather(*collation.plan(table), run, self.size, True, collation.threads)
+        else:
+            yield from self._salvaged(self.rows_of(rows), collation.sound_rows)
 
-    def _any_row(self) -> Columns:
-        if self.collation.find_sound_row:
-            return self.collation.find_sound_row()
-        return next(self.source.table.runs(self.source.rows.slice(0, 1), 1, self.collation.schema))[
-            0
-        ]
-
-    def _gather_sound_rows(
-        self, table: Columns | None, run: Order, failures: dict[int, Failure]
-    ) -> Gather:
-        """A batch with failures is short, or if it has a mask, has blank rows in their places."""
-        masked = self.collation.masked
-        report(failures, is_fatal=table is None and not masked)
-        plan = self.collation.plan(table or self._any_row())
-        if failures and masked:
-            plan = Plan.call(partial(in_place, list(failures), self.size), plan)
-        size = len(run) if failures and not masked else self.size
-        return Gather(*plan, run, size, True, self.collation.threads)
+    def _salvaged(self, rows: Order, sound_rows: SoundRows) -> Iterator[Gather]:
+        schema, masked, threads, *_ = self.collation
+        for table, run, failures in self.source.table.salvage(
+            rows, len(self.real), schema, threads
+        ):
+            report(failures, leave_nothing=not (run or masked))
+            sound_rows.latest = table or sound_rows.any(self.source)
+            plan = self.collation.plan(sound_rows.latest)
+            yield gather_sound_rows(plan, run, self.size, failures, masked, threads)
 
     def compact(self, rows: Order) -> Block | None:
         if not self.real or self.source.table.stored:
@@ -185,7 +179,7 @@ class Batches(BatchTable):
         # A cast after batching applies to padding too, and one before it does not.
         if self.collation.padding or len(self.real) < self.size:
             return None
-        if self.collation.masked and self.collation.find_sound_row:
+        if self.collation.masked and self.collation.sound_rows:
             return None
         if not self.source.table.has_columns:
             return None
@@ -246,6 +240,15 @@ class ListedBatches(BatchTable):
         if len(rows) == len(self.numbers):
             return None
         return Objects(list(self.iter_owned(rows)), self.numbers.pick(rows)).whole()
+
+
+def gather_sound_rows(
+    plan: Plan, rows: Order, size: int, failures: dict[int, Failure], masked: bool, threads: int = 0
+) -> Gather:
+    """A batch with failures is short, or if it has a mask, has blank rows in their places."""
+    if failures and masked:
+        plan = Plan.call(partial(in_place, list(failures), size), plan)
+    return Gather(*plan, rows, len(rows) if failures and not masked else size, True, threads)
 
 
 def _unshared(batch: Any) -> Any:

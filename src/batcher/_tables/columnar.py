@@ -78,10 +78,10 @@ class Columns(Table):
         schema.admit(self.tree, self.specs, self.numbers[rows[0]])
         yield self, rows
 
-    def label(self, row: int) -> str | None:
+    def provenance(self, row: int) -> str | None:
         if (KEY,) in (found := list(paths(self.tree))):
             return f"key {self.columns[found.index((KEY,))].take(Span(range(row, row + 1)))[0]!r}"
-        return next(filter(None, (column.label(row) for column in self.columns)), None)
+        return next(filter(None, (column.provenance(row) for column in self.columns)), None)
 
     def unbatch(self, rows: Order) -> Iterator[Block] | None:
         lengths = {spec.shape[0] if spec.shape and spec.kind.is_array else 0 for spec in self.specs}

@@ -84,9 +84,9 @@ class Concatenated(Table):
         self.tables, self.numbers = tables, numbers
         self.first_rows = np.array(_starts(len(table.numbers) for table in tables))
 
-    def label(self, row: int) -> str | None:
+    def provenance(self, row: int) -> str | None:
         at = int(self.first_rows.searchsorted(row, "right")) - 1
-        return self.tables[at].label(row - int(self.first_rows[at]))
+        return self.tables[at].provenance(row - int(self.first_rows[at]))
 
     def by_table(self, rows: Order) -> tuple[list[Block], NDArray[np.intp], Order]:
         """A block for each table that `rows` has rows of.

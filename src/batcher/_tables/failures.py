@@ -7,17 +7,24 @@ it out in the end, which is usually a batch, warns of it.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from batcher._columns.kinds import as_column
 from batcher._core import Listed, Order
+from batcher._values.notes import add_note
 from batcher._values.structure import flatten
 
 if TYPE_CHECKING:
     from batcher._tables.columnar import Columns
+    from batcher._tables.schema import Schema
+    from batcher._tables.table import Block
+
+# For a batch that is all blank, at most this many rows are tried to learn the types of a row.
+MOST_ROWS_TRIED = 1000
 
 
 class Failure:
@@ -35,15 +42,44 @@ class Failure:
 class Salvaged(NamedTuple):
     """Whole batches, or one batch less its `failures`, which are listed by their position in it."""
 
-    table: Columns | None  # None if every row has failed.
+    table: Columns | None  # None if no row is there to show the columns.
     rows: Order
     failures: dict[int, Failure]
 
 
-def report(failures: Mapping[int, Failure], is_fatal: bool) -> None:
-    """Warn of the failures of one batch, or if they leave nothing of it, raise the first."""
-    if is_fatal:
-        raise failures[min(failures)].error
+class SoundRows:
+    """Finds a table whose columns show what blank rows are like, for a batch that has no others.
+
+    `elsewhere` gives further blocks of the pass to search.
+    """
+
+    def __init__(self, schema: Schema, elsewhere: Callable[[], Iterable[Block]]) -> None:
+        self.schema, self.elsewhere = schema, elsewhere
+        self.latest: Columns | None = None
+
+    def any(self, near: Block) -> Columns:
+        if self.latest is None:
+            self.latest = self._search(chain([near], self.elsewhere()))
+        return self.latest
+
+    def _search(self, blocks: Iterable[Block]) -> Columns:
+        rows = (row for each in blocks for row in each.table.salvage(each.rows, 1, self.schema))
+        for table, _, failures in islice(rows, MOST_ROWS_TRIED):
+            if table is not None:
+                return table
+            error = failures[0].error
+        add_note(error, "no row was found that does not fail, to show what a blank one is like")
+        raise error
+
+
+def report(failures: Mapping[int, Failure], leave_nothing: bool) -> None:
+    """Warn of the failures of one batch, or if they `leave_nothing` of it, raise the first."""
+    if leave_nothing:
+        error = failures[min(failures)].error
+        add_note(
+            error, "every row of its batch failed, which only pad_last or pad_remainder allows"
+        )
+        raise error
     for position in sorted(failures):
         failures[position].warn()
 

@@ -28,8 +28,8 @@ class Mapped(ElementTable):
         source = self.sources[0].pick(elements)
         return source.table.rows_in(source.rows)
 
-    def label(self, row: int) -> str | None:
-        return self.sources[0].table.label(self.sources[0].rows[row])
+    def provenance(self, row: int) -> str | None:
+        return self.sources[0].table.provenance(self.sources[0].rows[row])
 
     def is_like(self, other: Mapped) -> bool:
         """Whether both would make the same of the same sources."""

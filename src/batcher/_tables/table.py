@@ -49,7 +49,7 @@ class Table(ABC):
         """Whether its rows are columns before anything stacks them."""
         return True
 
-    def label(self, row: int) -> str | None:
+    def provenance(self, row: int) -> str | None:
         """The file or the key that an element comes from, if it is known."""
         return None
 
@@ -145,8 +145,8 @@ class Block:
             shown = ", ".join(map(str, rows.slice(0, ROWS_SHOWN).to_array()))
             more = f" and {len(rows) - ROWS_SHOWN} more" if len(rows) > ROWS_SHOWN else ""
             return f"{place}, which has rows {shown}{more}"
-        label = self.table.label(self.rows[position])
-        return place if label is None else f"{place} ({label})"
+        provenance = self.table.provenance(self.rows[position])
+        return place if provenance is None else f"{place} ({provenance})"
 
     def slice(self, start: int, stop: int | None = None) -> Block:
         return Block(self.table, self.rows.slice(start, stop), self.marks.skip(start))

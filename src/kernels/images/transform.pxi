@@ -15,8 +15,8 @@ cdef struct Move:
     # The fields are those of `batcher._images.steps.Move`, which says what they mean.
     Action action
     int64_t height, width
-    int64_t corner[2]
-    int64_t corners[2]
+    int64_t first_corner[2]
+    int64_t corner_counts[2]
     bint reflects
     double chance
     double areas[2]
@@ -58,7 +58,7 @@ cdef class ImageTransform:
         for move in moves:
             self.moves[self.move_count] = move._asdict()
             self.move_count += 1
-            if min(*move.corners, *move.ratios) <= 0 or max(map(abs, move.corner)) >> 40:
+            if min(*move.corner_counts, *move.ratios) <= 0 or max(map(abs, move.first_corner)) >> 40:
                 raise ValueError("a move needs a corner to choose, and positive ratios")
             if move.action in (Action.CROP, Action.RESIZE_NEAREST, Action.RESIZE_BILINEAR):
                 sizes.append((move.height, move.width))
@@ -158,8 +158,8 @@ cdef void make_move(Workspace* work, const Move* move, uint64_t state) noexcept 
     cdef View* view = &work.view
     cdef int64_t top, left
     if move.action == Action.CROP:
-        top = move.corner[0] + random_below(&state, move.corners[0])
-        left = move.corner[1] + random_below(&state, move.corners[1])
+        top = move.first_corner[0] + random_below(&state, move.corner_counts[0])
+        left = move.first_corner[1] + random_below(&state, move.corner_counts[1])
         crop_axis(&view.y, top, move.height, move.reflects)
         crop_axis(&view.x, left, move.width, move.reflects)
     elif move.action == Action.CROP_RANDOM_BOX:

@@ -1,5 +1,6 @@
 """`on_error="skip"`: a row that fails leaves its batch, and no other row moves."""
 
+import itertools
 import pickle
 import re
 import warnings
@@ -120,9 +121,32 @@ def test_a_batch_of_which_nothing_is_left_raises_after_those_before(skipping):
         next(loop)
 
 
-def test_if_no_row_at_all_is_sound_even_a_mask_cannot_help(skipping):
-    with pytest.raises((KeyError, ValueError)):
-        skipping(lambda rows: rows.repeat().batch(2, pad_remainder=True), range(14)).peek()
+def test_if_no_row_at_all_is_sound_a_loop_ends_with_the_error(monkeypatch):
+    monkeypatch.setattr("batcher._stages.order.skip_failed.MOST_FAILURES_IN_A_ROW", 50)
+    rows = Dataset.range(3).map(unless_in(range(3)), on_error="skip").repeat()
+    for dataset, words in [
+        (rows, "gave up"),
+        (rows.batch(2), "pad_last"),
+        (rows.batch(2, pad_remainder=True), "no row was found"),
+    ]:
+        with pytest.raises(KeyError) as caught:
+            dataset.peek()
+        assert words in caught.value.__notes__[-1]
+
+
+@pytest.mark.parametrize("steps", [PIXEL, PIXEL[:1]], ids=["one size", "any size"])
+@pytest.mark.parametrize("batch", [Dataset.batch, Dataset.padded_batch])
+def test_a_blank_batch_reads_no_row_of_a_stream_twice(steps, batch):
+    queue = zip(numbered_files(85, {24, 36})[::12], itertools.count())
+    batches = batch(Dataset.from_generator(lambda: queue), 2, pad_remainder=True)
+    decoded = batches.map_images(*steps, column=0, on_error="skip")
+    assert [rows[mask].tolist() for (_, rows), mask in decoded] == [[0, 1], [], [4, 5], [6, 7]]
+
+
+def test_ranks_that_would_skip_different_rows_are_refused():
+    rows = streamed(range(9)).random_map(check, on_error="skip")
+    with pytest.raises(ValueError, match=naming("random_map", "seed")):
+        rows.batch(4).distribute(0, 2)
 
 
 def test_places_are_kept_through_the_stages_that_only_choose_rows(skipping):
@@ -144,7 +168,7 @@ def test_a_cast_on_either_side_of_batch(skipping):
 
 
 @pytest.mark.parametrize("pad", [False, True])
-@pytest.mark.parametrize("place", ["before", "after", "after padding"])
+@pytest.mark.parametrize("place", ["before", "after", "after padding", "after cache"])
 def test_every_column_loses_the_row(place, pad):
     tokens = Ragged.from_rows([[row] * 2 for row in range(14)])
     data = numbered_files(14, BAD), tokens, list("abcdefghijklmn"), sparse.csr_array(np.eye(14))
@@ -157,7 +181,8 @@ def test_every_column_loses_the_row(place, pad):
     if place == "before":
         element = batch(decoded(rows), 16, pad_remainder=pad).peek()
     else:
-        element = decoded(batch(rows, 16, pad_remainder=pad)).peek()
+        batches = batch(rows, 16, pad_remainder=pad)
+        element = decoded(batches.cache() if place == "after cache" else batches).peek()
     (pixels, tokens, letters, matrix), mask = element if pad else (element, np.ones(10, bool))
     assert numbers(pixels[mask]) == matrix.toarray()[mask].argmax(axis=1).tolist() == SOUND
     assert letters[mask].tolist() == [data[2][row] for row in SOUND]
@@ -260,13 +285,15 @@ def test_a_run_that_stopped_at_an_error_resumes_skipping_it(source):
 def test_zip_and_windows_refuse_rows_that_may_be_left_out():
     rows = Dataset.range(14).map(check, on_error="skip")
     after_batch = files(BAD).batch(2).map_images(*PIXEL, on_error="skip")
-    for each in rows, rows.map(same), rows.shuffle(2), rows.batch(2), after_batch:
+    for each in rows, rows.map(same), rows.shuffle(2), rows.batch(2), rows.cache(), after_batch:
         with pytest.raises(ValueError, match=naming("input 1", "on_error", "paired")):
             Dataset.range(1).repeat().zip(each)
     masked = rows.batch(2, pad_remainder=True)
     assert len(list(masked.zip(masked))) == 7
-    with pytest.raises(ValueError, match="cache"):
+    with pytest.raises(ValueError, match=naming("on_error", "cache")):
         rows.windows(2)
+    with pytest.raises(ValueError, match="second batch"):
+        files(BAD).batch(2).batch(2).map_images(*PIXEL, on_error="skip")
 
 
 def test_only_errors_are_skipped_and_only_when_asked():

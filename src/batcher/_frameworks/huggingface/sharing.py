@@ -11,7 +11,7 @@ from accelerate.utils import gather_object
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.batching import Batching
 from batcher._stages.batching.distribute import Distribute
-from batcher._stages.order.sound import SkipFailed
+from batcher._stages.order.skip_failed import SkipFailed
 from batcher._stages.order.subset import Shard
 from batcher._stages.sequences.pools import Pooling
 from batcher._stages.stage import CountsElements, Request, Stage, UnknownLength, rebuilt_on

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import tarfile
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -68,6 +69,7 @@ def _members(file: File, stream: Any, mode: Any) -> Iterator[Member]:
         with tarfile.open(fileobj=stream, mode=mode, tarinfo=_Header, ignore_zeros=True) as archive:
             while (header := archive.next()) is not None:
                 archive.members.clear()  # type: ignore[attr-defined]
+                _check_zeros(file, end, header.offset)
                 end = archive.offset
                 if not header.isdir():
                     _check(file, header)
@@ -75,10 +77,21 @@ def _members(file: File, stream: Any, mode: Any) -> Iterator[Member]:
                     yield Member(header.name, header.offset_data, header.size, read)
             if archive.offset == end:
                 raise tarfile.TarError("it lacks the zeros that end one, so it was cut short")
+            _check_zeros(file, end, archive.offset)
     except DataError:
         raise
     except (tarfile.TarError, ValueError, OverflowError, RecursionError) as error:
         raise _damaged(file, end, error) from None
+
+
+def _check_zeros(file: File, start: int, end: int) -> None:
+    """An archive ends with two blocks of zeros, and is usually filled up to a whole record."""
+    if end - start > tarfile.RECORDSIZE + tarfile.BLOCKSIZE:
+        warnings.warn(
+            f"{file.path} has only zeros from byte {start} to {end}, as after a download that "
+            "broke off; if samples are missing, fetch it again",
+            stacklevel=2,
+        )
 
 
 def _check(file: File, header: tarfile.TarInfo) -> None:

@@ -31,7 +31,7 @@ Sample = dict[str, Any]
 
 # The extension starts at the first dot of a file's own name. Hidden files do not match.
 _NAME = re.compile(r"(?s)((?:.*/)?[^./]+)\.([^/]*)")
-_METADATA = re.compile(r"__[^/]*__($|/)|(.*/)?__MACOSX/")
+_METADATA = re.compile(r"__[^/]*__($|/)|(.*/)?(__MACOSX|\.ipynb_checkpoints)/")
 
 
 class TarReader(Reader):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from batcher._runtime.marks import Mark, Marks
@@ -13,14 +12,11 @@ from batcher._stages.facts import Facts
 from batcher._stages.stage import Downstream, Request, Stage, as_call
 from batcher._tables.backlog import Backlog
 from batcher._tables.batches import Batches, Collation
-from batcher._tables.columnar import Columns
+from batcher._tables.failures import SoundRows
 from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer
-
-# For a batch that is all blank, at most this many rows are tried to learn the types of a row.
-MOST_ROWS_TRIED = 1000
 
 
 class Batch(Batching):
@@ -42,7 +38,7 @@ class Batch(Batching):
             spec=self.batched(row, self.even_size) if row and is_known else None,
             length=None if rows is None else self.count(rows),
             has_failures=False,
-            skips_rows=parent.facts.skips_rows or may_be_short,
+            skips=parent.facts.skips + may_be_short,
         )
         self.ragged = parent.facts.ragged_by_name()
 
@@ -73,13 +69,18 @@ class Batch(Batching):
     def blocks(self, request: Request) -> Iterator[Block]:
         collation, made = self.collation(), 0
         if self.parent.facts.has_failures:
-            search = partial(_first_sound_row, self.parent, request, collation.schema)
-            collation = collation._replace(find_sound_row=cache(search))
+            sound_rows = SoundRows(collation.schema, partial(self._pass_again, request))
+            collation = collation._replace(sound_rows=sound_rows)
         blocks = self.parent.blocks(request.with_demand(request.demand * self.size))
         for rows, count, marks in self._cut(blocks):
             size = self.size if self.pad else len(rows) // count
             yield Batches(rows, range(made, made + count), size, collation).whole(marks)
             made += count
+
+    def _pass_again(self, request: Request) -> Iterator[Block]:
+        """The rows from the start of the pass, or none if that would read a stream twice."""
+        if self.parent.facts.lazy:
+            yield from self.parent.blocks(request.at(request.epoch, None).with_demand(1))
 
     def _cut(self, blocks: Iterator[Block]) -> Iterator[tuple[Block, int, Marks]]:
         """Yield rows that make equal batches, how many they make, and each batch's mark."""
@@ -128,14 +129,3 @@ def _stacks_objects(facts: Facts) -> bool:
 def _one_batch(blocks: list[Block]) -> tuple[Block, int, Marks]:
     rows = join(blocks)
     return rows, 1, blocks[-1].marks.skip(len(blocks[-1]) - len(rows)).every(len(rows))
-
-
-def _first_sound_row(stage: Stage, request: Request, schema: Schema) -> Columns:
-    """A table of the first row of a pass that does not fail. If none is found, the last error."""
-    blocks = stage.blocks(request.at(request.epoch, None).with_demand(1))
-    rows = (row for block in blocks for row in block.table.salvage(block.rows, 1, schema))
-    for table, _, failures in islice(rows, MOST_ROWS_TRIED):
-        if table is not None:
-            return table
-        error = failures[0].error
-    raise error

@@ -29,7 +29,7 @@ class Zip(Combination):
         self.tree, self.strict = flatten(nesting)[0], flag("strict", strict)
         self.arguments = nesting, self.strict
         for at, parent in enumerate(parents):
-            if parent.facts.has_failures or parent.facts.skips_rows:
+            if parent.facts.has_failures or parent.facts.skips:
                 raise ValueError(
                     f"{self._label(at)} of zip may leave rows out, by on_error='skip', and later "
                     "ones would then be wrongly paired; zip first and skip afterwards, or zip "

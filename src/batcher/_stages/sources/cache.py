@@ -65,6 +65,7 @@ class Cache(ResumesBySkipping):
             branch=history["branch"],
             ranks=_ranks_in(history),
             ragged=history.get("ragged", {}),
+            skips=history.get("skips", 0),
             is_combined=history.get("is_combined", False),
             lineage=(*history["earlier"], self.name),
         )
@@ -129,6 +130,7 @@ def _history(stage: Stage, loop: Loop) -> dict[str, Any]:
         "ranks": int(facts.ranks),
         "ragged": dict(facts.ragged),
         "list_sizes": _list_sizes(facts.spec) if facts.spec else {},
+        "skips": facts.skips + facts.has_failures,
         "is_combined": facts.is_combined,
         "files": file_groups(stage),
         "earlier": list(facts.lineage),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -40,12 +40,12 @@ class Recasting(OneToOne):
 
     def blocks(self, request: Request) -> Iterator[Block]:
         # Tables that are given the very same function can be merged without making their rows.
-        on_columns = cache(partial(partial, self.on_columns))
+        by_masks = [partial(self.on_columns, masks) for masks in range(self.facts.masks + 1)]
         for block in self.parent.blocks(request):
             table = block.table
             if table not in self._tables:
                 masks = self.facts.masks - (isinstance(table, Batches) and table.collation.masked)
-                self._tables[table] = table.recast(on_columns(masks))
+                self._tables[table] = table.recast(by_masks[masks])
             if (fused := self._tables[table]) is not None:
                 yield Block(fused, block.rows, block.marks)
             else:
