@@ -9,12 +9,13 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench import options, peers
 
 ROUNDS = 3
 PREFIX_SECONDS = 0.5
+SETTLING_SECONDS = 0.3
 
 
 def time_loop(start):
@@ -104,6 +105,16 @@ def race(contenders, rounds=ROUNDS):
             seconds[contender.name].append(contender.clock(contender.start))
         turns.rotate()  # nobody always goes first
     return seconds
+
+
+def race_settled(contenders):
+    """`race`, with a pause before each loop, in which torch's and TensorFlow's threads go idle."""
+
+    def settled(start):
+        time.sleep(SETTLING_SECONDS)
+        return time_loop(start)
+
+    return race([replace(contender, clock=settled) for contender in contenders])
 
 
 def speedups(seconds, of, over):

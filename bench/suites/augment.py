@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from batcher import Batcher, image
 from bench import peers
-from bench.harness import Contender, race, report, require, speedups
+from bench.harness import Contender, race_settled, report, require, speedups
 from bench.workloads import shuffled_rows
 
 ROWS, SIDE, PADDING, BATCH_SIZE = 50_000, 32, 4, 256
@@ -82,7 +82,7 @@ def transposed(view, labels):
     print("A view with channels first, scaled to float32")
     check = partial(check_scaled, view)
     ours = Contender("batcher", partial(cast_alone, view, labels), check)
-    seconds = race([ours, Contender("numpy", index_loop, check)])
+    seconds = race_settled([ours, Contender("numpy", index_loop, check)])
     report("batcher / numpy", speedups(seconds, of="batcher", over="numpy"), "x", at_least=1)
 
 
@@ -100,7 +100,7 @@ def run():
     alone = Contender(
         "cast alone", partial(cast_alone, images, labels), partial(check_scaled, images)
     )
-    seconds = race([ours, alone, *loops])
+    seconds = race_settled([ours, alone, *loops])
     for name, samples in seconds.items():
         report(name, [ROWS / 1e3 / elapsed for elapsed in samples], "k images/s")
     for loop in loops:

@@ -16,7 +16,7 @@ from PIL import Image
 import batcher
 from batcher import Batcher, image
 from bench import peers
-from bench.harness import Contender, race, report, require, speedups
+from bench.harness import Contender, race_settled, report, require, speedups
 
 ROWS, DISTINCT, BATCH_SIZE, SIDE, WORKERS = 3072, 128, 64, 224, 2
 HEIGHT, WIDTH = 375, 500
@@ -158,7 +158,7 @@ def run():
         variants = {name: partial(ours, *source) for name, source in sources.items()}
         variants["on_error='skip'"] = partial(in_memory, on_error="skip")
         contenders = [Contender(name, start, check) for name, start in variants.items()]
-        seconds = race([Contender("batcher", in_memory, check), *contenders, *targets])
+        seconds = race_settled([Contender("batcher", in_memory, check), *contenders, *targets])
     for name, samples in seconds.items():
         report(name, [ROWS / elapsed for elapsed in samples], "images/s")
     for rival, target in targets.items():

@@ -167,11 +167,11 @@ def test_large_batches_are_fresh_and_are_never_written_over():
     files = numbered_files(22)
     loader = Batcher(files, 4, pad_last=True)
     batches = list(
-        loader.map_images(Decode(), Resize((200, 200)), ChannelsFirst(), Normalize(0, 1))
+        loader.map_images(Decode(), Resize((208, 208)), ChannelsFirst(), Normalize(0, 1))
     )
     images = np.concatenate([images for images, _ in batches])
     values = np.float32([*range(22), 0, 0]) * np.float32(1 / 255)
-    assert_same(images, np.broadcast_to(values, (200, 200, 3, 24)).T)
+    assert_same(images, np.broadcast_to(values, (208, 208, 3, 24)).T)
     for (one, _), (other, _) in itertools.pairwise(batches):
         assert_fresh(one, other)
 

@@ -177,6 +177,14 @@ def test_images_may_lie_in_memory_in_any_way(layout):
     assert_same(transformed(images, *steps), modelled(images, steps))
 
 
+@pytest.mark.parametrize("size", [(150, 160), (150, 176), (151, 163)], ids=str)
+@pytest.mark.parametrize("last", [(), (ChannelsFirst(),)], ids=len)
+def test_images_so_large_that_they_are_stored_around_the_cache(size, last):
+    images, steps = noise(20, 160, 180, 3), (RandomCrop(size), *last)
+    loader = Batcher(images, 7, num_threads=2).map_images(*steps, Normalize(0, 1), seed=0)
+    assert_same(np.concatenate(list(loader)), modelled(images, steps) * np.float32(1 / 255))
+
+
 def test_images_of_different_sizes_are_brought_to_one_before_or_after_batch():
     images = [noise(4 + i, 9, 3, seed=i) for i in range(7)]
     steps = RandomResizedCrop(5, interpolation="nearest"), ChannelsFirst()

@@ -26,6 +26,7 @@ cdef class Collator:
     cdef int spill_count  # A collator that spills is given each batch in one stretch.
     cdef bint scattered  # whether a row shares its cache lines with other rows, in many places
     cdef bint jumps  # whether consecutive rows lie apart in the source
+    cdef bint starts_slowly  # whether each stretch costs as much as several rows to set up
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         pass

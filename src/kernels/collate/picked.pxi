@@ -21,12 +21,15 @@ cdef class PickedCollator(FixedWidth):
 
     cdef void write(self, char* out, const int64_t* rows, int64_t count) noexcept nogil:
         cdef int64_t picked[ORDER_STRIP]
-        cdef int64_t i, strip
+        cdef int64_t i, strip, wanted
         while count:
             strip = min(count, <int64_t>(ORDER_STRIP - LOOKAHEAD))
-            for i in range(strip + LOOKAHEAD):
+            # After the end of a chunk come zeros, which are not worth looking up to prefetch.
+            wanted = strip + LOOKAHEAD if rows[strip] else strip
+            memset(picked + strip, 0, LOOKAHEAD * sizeof(int64_t))
+            for i in range(wanted):
                 picked[i] = min(rows[i], self.length - 1)
-            self.order.map(picked, strip + LOOKAHEAD)
+            self.order.map(picked, wanted)
             self.source.write(out, picked, strip)
             out += strip * self.row_bytes
             rows += strip

@@ -22,7 +22,7 @@ cdef class ImageCollator(FixedWidth):
         if (source.row_bytes, self.row_bytes) != (transform.source_bytes, transform.result_bytes):
             raise ValueError("the rows are not of the sizes that the transform was made for")
         self.scratch = Scratch(transform.workspace_bytes() + source.row_bytes)
-        self.jumps = True
+        self.jumps = self.starts_slowly = True
 
     cdef const char* pages(self, int64_t row, int64_t* size) noexcept nogil:
         self.rows.map(&row, 1)

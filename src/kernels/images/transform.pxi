@@ -1,5 +1,7 @@
 cdef enum:
     MOST_LINE_VALUES = 1 << 28  # Offsets within a line are int32.
+    # A batch of images this large leaves the cache before it is used, so they bypass the cache.
+    UNCACHED_IMAGE_BYTES = 1 << 18
 
 
 cpdef enum Action:
@@ -112,6 +114,7 @@ cdef class ImageTransform:
         work.writer.zeros = cnp.PyArray_BYTES(self.zeros)
         work.writer.channels_first = self.channels_first
         work.writer.scale = work.writer.offset = NULL
+        work.writer.uncached = self.result_bytes >= UNCACHED_IMAGE_BYTES
         work.writer.coming, work.writer.coming_bytes = NULL, 0
         if self.scale is not None:
             work.writer.scale = <const float*>cnp.PyArray_DATA(self.scale)
@@ -130,6 +133,8 @@ cdef class ImageTransform:
         for i in range(self.move_count):
             make_move(work, self.moves + i, stream_at(self.moves[i].key, ticket))
         write_view(&work.writer, &work.view, out)
+        if work.writer.uncached:
+            finish_uncached_stores()
 
     def __call__(self, cnp.ndarray source not None, cnp.ndarray out not None, int64_t ticket):
         """Write what `source` becomes to `out`, without the GIL. `ticket` decides the draws."""

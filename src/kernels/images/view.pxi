@@ -69,8 +69,10 @@ cdef inline int32_t mirrored(const Axis* axis, int64_t place) noexcept nogil:
 
 cdef void flip_axis(Axis* axis) noexcept nogil:
     cdef int64_t i, length = axis.length
+    cdef const int32_t* last = axis.sources + length - 1
+    cdef int32_t* flipped = axis.spare
     for i in range(length):
-        axis.spare[i] = axis.sources[length - 1 - i]
+        flipped[i] = last[-i]
     use_spare(axis, length)
 
 

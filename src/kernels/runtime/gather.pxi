@@ -6,6 +6,8 @@ cdef enum:
     CHUNK_ROWS = 2048
     # Scattered rows get larger chunks, which use more of each cache line that they read.
     SCATTERED_CHUNK_BYTES = 1 << 21
+    # So do collators that take long to start on one.
+    SLOW_START_CHUNK_BYTES = 1 << 19
     # Threads run this far ahead of a slow loop, in at most 8 jobs.
     AHEAD_BYTES = 6 << 20
     # For a gather of fewer bytes than this, starting a thread costs more than it saves.
@@ -52,7 +54,7 @@ cdef class Gather(Leaves):
         bint pad=False, threads=0,
     ):
         cdef Collator collator
-        cdef bint spills = False, scattered = False
+        cdef bint spills = False, scattered = False, starts_slowly = False
         if tree.leaf_count != len(collators):
             raise ValueError("a gather needs a collator for each leaf")
         self.tree, self.collators, self.rows = tree, collators, rows
@@ -79,7 +81,9 @@ cdef class Gather(Leaves):
             self.strides[column] = round_to_line(batch_bytes)
             spills |= collator.spill_count > 0
             scattered |= collator.scattered
-        chunk_bytes = SCATTERED_CHUNK_BYTES if scattered else CHUNK_BYTES
+            starts_slowly |= collator.starts_slowly
+        chunk_bytes = SLOW_START_CHUNK_BYTES if starts_slowly else CHUNK_BYTES
+        chunk_bytes = SCATTERED_CHUNK_BYTES if scattered else chunk_bytes
         whole_batches = spills or self.bounds.listed != NULL
         self.divide(max(1, row_bytes), chunk_bytes, whole_batches, min(threads, MOST_THREADS))
 

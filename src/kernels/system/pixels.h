@@ -28,6 +28,14 @@ typedef struct {
     uint8_t picks[2][32];
 } Shuffle;
 
+/* Some lines of a view. With each, the memory at `coming` is prefetched and that moves on. */
+typedef struct {
+    const int32_t *sources; /* the number of each among `pixels`, or -1 for `zeros` */
+    int64_t count, line_bytes;
+    const char *pixels, *zeros, *coming;
+    int64_t coming_step;
+} Band;
+
 #if defined(__x86_64__)
 
 /* Plan to pick the bytes at 16 offsets, of which -1 gives 0. False if they lie too far apart. */
@@ -59,36 +67,56 @@ AVX2_TARGET static inline __m256i shuffled(const Shuffle *shuffle, int half, con
     return _mm256_shuffle_epi8(bytes, _mm256_loadu_si256((const void *)shuffle->picks[half]));
 }
 
-/* These two write the 16 values of each of `count` lines, `stride` values apart. They take the
-   shuffle by value, so that it stays in registers. */
+/* These two apply a pair of shuffles to each line of a band. Their results go `gap` values apart,
+   and those of the next line `stride` values further on. Two cache lines at a time, in order, is
+   what the hardware needs to keep up. Arguments are by value, so that they stay in registers. */
+
+AVX2_TARGET static inline const char *next_line(Band *band) {
+    int32_t source = *band->sources++;
+    prefetch(band->coming);
+    band->coming += band->coming_step;
+    return source < 0 ? band->zeros : band->pixels + source * band->line_bytes;
+}
 
 AVX2_TARGET static inline void shuffle_to_bytes(
-    char *out, int64_t stride, Shuffle shuffle, const char **lines, int64_t count
+    char *out, int64_t gap, int64_t stride, Shuffle first, Shuffle second, Band band
 ) {
-    for (int64_t i = 0; i < count; i++, out += stride) {
-        __m256i words =
-            _mm256_packus_epi32(shuffled(&shuffle, 0, lines[i]), shuffled(&shuffle, 1, lines[i]));
-        __m128i bytes =
-            _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-        _mm_storeu_si128((void *)out, _mm_shuffle_epi32(bytes, 0xD8));
+    for (; band.count; band.count--, out += stride) {
+        const char *line = next_line(&band);
+        for (int which = 0; which < 2; which++) {
+            const Shuffle *shuffle = which ? &second : &first;
+            __m256i words =
+                _mm256_packus_epi32(shuffled(shuffle, 0, line), shuffled(shuffle, 1, line));
+            __m128i bytes =
+                _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+            _mm_storeu_si128((void *)(out + which * gap), _mm_shuffle_epi32(bytes, 0xD8));
+        }
     }
 }
 
 AVX2_TARGET static inline void shuffle_to_floats(
-    float *out, int64_t stride, Shuffle shuffle, const char **lines, int64_t count,
-    const float *scale, const float *offset
+    float *out, int64_t gap, int64_t stride, Shuffle first, Shuffle second, Band band,
+    const float *scale, const float *offset, int uncached
 ) {
-    __m256 scales[2] = {_mm256_loadu_ps(scale), _mm256_loadu_ps(scale + 8)};
-    __m256 offsets[2] = {_mm256_loadu_ps(offset), _mm256_loadu_ps(offset + 8)};
-    for (int64_t i = 0; i < count; i++, out += stride) {
-        const char *line = lines[i];
-        for (int half = 0; half < 2; half++) {
-            __m256 values = _mm256_cvtepi32_ps(shuffled(&shuffle, half, line));
-            values = _mm256_add_ps(_mm256_mul_ps(values, scales[half]), offsets[half]);
-            _mm256_storeu_ps(out + 8 * half, values);
+    const int64_t places[4] = {0, 8, gap, gap + 8};
+    __m256 scales[4], offsets[4];
+    for (int i = 0; i < 4; i++) {
+        scales[i] = _mm256_loadu_ps(scale + places[i]);
+        offsets[i] = _mm256_loadu_ps(offset + places[i]);
+    }
+    for (; band.count; band.count--, out += stride) {
+        const char *line = next_line(&band);
+        for (int i = 0; i < 4; i++) {
+            __m256 values = _mm256_cvtepi32_ps(shuffled(i < 2 ? &first : &second, i % 2, line));
+            values = _mm256_add_ps(_mm256_mul_ps(values, scales[i]), offsets[i]);
+            if (uncached) _mm256_stream_ps(out + places[i], values);
+            else _mm256_storeu_ps(out + places[i], values);
         }
     }
 }
+
+/* Stores that go around the cache must be aligned, and other threads see them only after this. */
+#define finish_uncached_stores _mm_sfence
 
 /* Sum `taps` lines of bytes times their weights, 32 values at a time, and return how many were
    done. A compiler widens bytes to floats in several steps, which takes twice as long. */
@@ -113,6 +141,7 @@ AVX2_TARGET static inline int64_t blend_vectors(
 }
 
 #else
+#define finish_uncached_stores() ((void)0)
 #define blend_vectors(...) 0
 #define plan_shuffle(...) 0
 #define shuffle_to_bytes(...) ((void)0)
