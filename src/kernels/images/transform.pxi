@@ -60,7 +60,8 @@ cdef class ImageTransform:
         for move in moves:
             self.moves[self.move_count] = move._asdict()
             self.move_count += 1
-            if min(*move.corner_counts, *move.ratios) <= 0 or max(map(abs, move.first_corner)) >> 40:
+            is_far_off = max(map(abs, move.first_corner)) >> 40
+            if is_far_off or min(*move.corner_counts, *move.ratios) <= 0:
                 raise ValueError("a move needs a corner to choose, and positive ratios")
             if move.action in (Action.CROP, Action.RESIZE_NEAREST, Action.RESIZE_BILINEAR):
                 sizes.append((move.height, move.width))
