@@ -235,7 +235,9 @@ cdef class DenseCollator(FixedWidth):
         return self.layout.data + row * self.layout.stride if self.mapped else NULL
 
     cdef const char* address(self, int64_t row) noexcept nogil:
-        return NULL if self.layout.axes else self.layout.data + row * self.layout.stride
+        if self.layout.axes:
+            return NULL
+        return self.layout.data + row * self.layout.stride
 
     cdef void fill(self, const Stretch* stretch) noexcept nogil:
         cdef int64_t i, run = self.layout.run

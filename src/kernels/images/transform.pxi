@@ -1,5 +1,6 @@
 cdef enum:
     MOST_LINE_VALUES = 1 << 28  # Offsets within a line are int32.
+    FARTHEST = 1 << 30  # No crop starts further than this from the first pixel.
     # A batch of images this large leaves the cache before it is used, so they bypass the cache.
     UNCACHED_IMAGE_BYTES = 1 << 18
 
@@ -60,7 +61,7 @@ cdef class ImageTransform:
         for move in moves:
             self.moves[self.move_count] = move._asdict()
             self.move_count += 1
-            is_far_off = max(map(abs, move.first_corner)) >> 40
+            is_far_off = not -FARTHEST <= min(move.first_corner) <= max(move.first_corner) <= FARTHEST
             if is_far_off or min(*move.corner_counts, *move.ratios) <= 0:
                 raise ValueError("a move needs a corner to choose, and positive ratios")
             if move.action in (Action.CROP, Action.RESIZE_NEAREST, Action.RESIZE_BILINEAR):
