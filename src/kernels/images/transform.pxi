@@ -61,7 +61,7 @@ cdef class ImageTransform:
         for move in moves:
             self.moves[self.move_count] = move._asdict()
             self.move_count += 1
-            is_far_off = not -FARTHEST <= min(move.first_corner) <= max(move.first_corner) <= FARTHEST
+            is_far_off = max(move.first_corner) > FARTHEST or min(move.first_corner) < -FARTHEST
             if is_far_off or min(*move.corner_counts, *move.ratios) <= 0:
                 raise ValueError("a move needs a corner to choose, and positive ratios")
             if move.action in (Action.CROP, Action.RESIZE_NEAREST, Action.RESIZE_BILINEAR):
