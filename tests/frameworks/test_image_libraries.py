@@ -75,4 +75,5 @@ def test_the_example_learns_from_augmentation_and_saves_a_batch(tmp_path):
     printed = run_python(TESTS.parent / "examples" / "augmented_convnet.py", tmp_path / "batch.png")
     without, augmented = map(float, re.findall(r"([\d.]+)%", printed))
     assert without < 75 < 95 < augmented
-    assert Image.open(tmp_path / "batch.png").size == (192, 192)
+    with Image.open(tmp_path / "batch.png") as picture:
+        assert picture.size == (192, 192)
