@@ -34,7 +34,7 @@ MOST_DEFAULT_THREADS = 16
 
 
 class MapImages(OneToOne):
-    """After `batch`, it runs `moved` if it can: the same chain with this stage before the batch."""
+    """After `batch`, it runs `before_batch` if it can: the same chain with this stage moved."""
 
     name = "map_images"
     takes_failures = True
@@ -61,9 +61,9 @@ class MapImages(OneToOne):
             )
         self.result = self.pipeline.result_of(self._source_spec())
         self.tickets = Tickets(parent)
-        self.moved: Stage | None = None
+        self.before_batch: Stage | None = None
         self._move_before_batch()
-        if self.moved is None:
+        if self.before_batch is None:
             self._check_pairs()
         self.facts = self._with_new_images(self._with_new_rows(self.facts))
         self._unread_tables: WeakKeyDictionary[Table, Table] = WeakKeyDictionary()
@@ -97,7 +97,7 @@ class MapImages(OneToOne):
         on_rows = self.build([opening.rows], (*self.arguments[:-1], threads))
         assert isinstance(on_rows, MapImages)
         self.tickets = on_rows.tickets
-        self.moved = rebuilt_on(on_rows, [opening.batch, *opening.later])
+        self.before_batch = rebuilt_on(on_rows, [opening.batch, *opening.later])
 
     def _check_pairs(self) -> None:
         """A column that has the random steps of another is most likely its mask."""
@@ -131,8 +131,8 @@ class MapImages(OneToOne):
         return facts._replace(skips=facts.skips + (self.skips_errors and not facts.masks))
 
     def _with_new_images(self, facts: Facts) -> Facts:
-        if self.moved is not None:
-            return facts._replace(spec=self.moved.facts.spec)
+        if self.before_batch is not None:
+            return facts._replace(spec=self.before_batch.facts.spec)
         ragged = {at: each for at, each in facts.ragged_columns().items() if at != self._path()}
         may_be_short = facts.skips > self.parent.facts.skips
         if facts.spec is None or self.result is None or may_be_short:
@@ -152,8 +152,8 @@ class MapImages(OneToOne):
     # Running
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        if self.moved is not None:
-            return self.moved.blocks(request)
+        if self.before_batch is not None:
+            return self.before_batch.blocks(request)
         loop, threads = request.loop, self.num_threads
         if threads is None:
             # The loop's thread only waits for the images, so they get its CPU as well.
@@ -192,4 +192,4 @@ class MapImages(OneToOne):
 
 
 def _as_run(stage: Stage) -> Stage:
-    return (stage.moved if isinstance(stage, MapImages) else None) or stage
+    return (stage.before_batch if isinstance(stage, MapImages) else None) or stage
