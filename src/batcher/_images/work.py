@@ -5,27 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from batcher._columns.column import Spec
 from batcher._columns.torch import Tensors
-from batcher._core import Order, Tree
+from batcher._core import Tree
 from batcher._images.pipeline import Pipeline
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import parallel_map
 from batcher._tables.failures import Failure
-from batcher._tables.table import Block, cut
+from batcher._tables.table import Block
 from batcher._values.foreign import is_instance
 from batcher._values.structure import flatten
 from batcher.errors import DataError
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-TICKETS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class ImageWork:
 
     def __call__(self, block: Block, tickets: Block) -> Iterator[Any]:
         """The elements of `block`, each with its image replaced."""
-        inputs = enumerate(zip(block.iter_owned(), numbers_in(tickets.rows), strict=True))
+        inputs = enumerate(zip(block.iter_owned(), tickets, strict=True))
         return self.map(partial(self._on_element, block), inputs)
 
     def map(self, function: Callable[[T], R], items: Iterable[T], ahead: int = 0) -> Iterator[R]:
@@ -83,7 +80,3 @@ class ImageWork:
 
 def tensor_if_given_one(given: Any, made: NDArray[Any]) -> Any:
     return Tensors(None).dense(made) if is_instance(given, "torch", "Tensor") else made
-
-
-def numbers_in(order: Order) -> Iterator[int]:
-    return chain.from_iterable(run.to_array().tolist() for run in cut(order, TICKETS_AT_ONCE))
