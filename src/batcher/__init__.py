@@ -21,6 +21,7 @@ __all__ = [
     "Dataset",
     "DatasetIterator",
     "FixedLenFeature",
+    "Lazy",
     "OutOfRangeError",
     "Permutation",
     "Ragged",
@@ -34,6 +35,7 @@ __all__ = [
     "read_image_folder",
     "read_jsonl",
     "read_lines",
+    "read_npy",
     "read_parquet",
     "read_tar",
     "read_tfrecord",
@@ -43,6 +45,7 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from batcher import tf1
+    from batcher.lazy import Lazy
     from batcher.reading import (
         FixedLenFeature,
         RawFeature,
@@ -53,6 +56,7 @@ if _typing.TYPE_CHECKING:
         read_image_folder,
         read_jsonl,
         read_lines,
+        read_npy,
         read_parquet,
         read_tar,
         read_tfrecord,
@@ -66,7 +70,7 @@ else:
             return _importlib.import_module(f"batcher.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'batcher' has no attribute {name!r}")
-        module = "writing" if name.startswith("write_") else "reading"
+        module = {"Lazy": "lazy", "write_tfrecord": "writing"}.get(name, "reading")
         return getattr(_importlib.import_module(f"batcher.{module}"), name)
 
     def __dir__() -> list[str]:

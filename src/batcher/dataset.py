@@ -20,11 +20,12 @@ from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.distribute import Distribute
 from batcher._stages.checks import known_length
 from batcher._stages.order.repeat import Repeat
-from batcher._stages.order.shuffle import BufferedShuffle, FullShuffle
+from batcher._stages.order.shuffle import BlockShuffle, BufferedShuffle, FullShuffle
 from batcher._stages.order.subset import Shard, Skip, Take
 from batcher._stages.sources.slices import Range, Slices
 from batcher._stages.stage import Stage, without_failures
 from batcher._values.arguments import flag, integer
+from batcher._values.foreign import is_instance
 from batcher._values.seeds import LARGEST_SEED, Seed
 from batcher._values.structure import flatten, is_nested
 
@@ -58,8 +59,13 @@ class Dataset(LikeDataLoader):
     def from_tensor_slices(data: Any) -> Dataset:
         """One element for each row of `data`: a column, or tuples and dicts of columns.
 
-        numpy arrays are neither copied nor modified, and must not change during a loop.
+        numpy arrays are neither copied nor modified, and must not change during a loop. A `Lazy`
+        column is read as its rows come due.
         """
+        if any(is_instance(leaf, "batcher.lazy", "Lazy") for leaf in flatten(data)[1]):
+            from batcher._stages.sources.lazy import LazySlices
+
+            return derive(Dataset, LazySlices(data))
         return derive(Dataset, Slices(data))
 
     @staticmethod
@@ -102,11 +108,13 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, FromGenerator(fn, with_epoch))
 
     @staticmethod
-    def list_files(pattern: Any) -> Dataset:
+    def list_files(pattern: Any, *, storage_options: Mapping[str, Any] | None = None) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
-        from batcher._io.files import find_paths
+        from batcher._io.finding import find_paths
+        from batcher._io.remote import check_options
 
-        return derive(Dataset, Slices(sorted(find_paths(pattern))))
+        paths = find_paths(pattern, options=check_options(storage_options))
+        return derive(Dataset, Slices(sorted(paths)))
 
     # Combinations. Each is called as `Dataset.zip(a, b)`, and the first two also as `a.zip(b)`.
 
@@ -166,16 +174,35 @@ class Dataset(LikeDataLoader):
         buffer_size: int | None = None,
         seed: int | None = None,
         reshuffle_each_iteration: bool = True,
+        *,
+        block_size: int | str | None = None,
     ) -> Dataset:
         """Permute all the rows, or draw each from a buffer that is refilled in input order.
 
         A full permutation takes no memory, and needs rows that can be reached by number.
         `seed=None` draws a seed once, now.
+
+        `block_size` is for data that is read in chunks. Blocks of that many consecutive rows come
+        in random order, and `buffer_size // block_size` of them, by default 64, are open at a time
+        and give a random row each in turn. "chunks" takes the store's own chunks as the blocks.
+
+        >>> rows = Dataset.range(12).shuffle(4, seed=0, block_size=2).to_arrays()
+        >>> (rows // 2).tolist()
+        [2, 4, 2, 4, 3, 0, 3, 0, 1, 5, 1, 5]
         """
-        if buffer_size is None:
-            return self._then(FullShuffle(self._stage, Seed(seed), reshuffle_each_iteration))
-        stage = BufferedShuffle(self._stage, buffer_size, Seed(seed), reshuffle_each_iteration)
-        return self._then(stage)
+        stage, drawing = self._stage, (Seed(seed), reshuffle_each_iteration)
+        if block_size is not None:
+            return self._then(BlockShuffle(stage, block_size, buffer_size, *drawing))
+        if buffer_size is not None:
+            return self._then(BufferedShuffle(stage, buffer_size, *drawing))
+        shuffled = self._then(FullShuffle(stage, *drawing))
+        if stage.facts.compressed:
+            warnings.warn(
+                "a full shuffle of compressed chunks decodes a whole chunk for nearly every row; "
+                "pass block_size='chunks' to decode each once",
+                stacklevel=2,
+            )
+        return shuffled
 
     def repeat(self, count: int | None = None) -> Dataset:
         """Make `count` passes, each a new epoch. `None` or -1 never ends, unless empty."""
@@ -514,14 +541,20 @@ class Dataset(LikeDataLoader):
 
         return self._then(Sample(self._stage, num_samples, weights, Seed(seed)))
 
-    def distribute(self, rank: int, world_size: int) -> Dataset:
+    def distribute(self, rank: int, world_size: int, *, strided: bool = False) -> Dataset:
         """This rank's part of every batch, cut as `np.array_split` cuts.
 
         It comes straight after `batch`, `padded_batch` or `batch_by_length`. Every rank takes the
         same number of steps and no row is doubled, so a last batch too small to share must be
         dropped or padded.
+
+        With `strided`, a rank gets every `world_size`-th row instead. After a block shuffle it then
+        reads only its own blocks, if `world_size` divides the number that are open.
+
+        >>> Dataset.range(6).batch(6).distribute(1, 2, strided=True).peek().tolist()
+        [1, 3, 5]
         """
-        return self._then(Distribute(self._stage, rank, world_size))
+        return self._then(Distribute(self._stage, rank, world_size, False, strided))
 
     # Loops
 

@@ -28,6 +28,7 @@ from batcher._images.steps import (
 )
 from batcher._io.files import as_path
 from batcher._io.image_folder import find_classes
+from batcher._io.remote import Options, check_options
 
 __all__ = [
     "CenterCrop",
@@ -43,6 +44,6 @@ __all__ = [
 ]
 
 
-def class_names(folder: Any) -> list[str]:
+def class_names(folder: Any, *, storage_options: Options = None) -> list[str]:
     """The classes of `read_image_folder(folder)`. A label is a position in this list."""
-    return find_classes(as_path(folder))
+    return find_classes(as_path(folder), check_options(storage_options))

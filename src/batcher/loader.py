@@ -39,6 +39,9 @@ class Batcher(Dataset):
         Without `world_size`, a loop warns if it is in one of several ranks or DataLoader workers.
     num_threads
         Background threads. 0 does all the work in the caller; `None` picks from the usable CPUs.
+    block_size
+        Shuffle in blocks of this many rows, or in a store's own "chunks": see `Dataset.shuffle`.
+        Each rank then gets every `world_size`-th row, and so reads only its own blocks.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Batcher(Dataset):
         rank: int = 0,
         world_size: int = _ONE_PROCESS,
         num_threads: int | None = None,
+        block_size: int | str | None = None,
     ) -> None:
         size = integer("batch_size", batch_size, 1) * integer("world_size", world_size, 1)
         epochs = optional_integer("epochs", epochs)
@@ -72,11 +76,13 @@ class Batcher(Dataset):
             check_seed(seed)
         rows = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)
         if flag("shuffle", shuffle):
-            rows = rows.shuffle(buffer_size, seed)
-        elif buffer_size is not None:
-            raise ValueError("buffer_size has no effect without shuffle=True")
+            rows = rows.shuffle(buffer_size, seed, block_size=block_size)
+        elif buffer_size is not None or block_size is not None:
+            name = "buffer_size" if block_size is None else "block_size"
+            raise ValueError(f"{name} has no effect without shuffle=True")
         batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
-        is_default = world_size is _ONE_PROCESS
-        part = derive(Dataset, Distribute(stage_of(batches), rank, world_size, is_default), batches)
+        is_default, strided = world_size is _ONE_PROCESS, block_size is not None
+        share = Distribute(stage_of(batches), rank, world_size, is_default, strided)
+        part = derive(Dataset, share, batches)
         chain = part.repeat(epochs)
         assemble(self, stage_of(chain), tracker_of(chain))

@@ -18,7 +18,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from batcher._io.files import as_path, find_paths
+from batcher._io.files import as_path
+from batcher._io.finding import find_paths
 from batcher._loops.base_dataset import derive, stage_of
 from batcher._stages.transform.shapes import CheckShapes, check_shapes
 from batcher._stages.transform.unwrap import Unwrap, unwrapped

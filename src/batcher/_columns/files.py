@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +19,17 @@ TYPICAL_BYTES = 1 << 16
 
 
 class FileColumn(ArrayColumn):
-    """What `read` gives for each of `paths`, when its row is due."""
+    """The bytes of each of `paths`, when its row is due. One that is no `str` has `read_bytes`."""
 
     finishes_slowly = True
 
-    def __init__(self, paths: list[str], read: Callable[[Path], Any] = Path.read_bytes) -> None:
-        self.paths, self.read = paths, read
+    def __init__(self, paths: list[Any], reads: bool = True) -> None:
+        self.paths, self.reads = paths, reads
         self.spec, self.length = Spec((), np.dtype(object), DENSE), len(paths)
 
     def unread(self) -> FileColumn:
         """The column of the files' paths."""
-        return FileColumn(self.paths, Path)
+        return FileColumn(self.paths, reads=False)
 
     def concatenate(self, columns: Sequence[Column]) -> Column | None:
         files = [each for each in columns if isinstance(each, FileColumn)]
@@ -44,11 +44,13 @@ class FileColumn(ArrayColumn):
         return object_array([b""])
 
     def provenance(self, row: int) -> str:
-        return self.paths[row]
+        return str(self.paths[row])
 
     def _read_rows(self, numbers: NDArray[np.int64]) -> NDArray[Any]:
         batch = aligned_empty((len(numbers),), object)
         batch[:] = b""
         for at, row in enumerate(real_rows(numbers).tolist()):
-            batch[at] = self.read(Path(self.paths[row]))
+            path = self.paths[row]
+            path = Path(path) if isinstance(path, str) else path
+            batch[at] = path.read_bytes() if self.reads else path
         return batch

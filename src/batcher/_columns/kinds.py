@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import warnings
 from collections.abc import Collection
 from typing import Any
 
@@ -12,8 +14,10 @@ from batcher._columns.ragged import RAGGED
 from batcher._columns.sparse import SPARSE
 from batcher._columns.uneven import UNEVEN
 from batcher._values.arrays import as_array, checked_range
+from batcher._values.foreign import is_stored_elsewhere
 
 OWN_TYPES = RAGGED, SPARSE
+QUIETLY_LOADED_BYTES = 256 << 20
 
 
 def kind_of(value: object) -> OwnType | None:
@@ -38,5 +42,18 @@ def as_column(value: Any, name: str) -> Column:
         return RangeColumn(checked_range(value, name))
     if (kind := kind_of(value)) is not None:
         return kind.column(value, name)
+    if is_stored_elsewhere(value):
+        _warn_if_large(value, name)
     array = as_array(value, name)
     return ListColumn(array, value) if holds_lists(array) else array_column(array)
+
+
+def _warn_if_large(array: Any, name: str) -> None:
+    size = math.prod(array.shape) * array.dtype.itemsize
+    if size > QUIETLY_LOADED_BYTES:
+        warnings.warn(
+            f"{name} is a {type(array).__name__} of {size >> 20:,} MB, all of which will now be "
+            "loaded; pass batcher.Lazy() of it to read rows as they come due, or np.asarray() of "
+            "it to say that loading is meant",
+            stacklevel=6,
+        )

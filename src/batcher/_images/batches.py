@@ -16,7 +16,7 @@ from batcher._core import Listed, Span, empty_batch
 from batcher._images.columns import image_column
 from batcher._images.pipeline import UINT8
 from batcher._images.work import ImageWork, tensor_if_given_one
-from batcher._tables.batches import gather_sound_rows, part_of
+from batcher._tables.batches import RankPart, gather_sound_rows
 from batcher._tables.columnar import Columns
 from batcher._tables.failures import Failure, report
 from batcher._tables.table import Block
@@ -28,14 +28,15 @@ from batcher.ragged import Ragged
 class Share(NamedTuple):
     """Which part of each batch this rank has. `padded_size` is for all ranks, if there is one."""
 
-    rank: int
-    world_size: int
+    part: RankPart
     padded_size: int | None
 
-    def start(self, own_rows: int, all_rows: int) -> int:
-        """Where its rows start. If `all_rows` cannot be right, all ranks must have as many."""
-        start, count = part_of(self.padded_size or all_rows, self.rank, self.world_size)
-        return start if count == own_rows else self.rank * own_rows
+    def places(self, own_rows: int, all_rows: int) -> range:
+        """Where its rows stand. If `all_rows` cannot be right, all ranks must have as many."""
+        start, count = self.part.within(self.padded_size or all_rows)
+        if count != own_rows:
+            start, _ = self.part.within(own_rows * self.part.world_size)
+        return range(start, start + own_rows * self.part.step, self.part.step)
 
 
 @dataclass(frozen=True)
@@ -63,32 +64,33 @@ class BatchWork:
         leading = images.shape[: self.axes] if self.axes > 1 else (len(images),)
         if self.axes > 1:
             images = images.reshape(math.prod(leading), *images.shape[self.axes :])
-        first_ticket += self.share.start(len(images), all_rows)
+        places = self.share.places(len(images), all_rows)
+        tickets = range(first_ticket + places.start, first_ticket + places.stop, places.step)
         mask = np.asarray(leaves[-1]) if self.masked else np.ones(len(images), bool)
         real = np.repeat(mask.reshape(-1), len(images) // max(1, mask.size))
 
         is_dense = not (isinstance(images, Ragged) or images.dtype == object)
         failures: dict[int, Failure] = {}
         if is_dense and real.any() and not self.work.pipeline.decode:
-            rows, tickets = (Span(range(n, n + len(images))) for n in (0, first_ticket))
-            column = image_column(self.work.pipeline, DenseColumn(images), rows, tickets)
+            rows = Span(range(len(images)))
+            column = image_column(self.work.pipeline, DenseColumn(images), rows, Span(tickets))
             made = column.take(rows, max(0, self.work.threads - 1))
         else:
-            made, failures = self._one_by_one(images, real, first_ticket, batch)
+            made, failures = self._one_by_one(images, real, tickets, batch)
         made[~real] = 0
         leaves[at] = tensor_if_given_one(given, made.reshape(*leading, *made.shape[1:]))
         element = tree.build(leaves)
         return self._without(element, failures) if failures else element
 
     def _one_by_one(
-        self, images: Any, real: NDArray[np.bool_], first_ticket: int, batch: Block
+        self, images: Any, real: NDArray[np.bool_], tickets: range, batch: Block
     ) -> tuple[NDArray[Any], dict[int, Failure]]:
         spec = self.work.result
         out = spec and empty_batch(len(images), spec.shape, spec.dtype)
 
         def attempt(row: int) -> NDArray[Any] | Failure:
             place, into = partial(_describe_row, batch, row), None if out is None else out[row]
-            return self.work.attempt(images[row], first_ticket + row, place, into)
+            return self.work.attempt(images[row], tickets[row], place, into)
 
         rows, sound, failures = np.flatnonzero(real).tolist(), {}, {}
         for row, made in zip(rows, self.work.map(attempt, rows), strict=True):

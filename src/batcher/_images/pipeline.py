@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -246,8 +245,8 @@ def _as_pixels(value: Any) -> NDArray[Any]:
 def _as_bytes(value: Any) -> bytes:
     if isinstance(value, bytes):
         return value
-    if isinstance(value, Path):
-        return value.read_bytes()
+    if hasattr(value, "read_bytes"):  # It is a `Path`, or a file at a URL.
+        return bytes(value.read_bytes())
     is_vector = isinstance(value, np.ndarray) and (value.ndim, value.dtype) == (1, UINT8)
     if is_vector or isinstance(value, bytearray | memoryview):
         return bytes(value)

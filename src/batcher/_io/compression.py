@@ -42,14 +42,13 @@ def infer_compression(file: File) -> str | None:
 
 def read_chunks(file: File, compression: str | None) -> Iterator[bytes]:
     """Yield the file's content in chunks of at most `CHUNK_BYTES`."""
-    file.check()
-    with open(file.path, "rb") as stream:
+    with file.open() as stream:
         if compression is None:
             yield from _chunks_of(stream)
         elif compression == "zip":
             yield from _unzip(stream, file)
         elif compression == "zstd":
-            yield from _unzstd(file)
+            yield from _unzstd(stream, file)
         else:
             yield from _inflate(stream, file, compression)
     file.check()
@@ -90,12 +89,14 @@ def _unzip(stream: BinaryIO, file: File) -> Iterator[bytes]:
         raise _damaged(file, "zip", error) from None
 
 
-def _unzstd(file: File) -> Iterator[bytes]:
+def _unzstd(stream: BinaryIO, file: File) -> Iterator[bytes]:
     from batcher._io.arrow import pa
 
     try:
-        with pa.input_stream(file.path, compression="zstd") as stream:
-            yield from _chunks_of(stream)
+        with pa.input_stream(stream, compression="zstd") as content:
+            yield from _chunks_of(content)
+    except DataError:
+        raise
     except OSError as error:
         raise _damaged(file, "zstd", error) from None
 

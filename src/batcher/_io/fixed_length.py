@@ -106,7 +106,7 @@ class FixedLengthReader(Reader):
         self._count(file, size)
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        if any(map(self.compression_of, files)):
+        if not self.can_map(files):
             return super().load(files, num_threads)
         counts = [self._count(file, file.size) for file in files]
         data, starts = map_files(files)

@@ -9,36 +9,53 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from batcher._io.remote import Options, Url, is_url, shown
+
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
-def find_classes(folder: str) -> list[str]:
+def find_classes(folder: str, options: Options = None) -> list[str]:
+    classes = sorted(_below_url(folder, options)) if is_url(folder) else _local_classes(folder)
+    if not classes:
+        raise FileNotFoundError(
+            f"{shown(folder)} has no folders in it; put the images of each class in one, as in "
+            f"{os.path.join(shown(folder), 'cat', '1.jpg')}"
+        )
+    return classes
+
+
+def find_images(folder: str, options: Options = None) -> list[list[str]]:
+    """The files of each class, by their paths within `folder`."""
+    by_class, listed = [], _below_url(folder, options) if is_url(folder) else {}
+    for name in sorted(listed) or find_classes(folder, options):
+        found = sorted(listed[name] if listed else _walk(folder, name, ()))
+        files = [os.path.join(inner, file) for inner, files in found for file in files]
+        if not files:
+            raise FileNotFoundError(
+                f"the class {os.path.join(shown(folder), name)} has no file that ends in "
+                f"{', '.join(SUFFIXES)}; remove it, or add its images"
+            )
+        by_class.append(files)
+    return by_class
+
+
+def _local_classes(folder: str) -> list[str]:
     names = sorted(filter(_holds_data, os.listdir(folder)))
     for name in names:
         # Skipping a class would give every later one another label.
         if not os.path.exists(path := os.path.join(folder, name)):
             raise FileNotFoundError(f"{path} is a link that leads nowhere; restore or remove it")
-    classes = [name for name in names if os.path.isdir(os.path.join(folder, name))]
-    if not classes:
-        raise FileNotFoundError(
-            f"{folder} has no folders in it; put the images of each class in one, as in "
-            f"{os.path.join(folder, 'cat', '1.jpg')}"
-        )
-    return classes
+    return [name for name in names if os.path.isdir(os.path.join(folder, name))]
 
 
-def find_images(folder: str) -> list[list[str]]:
-    """The files of each class, by their paths within `folder`."""
-    by_class = []
-    for name in find_classes(folder):
-        found = sorted(_walk(folder, name, ()))
-        files = [os.path.join(inner, file) for inner, files in found for file in files]
-        if not files:
-            raise FileNotFoundError(
-                f"the class {os.path.join(folder, name)} has no file that ends in "
-                f"{', '.join(SUFFIXES)}; remove it, or add its images"
-            )
-        by_class.append(files)
+def _below_url(folder: str, options: Options) -> dict[str, list[tuple[str, list[str]]]]:
+    """For each class, every file as its folder and a list that has its name if it is an image."""
+    by_class: dict[str, list[tuple[str, list[str]]]] = {}
+    for path in Url(folder, options).names_below():
+        *folders, name = path.split("/")
+        if folders and all(map(_holds_data, folders)):
+            images = [name] if _is_image(name) else []
+            by_class.setdefault(folders[0], []).append(("/".join(folders), images))
     return by_class
 
 

@@ -45,6 +45,9 @@ class Reader(ABC):
     def compression_of(self, file: File) -> str | None:
         return infer_compression(file) if self.compression == "infer" else self.compression
 
+    def can_map(self, files: Sequence[File]) -> bool:
+        return not any(file.is_remote or self.compression_of(file) for file in files)
+
     def chunks(self, file: File) -> Iterator[bytes]:
         return read_chunks(file, self.compression_of(file))
 

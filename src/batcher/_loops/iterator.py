@@ -52,11 +52,14 @@ def iterate(
     def pieces() -> Iterator[tuple[Marks, Iterator[Any]]]:
         if begin is not None:
             begin(running)
-        blocks = stage.open(running)
-        for block in _after(skip, blocks) if skip else blocks:
-            copies = owned and block.table.borrowed
-            for piece in block.table.pieces(block.rows):
-                yield block.marks, map(snapshot, piece) if copies else piece
+        try:
+            blocks = stage.open(running)
+            for block in _after(skip, blocks) if skip else blocks:
+                copies = owned and block.table.borrowed
+                for piece in block.table.pieces(block.rows):
+                    yield block.marks, map(snapshot, piece) if copies else piece
+        finally:
+            running.chunk_cache = None
 
     return DatasetIterator(running, pieces())
 

@@ -21,7 +21,7 @@ class Stats(NamedTuple):
 class Loop(LoopBase):
     """Where a loop starts, and how far it has got.
 
-    It holds no stage and no data. Threads hold their loop, so if that held a user's function which
+    It holds no stage. Threads hold their loop, so if that held a user's function which
     held the iterator, the iterator would never be freed and the threads would never end.
     """
 
@@ -31,6 +31,7 @@ class Loop(LoopBase):
     has_several = True  # False if it is known to have one element at most.
     is_resumed = False  # True if it took a loaded position, which the next loop will not have.
     is_nested = False  # True if another loop over its dataset was open when it began.
+    chunk_cache: Any = None  # What it has read of stores. Its iterator lets go of this at the end.
 
     def __init__(self) -> None:
         # A loop keeps the seeds that it began with, even if a state is loaded while it runs.

@@ -119,6 +119,9 @@ class ThreadPool:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def stop(self) -> None:
         if not self.workers.stopped:
             _stop([self.workers])
 

@@ -55,6 +55,7 @@ class Facts(NamedTuple):
 
     indexed: bool = False  # True if a pass is at most one block, of known length.
     lazy: bool = True  # True if blocks are made without reading or computing any element.
+    compressed: bool = False  # True if reading a row means decoding a whole chunk of a store.
 
     # What an element is.
 
@@ -132,6 +133,7 @@ def combined(inputs: Sequence[Facts]) -> Facts:
         knows_length=all(each.knows_length for each in inputs),
         indexed=all(each.indexed for each in inputs),
         lazy=all(each.lazy for each in inputs),
+        compressed=any(each.compressed for each in inputs),
         batch_axes=min(each.batch_axes for each in inputs),
         masks=min(each.masks for each in inputs),
         has_failures=any(each.has_failures for each in inputs),

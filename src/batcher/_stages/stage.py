@@ -12,9 +12,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from batcher._core import Order
 from batcher._runtime.loop import Loop
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.facts import Facts
+from batcher._tables.chunks import Access, Chunks
 from batcher._tables.table import Block
 from batcher._values.seeds import Seed
 
@@ -23,13 +25,14 @@ class Request(NamedTuple):
     """What a stage is asked for: the pass of `loop` that begins at `epoch`, from after `start`.
 
     `demand` is how many elements the caller will wait for at a time. A source that may block, such
-    as a generator, reads no further ahead than that.
+    as a generator, reads no further ahead than that. `access` tells a store what to keep in memory.
     """
 
     loop: Loop
     epoch: int
     start: Mark | None
     demand: int
+    access: Access = Access()
 
     @property
     def offset(self) -> int:
@@ -37,10 +40,17 @@ class Request(NamedTuple):
         return self.start.offset if self.start else 0
 
     def at(self, epoch: int, start: Mark | None) -> Request:
-        return Request(self.loop, epoch, start, self.demand)
+        return Request(self.loop, epoch, start, self.demand, self.access)
 
     def with_demand(self, demand: int) -> Request:
-        return Request(self.loop, self.epoch, self.start, demand)
+        return Request(self.loop, self.epoch, self.start, demand, self.access)
+
+    def with_access(self, access: Access) -> Request:
+        return Request(self.loop, self.epoch, self.start, self.demand, access)
+
+    def for_one_of(self, ranks: int) -> Request:
+        """This request, from a stage that keeps one of so many parts."""
+        return self.with_access(self.access._replace(ranks=self.access.ranks * ranks))
 
 
 class Downstream(NamedTuple):
@@ -106,6 +116,10 @@ class Stage(ABC):
         """
         return None
 
+    def chunks(self) -> Chunks | None:
+        """How a store cuts the rows of this indexed stage. None if none does, or not in order."""
+        return None
+
     # Resuming
 
     def remaining(self, epoch: int, mark: Mark) -> int | None:
@@ -159,6 +173,9 @@ class OneToOne(Stage):
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return parents[0]
 
+    def chunks(self) -> Chunks | None:
+        return self.parent.chunks()
+
 
 class CountsElements(Stage):
     """A stage that marks each of its elements with how many it has made in this pass."""
@@ -210,7 +227,7 @@ class ResumesBySkipping(CountsElements):
         """A pass from its first element. The blocks need no marks, and may be empty."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        loop, epoch, start, _ = request
+        loop, epoch, start, *_ = request
         skipped, count = request.offset, 0
         for block in self.whole_pass(request.at(epoch, None) if start else request):
             loop.check_open()
@@ -237,6 +254,12 @@ class UnknownLength(ResumesBySkipping):
     def __init__(self, *parents: Stage) -> None:
         super().__init__(*parents)
         self.facts = self.facts.with_unknown_length()._replace(lazy=False)
+
+
+def chunks_of_subset(stage: Stage, rows: Order) -> Chunks | None:
+    """The chunks of those rows of `stage`, which must not go down."""
+    chunks = stage.chunks()
+    return chunks and chunks.of_subset(rows)
 
 
 def without_failures(stage: Stage) -> Stage:

@@ -59,6 +59,25 @@ class Collation(NamedTuple):
         return slow_padding or any(column.finishes_slowly for column in table.columns)
 
 
+class RankPart(NamedTuple):
+    """The rows of a batch that one rank gets: as `np.array_split` cuts it, or `strided`."""
+
+    rank: int = 0
+    world_size: int = 1
+    strided: bool = False
+
+    @property
+    def step(self) -> int:
+        return self.world_size if self.strided else 1
+
+    def within(self, size: Sizes) -> tuple[Sizes, Sizes]:
+        """Where its rows start in a batch of `size`, and how many they are, `step` apart."""
+        rank, each, extra = self.rank, size // self.world_size, size % self.world_size
+        longer_before = min(rank, extra) if isinstance(extra, int) else np.minimum(rank, extra)
+        start = 0 * each + rank if self.strided else rank * each + longer_before
+        return start, each + (rank < extra)
+
+
 class BatchTable(ElementTable):
     """The base of the tables whose elements are batches of the rows of `source`."""
 
@@ -71,7 +90,7 @@ class BatchTable(ElementTable):
         """The rows in the smallest batch, blank ones included."""
 
     @abstractmethod
-    def share(self, rank: int, world_size: int) -> BatchTable:
+    def share(self, part: RankPart) -> BatchTable:
         """The same table with only one rank's part of each batch."""
 
     @abstractmethod
@@ -100,13 +119,6 @@ class BatchTable(ElementTable):
         return ahead
 
 
-def part_of(size: Sizes, rank: int, world_size: int) -> tuple[Sizes, Sizes]:
-    """Where a rank's rows start in a batch and how many they are, as `np.array_split` cuts it."""
-    each, extra = size // world_size, size % world_size
-    longer_before = min(rank, extra) if isinstance(extra, int) else np.minimum(rank, extra)
-    return rank * each + longer_before, each + (rank < extra)
-
-
 class Batches(BatchTable):
     """`source` cut into equal batches, one for each of `numbers`, and padded to `size` rows."""
 
@@ -122,12 +134,12 @@ class Batches(BatchTable):
     def smallest(self) -> int:
         return self.size
 
-    def share(self, rank: int, world_size: int) -> Batches:
-        if world_size == 1:
+    def share(self, part: RankPart) -> Batches:
+        if part.world_size == 1:
             return self
-        start, size = part_of(self.size, rank, world_size)
+        start, size = part.within(self.size)
         shared = copy(self)
-        shared.size, shared.real = size, self.real[start : start + size]
+        shared.size, shared.real = size, self.real[start :: part.step][:size]
         return shared
 
     def pieces(self, rows: Order) -> Iterator[Gather]:
@@ -193,7 +205,8 @@ class Batches(BatchTable):
     def rows_of(self, batches: Order) -> Order:
         if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
             return self.source.rows
-        return self.source.rows.pick(Groups(batches, len(self.real), self.stride, self.real.start))
+        real = self.real
+        return self.source.rows.pick(Groups(batches, len(real), self.stride, real.start, real.step))
 
 
 class ListedBatches(BatchTable):
@@ -207,25 +220,27 @@ class ListedBatches(BatchTable):
     ) -> None:
         self.source, self.collation = source, collation
         self.starts, self.sizes = bounds[:-1], np.diff(bounds)
+        self.step = 1  # The rows of a batch that this rank gets lie this far apart.
         self.numbers = Span(range(first_number, first_number + len(self.sizes)))
 
     @property
     def smallest(self) -> int:
         return int(self.sizes.min())
 
-    def share(self, rank: int, world_size: int) -> ListedBatches:
+    def share(self, part: RankPart) -> ListedBatches:
         shared = copy(self)
-        starts, shared.sizes = part_of(self.sizes, rank, world_size)
-        shared.starts = self.starts + starts
+        starts, shared.sizes = part.within(self.sizes)
+        shared.starts, shared.step = self.starts + starts, part.step
         return shared
 
     def rows_of(self, batches: Order) -> Order:
         chosen = batches.to_array()
         starts = self.starts[chosen]
-        real = (len(self.source) - starts).clip(0, self.sizes[chosen])
-        if np.array_equal(starts[1:], (starts + real)[:-1]):  # They lie end to end.
-            return self.source.rows.slice(int(starts[0]), int(starts[-1] + real[-1]))
-        return self.source.rows.pick(Listed(ranges(starts, real)))
+        real = (-((starts - len(self.source)) // self.step)).clip(0, self.sizes[chosen])
+        ends = starts + real * self.step
+        if np.array_equal(starts[1:], ends[:-1]):  # They lie end to end.
+            return self.source.rows.slice(int(starts[0]), int(ends[-1]), self.step)
+        return self.source.rows.pick(Listed(ranges(starts, real, self.step)))
 
     def pieces(self, rows: Order) -> Iterator[Gather]:
         table, collation = self.source.table, self.collation

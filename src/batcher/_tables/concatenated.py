@@ -15,7 +15,7 @@ from batcher._tables.columnar import Columns
 from batcher._tables.fetched import Fetched
 from batcher._tables.joining import join
 from batcher._tables.objects import ElementTable
-from batcher._tables.table import Block, Table, TableCache, cut
+from batcher._tables.table import Block, Table, TableCache, cut, reach_of
 from batcher._values.arguments import LARGEST
 
 # Elements are sorted out to their tables this many at a time.
@@ -30,7 +30,7 @@ class Concatenator:
     """
 
     def __init__(self, numbers_end_to_end: bool = False) -> None:
-        self._tables = TableCache(partial(_concatenated, numbers_end_to_end))
+        self._tables = TableCache(partial(concatenated, numbers_end_to_end=numbers_end_to_end))
 
     def __call__(self, blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:
@@ -45,8 +45,10 @@ class Concatenator:
         return Block(table, ConcatenatedOrder([block.rows for block in blocks], bases))
 
 
-def _concatenated(numbers_end_to_end: bool, tables: Sequence[Table]) -> Table:
+def concatenated(tables: Sequence[Table], numbers_end_to_end: bool = False) -> Table:
     """The fastest table that can read all of `tables`."""
+    if len(tables) == 1:
+        return tables[0]
     bases = _starts(table.numbers.limit * numbers_end_to_end for table in tables)
     numbers = ConcatenatedOrder([table.numbers for table in tables], bases)
     if any(isinstance(table, ElementTable) for table in tables):
@@ -83,29 +85,40 @@ class Concatenated(Table):
     def __init__(self, tables: Sequence[Table], numbers: Order) -> None:
         self.tables, self.numbers = tables, numbers
         self.first_rows = np.array(_starts(len(table.numbers) for table in tables))
+        self.reach = reach_of(tables, max)
+
+    def expect(self, rows: Order) -> object:
+        return [block.expect() for block in self.by_table(rows)[0]]
 
     def provenance(self, row: int) -> str | None:
         at = int(self.first_rows.searchsorted(row, "right")) - 1
         return self.tables[at].provenance(row - int(self.first_rows[at]))
 
     def by_table(self, rows: Order) -> tuple[list[Block], NDArray[np.intp], Order]:
-        """A block for each table that `rows` has rows of.
+        """`sort_by_part`, with a block for each table that `rows` has rows of."""
+        parts, turns, positions = sort_by_part(rows, self.first_rows)
+        return [Block(self.tables[at], part) for at, part in parts.items()], turns, positions
 
-        With them come the block of each row, and its position among the rows of all the blocks.
-        """
-        wanted = rows.to_array()
-        tables = self.first_rows.searchsorted(wanted, "right") - 1
-        wanted -= self.first_rows[tables]
-        # numpy's stable sort is a radix sort, and so far faster, for integers of up to 16 bits.
-        by_table = tables.astype(np.min_scalar_type(len(self.tables))).argsort(kind="stable")
-        counts = np.bincount(tables)
-        used = np.flatnonzero(counts)
-        parts = np.split(wanted[by_table], np.cumsum(counts[used])[:-1])
-        pairs = zip(used.tolist(), parts, strict=True)
-        blocks = [Block(self.tables[at], Listed(part)) for at, part in pairs]
-        positions = np.empty_like(by_table)
-        positions[by_table] = np.arange(len(by_table))
-        return blocks, (np.cumsum(counts > 0) - 1)[tables], Listed(positions)
+
+def sort_by_part(
+    rows: Order, first_rows: NDArray[np.int64]
+) -> tuple[dict[int, Listed], NDArray[np.intp], Order]:
+    """The rows within each part that has some, by its number. The parts start at `first_rows`.
+
+    With them come, for each row, which of those parts has it and its position in all of them.
+    """
+    wanted = rows.to_array()
+    parts = first_rows.searchsorted(wanted, "right") - 1
+    wanted -= first_rows[parts]
+    # numpy's stable sort is a radix sort, and so far faster, for integers of up to 16 bits.
+    by_part = parts.astype(np.min_scalar_type(len(first_rows))).argsort(kind="stable")
+    counts = np.bincount(parts)
+    used = np.flatnonzero(counts)
+    within = map(Listed, np.split(wanted[by_part], np.cumsum(counts[used])[:-1]))
+    positions = np.empty_like(by_part)
+    positions[by_part] = np.arange(len(by_part))
+    turns = (np.cumsum(counts > 0) - 1)[parts]
+    return dict(zip(used.tolist(), within, strict=True)), turns, Listed(positions)
 
 
 class ConcatenatedCopies(Concatenated, Fetched):

@@ -1,16 +1,19 @@
-"""The base of tables whose rows are first copied into columns, some at a time."""
+"""The base of tables whose rows are first brought into columns, some at a time."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 
 from batcher._core import Order
 from batcher._tables.columnar import Columns
 from batcher._tables.on_demand import OnDemand
 from batcher._tables.schema import Schema
-from batcher._tables.table import Block, cut
+from batcher._tables.table import Block, Reach, cut
 from batcher.errors import DataError
+
+RUNS_IN_REACH = 4
 
 
 class Fetched(OnDemand):
@@ -18,21 +21,58 @@ class Fetched(OnDemand):
 
     @abstractmethod
     def fetch(self, rows: Order, threads: int) -> Block:
-        """A copy of `rows`, before any cast."""
+        """`rows` in memory, before any cast."""
 
     def runs(
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[tuple[Columns, Order]]:
-        for run in cut(rows, self.run_length(size)):
-            try:
-                blocks: Iterable[Block] = [self.fetch(run, threads)]
-            except DataError:
-                # The batches before the damaged row still have to arrive.
-                blocks = (self.fetch(batch, threads) for batch in cut(run, size))
-            for block in blocks:
+        reach, longest = self.reach, self.run_length(size)
+        for run in cut(rows, longest) if reach is None else self._expected(rows, size, reach):
+            for block in self._fetch_until_damage(run, size, threads):
                 for table, fetched in block.table.runs(block.rows, size, Schema()):
                     yield from self.with_casts(table).runs(fetched, size, schema)
 
+    def one_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
+        block = self.fetch(rows, threads)
+        table, fetched = block.table.one_run(block.rows)
+        return self.with_casts(table), fetched
+
+    def _fetch_until_damage(self, rows: Order, size: int, threads: int) -> Iterator[Block]:
+        """The batches before a damaged row still have to arrive, so it is found by halving."""
+        try:
+            block = self.fetch(rows, threads)
+        except DataError:
+            if len(rows) <= size:
+                raise
+        else:
+            yield block
+            return
+        half = size * max(1, len(rows) // (2 * size))
+        yield from self._fetch_until_damage(rows.slice(0, half), size, threads)
+        yield from self._fetch_until_damage(rows.slice(half, None), size, threads)
+
+    def _expected(self, rows: Order, size: int, reach: Reach) -> Iterator[Order]:
+        """`rows` in runs of whole batches, each of which was expected up to a reach before.
+
+        Runs start at one batch, and are expected no further ahead than the loop has come. So a
+        peek or a resume reads little more than its first batch needs.
+        """
+        cache = reach.cache()
+        assert cache is not None, "a block has outlived its loop"
+        coming: deque[tuple[Order, object]] = deque()
+        expected = done = 0
+        while done < len(rows):
+            ahead = min(cache.rows_used, reach.rows)
+            length = min(self.run_length(size), size * max(1, ahead // (RUNS_IN_REACH * size)))
+            while expected < len(rows) and (len(coming) < 2 or expected + length <= done + ahead):
+                run = rows.slice(expected, expected + length)
+                coming.append((run, self.expect(run)))
+                cache.keep(coming[-1][1], len(run) / reach.rows)
+                expected += len(run)
+            yield coming[0][0]
+            count = len(coming.popleft()[0])
+            done += count
+            cache.rows_used += count
+
     def compact(self, rows: Order) -> Block:
-        ((table, run),) = self.runs(rows, len(rows), Schema())
-        return Block(table, run)
+        return Block(*self.one_run(rows))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from batcher._core import list_orders
 from batcher._tables.columnar import Columns
 from batcher._tables.objects import ElementTable, Objects
-from batcher._tables.schema import Schema
 from batcher._tables.table import Block
 
 
@@ -19,7 +18,7 @@ def join(blocks: Sequence[Block]) -> Block:
     if all(block.table is table for block in blocks):
         return Block(table, list_orders([block.rows for block in blocks]))
     if not any(isinstance(block.table, ElementTable) for block in blocks):
-        blocks = [columns for block in blocks for columns in _as_columns(block)]
+        blocks = list(map(_as_columns, blocks))
     table = blocks[0].table
     shared_class = Columns if isinstance(table, Columns) else type(table)
     is_one_class = all(isinstance(block.table, shared_class) for block in blocks)
@@ -29,8 +28,8 @@ def join(blocks: Sequence[Block]) -> Block:
     return Objects([element for block in blocks for element in block.iter_owned()], numbers).whole()
 
 
-def _as_columns(block: Block) -> Iterable[Block]:
+def _as_columns(block: Block) -> Block:
     """Read a table that makes its columns on demand, so that ragged rows stay ragged in a join."""
     if isinstance(block.table, Columns):
-        return [block]
-    return (Block(table, rows) for table, rows in block.table.runs(block.rows, 1, Schema()))
+        return block
+    return Block(*block.table.one_run(block.rows))

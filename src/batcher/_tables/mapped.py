@@ -9,7 +9,7 @@ from typing import Any
 from batcher._core import Order
 from batcher._tables.joining import join
 from batcher._tables.objects import ElementTable
-from batcher._tables.table import Block
+from batcher._tables.table import Block, reach_of
 
 
 class Mapped(ElementTable):
@@ -20,9 +20,13 @@ class Mapped(ElementTable):
     ) -> None:
         self.apply, self.sources, self.borrowed = apply, sources, borrowed
         self.numbers = sources[0].numbers
+        self.reach = reach_of((source.table for source in sources), min)
 
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         yield iter(self.apply(*[source.pick(rows) for source in self.sources]))
+
+    def expect(self, rows: Order) -> object:
+        return [source.pick(rows).expect() for source in self.sources]
 
     def rows_in(self, elements: Order) -> Order | None:
         source = self.sources[0].pick(elements)

@@ -5,19 +5,36 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import Order, Span
 from batcher._runtime.marks import Marks
 from batcher._tables.failures import Salvaged
+from batcher._tables.schema import Schema
 
 if TYPE_CHECKING:
+    from batcher._tables.chunk_cache import ChunkCache
     from batcher._tables.columnar import Columns
-    from batcher._tables.schema import Schema
 
 UNMARKED = Marks(0, 0)
 ROWS_SHOWN = 8
+
+
+class Reach(NamedTuple):
+    """How many rows early a table wants to know which will be due, and where it then holds them.
+
+    The cache is the loop's, and is referred to weakly because stages keep tables after a loop.
+    """
+
+    rows: int
+    cache: Callable[[], ChunkCache | None]
+
+
+def reach_of(tables: Iterable[Table], choose: Callable[..., Any]) -> Reach | None:
+    """The reach of a table that reads `tables`: the one that `min` or `max` chooses of theirs."""
+    reaches = [table.reach for table in tables if table.reach]
+    return choose(reaches, key=lambda reach: reach.rows) if reaches else None
 
 
 class Table(ABC):
@@ -27,6 +44,7 @@ class Table(ABC):
     typical_bytes: int | None = None  # The size of an element, if it is known.
     borrowed = False  # True if a user's function may write over an element when it makes the next.
     stored = False  # True if a dataset holds it anyway, so that holding rows of it costs nothing.
+    reach: Reach | None = None  # None unless some of it is read from a store.
 
     @abstractmethod
     def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
@@ -37,6 +55,15 @@ class Table(ABC):
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[tuple[Columns, Order]]:
         """The elements at `rows` as rows of columns, in runs of whole batches of `size`."""
+
+    def one_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
+        """The elements at `rows` as rows of one table of columns, for a table that reads this."""
+        (run,) = self.runs(rows, len(rows), Schema(), threads)
+        return run
+
+    def expect(self, rows: Order) -> object:
+        """Start to read what `rows` need of a store. It stays in memory while the result does."""
+        return None
 
     def salvage(
         self, rows: Order, size: int, schema: Schema, threads: int = 0
@@ -123,6 +150,9 @@ class Block:
 
     def iter_owned(self) -> Iterator[Any]:
         return self.table.iter_owned(self.rows)
+
+    def expect(self) -> object:
+        return self.table.reach and self.table.expect(self.rows)
 
     def compacted(self) -> Block:
         """The same elements, in a block that keeps no others in memory."""

@@ -14,8 +14,7 @@ from batcher._tables.columnar import Columns
 from batcher._tables.fetched import Fetched
 from batcher._tables.mapped import Mapped
 from batcher._tables.objects import ElementTable
-from batcher._tables.schema import Schema
-from batcher._tables.table import Block, Table, TableCache
+from batcher._tables.table import Block, Table, TableCache, reach_of
 from batcher._values.structure import graft
 
 
@@ -68,6 +67,10 @@ class ZippedCopies(Fetched):
     def __init__(self, tree: Tree, blocks: Sequence[Block]) -> None:
         self.tree, self.blocks, self.numbers = tree, blocks, blocks[0].numbers
         self.typical_bytes = sum(block.table.typical_bytes or 1 for block in blocks)
+        self.reach = reach_of((block.table for block in blocks), min)
+
+    def expect(self, rows: Order) -> object:
+        return [block.pick(rows).expect() for block in self.blocks]
 
     def fetch(self, rows: Order, threads: int) -> Block:
         copies = [_copied(block.pick(rows), threads) for block in self.blocks]
@@ -75,6 +78,6 @@ class ZippedCopies(Fetched):
 
 
 def _copied(block: Block, threads: int) -> Columns:
-    ((table, rows),) = block.table.runs(block.rows, len(block), Schema(), threads)
+    table, rows = block.table.one_run(block.rows, threads)
     columns = [as_column(column.take(rows, threads), "data").detached() for column in table.columns]
     return Columns(table.tree, columns, list_orders([block.numbers]))

@@ -183,10 +183,12 @@ def object_array(values: list[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
-def ranges(starts: NDArray[np.int64], counts: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The `counts[i]` numbers from `starts[i]` on, for each i in turn."""
-    numbers = np.arange(counts.sum(), dtype=np.int64)
-    numbers += np.repeat(starts - (np.cumsum(counts) - counts), counts)
+def ranges(
+    starts: NDArray[np.int64], counts: NDArray[np.int64], step: int = 1
+) -> NDArray[np.int64]:
+    """The `counts[i]` numbers from `starts[i]` on and `step` apart, for each i in turn."""
+    numbers = np.arange(0, counts.sum() * step, step, dtype=np.int64)
+    numbers += np.repeat(starts - (np.cumsum(counts) - counts) * step, counts)
     return numbers
 
 

@@ -45,6 +45,17 @@ def is_other_table(value: object) -> bool:
     return hasattr(value, "__arrow_c_stream__") or is_instance(value, "datasets", "Dataset")
 
 
+def is_stored_elsewhere(value: Any) -> bool:
+    """Whether `value` is an array that has to be read to be in memory, as h5py's and Zarr's are."""
+    in_memory = ("__array_interface__", "__dlpack__", "__arrow_c_array__")
+    if any(hasattr(type(value), sign) for sign in in_memory) or is_container(value):
+        return False
+    if is_instance(value, "xarray", "DataArray", "Variable"):
+        return not getattr(getattr(value, "variable", value), "_in_memory", False)
+    is_array = all(hasattr(value, each) for each in ("shape", "__array__", "__getitem__"))
+    return is_array and bool(value.shape) and isinstance(getattr(value, "dtype", None), np.dtype)
+
+
 def is_null(value: object) -> bool:
     """Whether `value` is how one of these libraries marks a gap among Python objects."""
     pandas_null = getattr(sys.modules.get("pandas"), "NA", None)

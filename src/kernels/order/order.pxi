@@ -199,17 +199,18 @@ cdef Order compose(Order positions, Order rows):
 
 @cython.final
 cdef class Groups(Order):
-    """For each `g` of `groups`, the `size` numbers from `g * stride + offset` up."""
+    """For each `g` of `groups`, the `size` numbers from `g * stride + offset`, `step` apart."""
 
     cdef Order groups
-    cdef int64_t size, stride, offset
+    cdef int64_t size, stride, offset, step
 
-    def __cinit__(self, Order groups not None, size, stride, offset):
-        if min(size, stride, offset) < 0:
-            raise ValueError("the size, stride and offset of groups cannot be negative")
+    def __cinit__(self, Order groups not None, size, stride, offset, step=1):
+        if min(size, stride, offset, step) < 0:
+            raise ValueError("the size, stride, offset and step of groups cannot be negative")
         self.groups, self.size, self.stride, self.offset = groups, size, stride, offset
-        self.length = groups.length * size
-        self.limit = (groups.limit - 1) * stride + offset + size if self.length else 0
+        self.length, self.step = groups.length * size, step
+        if self.length:
+            self.limit = (groups.limit - 1) * stride + offset + (size - 1) * step + 1
 
     @property
     def depth(self):
@@ -224,7 +225,7 @@ cdef class Groups(Order):
                 group = values[i] // size
                 first = group * size
             groups[i] = group
-            values[i] += self.offset - first
+            values[i] = self.offset + (values[i] - first) * self.step
         self.groups.map(groups, count)
         for i in range(count):
             values[i] += groups[i] * self.stride

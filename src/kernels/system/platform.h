@@ -65,6 +65,8 @@ static inline uint64_t multiply_high(uint64_t a, uint64_t b) {
     return (uint64_t)(((unsigned __int128)a * b) >> 64);
 }
 
+static inline int bit_length(uint64_t number) { return number ? 64 - __builtin_clzll(number) : 0; }
+
 /* Time */
 
 static inline double seconds_now(void) {

@@ -15,6 +15,7 @@ cdef extern from "platform.h" nogil:
     void prefetch(const void* address)
     void touch(const void* address)
     uint64_t multiply_high(uint64_t a, uint64_t b)
+    int bit_length(uint64_t number)
 
     double seconds_now()
 

@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 from batcher._stages.batching.batch import Batch
 from batcher._stages.batching.batching import Batching
 from batcher._stages.batching.distribute import Distribute
+from batcher._stages.order.shuffle import BlockShuffle
 from batcher._stages.order.skip_failed import SkipFailed
 from batcher._stages.order.subset import Shard
 from batcher._stages.sequences.pools import Pooling
@@ -109,7 +110,11 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     batch = chain[at]
     assert isinstance(batch, Batching)
     whole = batch.for_ranks(world_size, 1 if accelerator.split_batches else world_size)
-    part = (Distribute if equal_steps else DistributeUnevenly)(whole, rank, world_size)
+    if equal_steps:
+        strided = any(isinstance(each, BlockShuffle) for each in batch.upstream())
+        part = Distribute(whole, rank, world_size, False, strided)
+    else:  # Results are gathered rank by rank, which keeps only contiguous parts in order.
+        part = DistributeUnevenly(whole, rank, world_size)
     return rebuilt_on(part, [each for each in chain[at + 1 :] if not isinstance(each, Distribute)])
 
 

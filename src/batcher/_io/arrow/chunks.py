@@ -38,6 +38,9 @@ class Chunk(NamedTuple):
         """The first row that is not null."""
         return int(np.argmax(self.values.is_valid()))
 
+    def first_null(self) -> int:
+        return int(np.argmax(decoded(self.values).is_null()))
+
     def split(self) -> list[Chunk]:
         """A chunk for each that has rows, if `values` are a chunked array."""
         chunks, first_row = [], self.first_row

@@ -7,16 +7,16 @@ groups is called a bundle. A group that is too large for one batch is a bundle b
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from batcher._io.arrow import pa
-from batcher._io.files import File
+from batcher._io.files import File, RandomAccess
 from batcher._io.parquet.pages import survey_pages
-from batcher._io.parquet.sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, column_chunks
+from batcher._io.parquet.sizes import VALUE_BYTES, Leaf, RowGroup, Sizer, bytes_in, column_chunks
 from batcher._io.parquet.times import misread_time
 from batcher._runtime.runs import ErrorLast
 from batcher._values.foreign import arrow_leaves
@@ -27,14 +27,16 @@ BUFFER_BYTES = 1 << 16  # Each column has a buffer of this size, which larger pa
 
 
 @contextmanager
-def open_parquet(file: File, int96_unit: str) -> Iterator[CheckedFile]:
+def open_parquet(file: File, int96_unit: str, footer: Any = None) -> Iterator[CheckedFile]:
     """Open a file. While it is open, pyarrow's complaints about its content become `DataError`."""
-    file.check()
-    # It is opened twice because pyarrow 16 does not give the descriptor of a file of its own.
-    with pa.OSFile(file.path) as stream, open(file.path, "rb", buffering=0) as raw:
+    # A local file is opened twice because pyarrow 16 does not give the descriptor of its own.
+    with (
+        closing(file.open_for_random_access()) as raw,
+        pa.PythonFile(raw, "r") if file.is_remote else pa.OSFile(file.path) as stream,
+    ):
         try:
-            yield CheckedFile(file, stream, raw.fileno(), int96_unit)
-        except MemoryError:
+            yield CheckedFile(file, stream, raw, int96_unit, footer)
+        except (MemoryError, DataError):
             raise
         except (pa.ArrowException, OSError, UnicodeError) as error:
             # The bare base class means that a thread could not start, so the file is not at fault.
@@ -48,14 +50,16 @@ def open_parquet(file: File, int96_unit: str) -> Iterator[CheckedFile]:
 
 
 class CheckedFile:
-    """pyarrow's `decoder` reads `stream`. Our own checks use `descriptor`, for the same file."""
+    """pyarrow's `decoder` reads `stream`. Our own checks use `raw`, for the same file."""
 
-    def __init__(self, file: File, stream: Any, descriptor: int, int96_unit: str) -> None:
+    def __init__(
+        self, file: File, stream: Any, raw: RandomAccess, int96_unit: str, footer: Any
+    ) -> None:
         self.file = file
         self.stream = stream
-        self.descriptor = descriptor
+        self.raw = raw
         self.int96_unit = int96_unit
-        self.decoder = self._decoder(coerce_int96_timestamp_unit=int96_unit)
+        self.decoder = self._decoder(metadata=footer, coerce_int96_timestamp_unit=int96_unit)
         self.footer = self.decoder.metadata
         self.schema = self.decoder.schema_arrow
 
@@ -114,8 +118,8 @@ class CheckedFile:
         No row is handed out until its group is known to have all of its rows, because a lost page
         would shift one column against the others.
         """
-        leaves = [leaf for leaf in self._leaves if leaf.name in names]
-        sizer = Sizer(self.decoder, self._decoder, self.descriptor, leaves)
+        leaves = self._leaves_of(names)
+        sizer = Sizer(self.decoder, self._decoder, self.raw, leaves)
         budget = sizer.budget
         for bundle in self._bundles(sizer, groups):
             rows = sum(group.rows for group in bundle)
@@ -129,8 +133,26 @@ class CheckedFile:
                 (large_group,) = bundle
                 self._check_pages(large_group, leaves, budget)
             for batch in batches:
-                self.file.check_descriptor(self.descriptor)
+                self.raw.check()
                 yield batch
+
+    def listed_group(self, names: Collection[str], number: int) -> RowGroup:
+        """A row group with the bytes that the footer gives the columns `names`."""
+        chunks = column_chunks(self.decoder, number, self._leaves_of(names))
+        size = sum(leaf.listed_bytes(chunk) for leaf, chunk in chunks)
+        return RowGroup(number, self.footer.row_group(number).num_rows, size)
+
+    def whole_group(self, names: Collection[str], number: int) -> list[Any]:
+        """The columns `names` of one row group, in as few record batches as Arrow allows."""
+        leaves, rows = self._leaves_of(names), self.footer.row_group(number).num_rows
+        group = RowGroup(number, rows, 0, self.raw.fetch(bytes_in(self.decoder, number, leaves)))
+        self._check_times([group], leaves)
+        batches = list(self._decode([group], list(names), rows, use_threads=False))
+        self.raw.check()
+        return batches
+
+    def _leaves_of(self, names: Collection[str]) -> list[Leaf]:
+        return [leaf for leaf in self._leaves if leaf.name in names]
 
     def _bundles(self, sizer: Sizer, numbers: Iterable[int]) -> Iterator[list[RowGroup]]:
         """Yield the row groups in bundles. An error comes after the groups before it."""
@@ -152,7 +174,7 @@ class CheckedFile:
         """Count the rows of a group that is too large to hold, by the headers of its pages."""
         doubted = set()
         for leaf, chunk in column_chunks(self.decoder, group.number, leaves):
-            pages = survey_pages(self.descriptor, chunk)
+            pages = survey_pages(self.raw, chunk)
             fits_rows = chunk.num_values == group.rows or leaf.is_in_list
             if pages is None or pages.values != chunk.num_values or not fits_rows:
                 doubted.add(leaf.name)

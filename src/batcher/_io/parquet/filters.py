@@ -33,7 +33,7 @@ class Filters:
         by_position = "FieldPath" in text
         return [n for n in names if by_position or re.search(rf"(?<!\w){re.escape(n)}(?!\w)", text)]
 
-    def row_groups(self, stream: Any, schema: Any, keys: Mapping[str, Any]) -> list[int]:
+    def row_groups(self, footer: Any, schema: Any, keys: Mapping[str, Any]) -> list[int]:
         """The row groups of a file whose statistics and partition `keys` do not rule them out."""
         from pyarrow import dataset
 
@@ -42,7 +42,9 @@ class Filters:
             for key, value in keys.items()
         ]
         known = reduce(operator.and_, facts, pc.scalar(True))
-        fragment = dataset.ParquetFileFormat().make_fragment(stream, partition_expression=known)
+        alone = pa.BufferOutputStream()  # A file of just the footer has all that is needed.
+        footer.write_metadata_file(alone)
+        fragment = dataset.ParquetFileFormat().make_fragment(alone.getvalue(), None, known)
         for key, value in keys.items():
             schema = schema.append(pa.field(key, value.type))
         return [group.id for group in fragment.subset(self.expression, schema).row_groups]

@@ -7,8 +7,10 @@ not expose the headers, so they are read here.
 
 from __future__ import annotations
 
-import os
 from typing import Any, NamedTuple
+
+from batcher._io.files import RandomAccess
+from batcher.errors import DataError
 
 USUAL_HEADER_BYTES = 256
 LONGEST_HEADER_BYTES = 1 << 16  # A header may hold statistics, which may hold long text.
@@ -40,18 +42,19 @@ class Pages(NamedTuple):
     largest: int  # The largest page has this many bytes, so no value is longer.
 
 
-def survey_pages(descriptor: int, chunk: Any) -> Pages | None:
-    """Read the page headers of a column chunk, or return None if they make no sense.
+def bytes_of(chunk: Any) -> range:
+    """Where a column chunk lies in its file. `chunk` is pyarrow's metadata for it."""
+    start = min(chunk.data_page_offset, chunk.dictionary_page_offset or chunk.data_page_offset)
+    return range(start, start + chunk.total_compressed_size)
 
-    `chunk` is pyarrow's metadata for it.
-    """
-    position = chunk.data_page_offset
-    position = min(position, chunk.dictionary_page_offset or position)
-    end = position + chunk.total_compressed_size
+
+def survey_pages(raw: RandomAccess, chunk: Any) -> Pages | None:
+    """Read the page headers of a column chunk, or return None if they make no sense."""
+    position, end = bytes_of(chunk).start, bytes_of(chunk).stop
     values = references = distinct = largest = 0
     try:
         while position < end and values < chunk.num_values:
-            header, header_size = _read_header(descriptor, position)
+            header, header_size = _read_header(raw, position, end)
             kind = header[PAGE_TYPE]
             details = header[DETAILS[kind]]
             if kind == DICTIONARY_PAGE:
@@ -62,17 +65,19 @@ def survey_pages(descriptor: int, chunk: Any) -> Pages | None:
                     references += details[VALUE_COUNT]
             largest = max(largest, header[PLAIN_SIZE])
             position += header_size + abs(header[STORED_SIZE])
+    except DataError:
+        raise
     except (LookupError, OSError, OverflowError, RecursionError, TypeError):
         return None
     return Pages(values, references, distinct, largest)
 
 
-def _read_header(descriptor: int, position: int) -> tuple[dict[int, Any], int]:
+def _read_header(raw: RandomAccess, position: int, end: int) -> tuple[dict[int, Any], int]:
     """Return the header's fields by their numbers, and its size in bytes."""
     try:
-        return _read_struct(os.pread(descriptor, USUAL_HEADER_BYTES, position), 0)
+        return _read_struct(raw.read_at(position, min(USUAL_HEADER_BYTES, end - position)), 0)
     except IndexError:
-        return _read_struct(os.pread(descriptor, LONGEST_HEADER_BYTES, position), 0)
+        return _read_struct(raw.read_at(position, min(LONGEST_HEADER_BYTES, end - position)), 0)
 
 
 def _read_struct(data: bytes, at: int) -> tuple[dict[int, Any], int]:

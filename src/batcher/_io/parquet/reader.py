@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import lru_cache
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from batcher._columns.column import Column
 from batcher._io.arrow import pa
@@ -22,17 +23,23 @@ from batcher._io.arrow.selection import (
 )
 from batcher._io.arrow.types import ColumnType, check_axes, merged_type
 from batcher._io.files import File
-from batcher._io.parquet.file import open_parquet
+from batcher._io.finding import for_each
+from batcher._io.parquet.file import CheckedFile, open_parquet
 from batcher._io.parquet.filters import Filters
 from batcher._io.parquet.partitions import Partitions
+from batcher._io.parquet.sizes import RowGroup
 from batcher._io.parquet.times import INT96_UNITS
 from batcher._io.reader import Reader, parsing_threads
+from batcher._io.remote import FetchError
 from batcher._runtime.loop import Loop
+from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher.errors import DataError
+
+T = TypeVar("T")
 
 # A stream chooses its dtypes by the footers of its files. Of a `Dataset` of paths, which may never
 # end, it takes this many.
@@ -40,6 +47,7 @@ SURVEYED_FILES = 64
 # Decoding takes a few megabytes for each column, so long files are loaded in groups of columns.
 # Our threads share the groups out, and pyarrow's help with one that has more than a few columns.
 LONG_FILE_ROWS, MOST_GROUPS, FEW_COLUMNS = 50_000, 12, 4
+KEPT_FOOTERS = 256
 
 
 class ParquetReader(Reader):
@@ -61,15 +69,19 @@ class ParquetReader(Reader):
         self.columns, self.int96_unit, self.folders = columns, int96_unit, folders
         self.filters = None if filters is None else Filters(filters)
         self.arguments = columns, int96_unit, filters, folders
+        self.keeps_footers = False  # Those of remote files are kept in any case.
+        self._footer_of = lru_cache(KEPT_FOOTERS)(_read_footer)
+
+    def open(self, file: File) -> AbstractContextManager[CheckedFile]:
+        footer = self._footer_of(file) if self.keeps_footers or file.is_remote else None
+        return open_parquet(file, self.int96_unit, footer)
 
     def settings(self) -> dict[str, Any]:
         return {"filters": self.filters.digest} if self.filters else {}
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        self._settle_columns(files)
-        for file in files:
-            self._note_nulls(file)
-        rows = sum(map(self._count, files))
+        self.settle_types(files)
+        rows = sum(for_each(self._count, files))
 
         def load_group(leaves: Sequence[Pick]) -> list[Column]:
             positions = positions_of(leaves)
@@ -95,9 +107,7 @@ class ParquetReader(Reader):
         runs = chain.from_iterable(self._runs(file, self.selection.positions) for file in files)
         self.converter.observe(next(runs, {}))
         del runs  # This closes its file.
-        for file in files:
-            with suppress(DataError):  # The loop reports it, after the files that come before.
-                self._note_nulls(file)
+        _unless_damaged(self._note_nulls, files)
         return self.converter.no_rows()
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
@@ -105,6 +115,11 @@ class ParquetReader(Reader):
             yield self.converter.convert(run)
 
     # The columns and their types
+
+    def settle_types(self, files: Sequence[File]) -> None:
+        """Settle the columns and their dtypes, as far as the footers of all `files` tell."""
+        self._settle_columns(files)
+        for_each(self._note_nulls, files)
 
     def _settle_columns(self, files: Sequence[File]) -> None:
         self.first = files[0]
@@ -120,6 +135,8 @@ class ParquetReader(Reader):
         shown = [key for key in self.partitions.shown if key in keys]
         hidden = [key for key in keys if key not in shown]
         names = [*self.stored, *shown, *hidden]
+        known = [*self.stored, *self.partitions.types]
+        self._filtered = self.filters.names_among(known) if self.filters else []
 
         self.selection = Selection(
             self.columns,
@@ -136,13 +153,17 @@ class ParquetReader(Reader):
 
     def _read_schemas(self, files: Sequence[File]) -> dict[File, Any]:
         """The schema of the first file, and of each that differs from the one before."""
-        with open_parquet(files[0], self.int96_unit) as parquet:
-            latest = parquet.schema
+
+        def schema_of(file: File) -> Any:
+            with self.open(file) as parquet:
+                return parquet.schema
+
+        latest = schema_of(files[0])
         schemas = {files[0]: latest}
-        for file in files[1:]:
-            with suppress(DataError), open_parquet(file, self.int96_unit) as parquet:
-                if parquet.schema != latest:
-                    latest = schemas[file] = parquet.schema
+        for some in in_lists(files[1:], KEPT_FOOTERS):
+            for file, schema in zip(some, _unless_damaged(schema_of, some), strict=True):
+                if schema is not None and schema != latest:
+                    latest = schemas[file] = schema
         return schemas
 
     def _arrow_type(self, name: str) -> Any:
@@ -201,7 +222,7 @@ class ParquetReader(Reader):
         keys = {at: str(self.selection.keys[at]) for at in types if not types[at].holds_nulls}
         if not keys:
             return
-        with open_parquet(file, self.int96_unit) as parquet:
+        with self.open(file) as parquet:
             with_nulls = parquet.columns_with_nulls(set(keys.values()))
             in_file = self._types_in(file, parquet.schema) if parquet.footer.num_rows else {}
         found = {at for at, key in keys.items() if key in with_nulls}
@@ -225,7 +246,7 @@ class ParquetReader(Reader):
 
     def _count(self, file: File) -> int:
         """The rows that pass the filters. A footer that contradicts itself is not believed."""
-        with open_parquet(file, self.int96_unit) as parquet:
+        with self.open(file) as parquet:
             footer = parquet.footer
             rows = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
         is_believed = sum(rows) == footer.num_rows and min(rows, default=0) >= 0
@@ -233,8 +254,32 @@ class ParquetReader(Reader):
             return int(footer.num_rows)
         return sum(map(len, self._tables(file, [] if is_believed else list(self.stored), False)))
 
+    def row_groups(self, file: File) -> list[RowGroup]:
+        """The row groups that have rows which pass the filters, each with the number of those."""
+        names = [self._origin(at)[0] for at in self.selection.positions]
+        with self.open(file) as parquet:
+            stored, _, numbers = self._plan(parquet, names)
+            groups = [parquet.listed_group(stored, number) for number in numbers]
+        if any(group.rows < 0 for group in groups):
+            raise DataError(f"{file.path} has a damaged footer; write or copy the file again")
+        groups = [group for group in groups if group.rows]
+        if self.filters:
+            counts = (sum(map(len, self._tables(file, [], False, each.number))) for each in groups)
+            groups = [each._replace(rows=n) for each, n in zip(groups, counts, strict=True) if n]
+        return groups
+
+    def read_group(self, file: File, number: int, first_row: int, positions: list[int]) -> Chunks:
+        """The rows of one row group that pass the filters. `first_row` others come before them."""
+        runs = list(self._runs(file, positions, False, number, first_row))
+        return {at: [chunk for run in runs for chunk in run[at]] for at in positions}
+
     def _runs(
-        self, file: File, positions: Collection[int], use_threads: bool = False
+        self,
+        file: File,
+        positions: Collection[int],
+        use_threads: bool = False,
+        group: int | None = None,
+        first_row: int = 0,
     ) -> Iterator[Chunks]:
         """Yield the rows that pass the filters, as a chunk of each column in `positions`."""
         passing = " of those that pass `filters`" if self.filters else ""
@@ -243,8 +288,7 @@ class ParquetReader(Reader):
             return f"{file.path}: row {row}{passing}"
 
         origins = {at: self._origin(at) for at in positions}
-        first_row = 0
-        for table in self._tables(file, [name for name, _ in origins.values()], use_threads):
+        for table in self._tables(file, [name for name, _ in origins.values()], use_threads, group):
             for batch in filter(len, table.to_batches()):
                 arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
                 yield {
@@ -253,26 +297,42 @@ class ParquetReader(Reader):
                 }
                 first_row += len(batch)
 
-    def _tables(self, file: File, names: list[str], use_threads: bool) -> Iterator[Any]:
-        """Yield Arrow tables that have the columns and partition keys `names`."""
-        with open_parquet(file, self.int96_unit) as parquet:
-            if not parquet.schema.equals(self.schemas[self.first], check_metadata=True):
-                self._check_types(file, parquet.schema)
-            known = [*self.stored, *self.partitions.types]
-            filtered = self.filters.names_among(known) if self.filters else []
-            in_file, needed = set(self.stored), [*names, *filtered]
-            stored = dict.fromkeys(name for name in needed if name in in_file)
-            keys = {key: self.partitions.value(file, key) for key in needed if key not in in_file}
-            groups: Iterable[int] = range(parquet.footer.num_row_groups)
-            if self.filters:
-                empty = self._typed(parquet.schema.empty_table(), filtered)
-                self.filters.apply(_with_keys(empty, keys), file.path)
-                groups = self.filters.row_groups(parquet.stream, empty.schema, keys)
-            for batch in parquet.batches(stored, groups, use_threads):
+    def _tables(
+        self, file: File, names: list[str], use_threads: bool, group: int | None = None
+    ) -> Iterator[Any]:
+        """Yield the columns and partition keys `names` of a file or one group, as Arrow tables."""
+        with self.open(file) as parquet:
+            stored, keys, groups = self._plan(parquet, names)
+            if group is None:
+                # pyarrow's own threads must not call into Python, as they would for a remote file.
+                batches = parquet.batches(stored, groups, use_threads and not file.is_remote)
+            else:
+                batches = iter(parquet.whole_group(stored, group))
+            for batch in batches:
                 table = _with_keys(pa.Table.from_batches([batch]), keys)
                 if self.filters:
-                    table = self.filters.apply(self._typed(table, filtered), file.path)
+                    table = self.filters.apply(self._typed(table, self._filtered), file.path)
                 yield table
+
+    def _plan(
+        self, parquet: CheckedFile, names: list[str]
+    ) -> tuple[Collection[str], dict[str, Any], Iterator[int]]:
+        """What `names` and the filters need of a file: its columns, its keys and its row groups."""
+        file = parquet.file
+        if not parquet.schema.equals(self.schemas[self.first], check_metadata=True):
+            self._check_types(file, parquet.schema)
+        in_file, needed = set(self.stored), [*names, *self._filtered]
+        stored = dict.fromkeys(name for name in needed if name in in_file)
+        keys = {key: self.partitions.value(file, key) for key in needed if key not in in_file}
+        return stored, keys, self._possible_groups(parquet, keys)
+
+    def _possible_groups(self, parquet: CheckedFile, keys: dict[str, Any]) -> Iterator[int]:
+        if not self.filters:
+            yield from range(parquet.footer.num_row_groups)
+            return
+        empty = self._typed(parquet.schema.empty_table(), self._filtered)
+        self.filters.apply(_with_keys(empty, keys), parquet.file.path)
+        yield from self.filters.row_groups(parquet.footer, empty.schema, keys)
 
     def _check_types(self, file: File, schema: Any) -> None:
         for at, theirs in self._types_in(file, schema).items():
@@ -286,6 +346,25 @@ class ParquetReader(Reader):
                 nulls = pa.nulls(len(table), self._arrow_type(field.name))
                 table = table.set_column(at, field.name, nulls)
         return table
+
+
+def _read_footer(file: File) -> Any:
+    with open_parquet(file, "ns") as parquet:
+        return parquet.footer
+
+
+def _unless_damaged(function: Callable[[File], T], files: Sequence[File]) -> list[T | None]:
+    """`function` of each file, or None. Damage is raised again when the file has its turn."""
+
+    def attempt(file: File) -> T | None:
+        try:
+            return function(file)
+        except FetchError:  # It may not come again, and the types must not depend on it.
+            raise
+        except DataError:
+            return None
+
+    return for_each(attempt, files)
 
 
 def _is_data(name: str) -> bool:

@@ -6,7 +6,7 @@ row that refers to it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batcher._io.arrow import pa, pc
-from batcher._io.parquet.pages import Pages, survey_pages
+from batcher._io.files import RandomAccess
+from batcher._io.parquet.pages import Pages, bytes_of, survey_pages
 from batcher._values.foreign import arrow_leaves
 
 # A decoded batch has about BATCH_BYTES. A wide table gets COLUMN_BYTES for each column instead, or
@@ -23,6 +24,7 @@ from batcher._values.foreign import arrow_leaves
 BATCH_BYTES = 4 << 20
 COLUMN_BYTES = 16 << 10
 VALUE_BYTES = 8  # This is the size of a number, or of a reference to an object.
+NARROW_TYPES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4}
 # Batches are sized for typical rows. One that gets only the longest may be this many times larger.
 WORST_EXCESS = 8
 SECTION_VALUES = 1 << 14  # A dictionary column is measured in sections of about this many values.
@@ -53,11 +55,17 @@ class Leaf(NamedTuple):
     def is_whole_number(self) -> bool:
         return self.stored_as in ("BOOLEAN", "INT32", "INT64")
 
+    def listed_bytes(self, chunk: Any) -> int:
+        """Its bytes in a row group, by the footer. Orders rest on this, so it cannot change."""
+        width = NARROW_TYPES.get(self.stored_as, self.value_bytes)
+        return int(max(0, chunk.total_uncompressed_size, chunk.num_values * width))
+
 
 class RowGroup(NamedTuple):
     number: int
     rows: int
     size: int  # This estimates its bytes once it is decoded.
+    fetched: object = None  # This keeps the bytes of a remote file until then.
 
 
 def column_chunks(decoder: Any, number: int, leaves: list[Leaf]) -> list[tuple[Leaf, Any]]:
@@ -71,6 +79,12 @@ def column_chunks(decoder: Any, number: int, leaves: list[Leaf]) -> list[tuple[L
     return [(leaf, group.column(leaf.position)) for leaf in leaves]
 
 
+def bytes_in(decoder: Any, number: int, leaves: list[Leaf]) -> Iterator[range]:
+    """Where `leaves` lie in row group `number`. The footer is looked at only if this is read."""
+    for _, chunk in column_chunks(decoder, number, leaves):
+        yield bytes_of(chunk)
+
+
 class Sizer:
     """Measures the columns `leaves` of one file. `budget` is the bytes that a batch should take.
 
@@ -78,11 +92,11 @@ class Sizer:
     """
 
     def __init__(
-        self, decoder: Any, new_decoder: Callable[..., Any], descriptor: int, leaves: list[Leaf]
+        self, decoder: Any, new_decoder: Callable[..., Any], raw: RandomAccess, leaves: list[Leaf]
     ) -> None:
         self.decoder = decoder
         self.new_decoder = new_decoder
-        self.descriptor = descriptor
+        self.raw = raw
         self.footer = decoder.metadata
         self.leaves = leaves
         self.budget = max(BATCH_BYTES, COLUMN_BYTES * len(leaves))
@@ -96,13 +110,14 @@ class Sizer:
         return self.new_decoder(metadata=self.footer, read_dictionary=texts)
 
     def measure(self, number: int) -> RowGroup:
+        fetched = self.raw.fetch(bytes_in(self.decoder, number, self.leaves))
         rows = self.footer.row_group(number).num_rows
         size = max(1, rows * self.even_row_bytes)
         for leaf, chunk in column_chunks(self.decoder, number, self.uneven):
             size += max(0, chunk.total_uncompressed_size, chunk.num_values * leaf.value_bytes)
-            if leaf.is_text and (pages := survey_pages(self.descriptor, chunk)):
+            if leaf.is_text and (pages := survey_pages(self.raw, chunk)):
                 size += self._repeated_bytes(number, leaf, chunk, pages)
-        return RowGroup(number, rows, size)
+        return RowGroup(number, rows, size, fetched)
 
     def _repeated_bytes(self, number: int, leaf: Leaf, chunk: Any, pages: Pages) -> int:
         """The bytes to allow for the texts that are stored as references to others."""

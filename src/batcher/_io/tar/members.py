@@ -52,8 +52,7 @@ class _Chunks(io.RawIOBase):
 
 def members_in_place(file: File) -> Members:
     """The members of a plain archive. Content that is not asked for is not read."""
-    file.check()
-    with open(file.path, "rb") as stream:
+    with file.open() as stream:
         yield from _members(file, stream, "r:")
 
 

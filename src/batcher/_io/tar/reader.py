@@ -65,7 +65,7 @@ class TarReader(Reader):
                 yield self._rows(held)
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        if any(map(self.compression_of, files)):
+        if not self.can_map(files):
             return super().load(files, num_threads)
         self.prepare(files)
         data, bases = map_files(files)

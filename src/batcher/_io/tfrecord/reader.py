@@ -28,6 +28,7 @@ from batcher._core import (
 from batcher._io.compression import check_compression
 from batcher._io.files import CHUNK_BYTES, File, map_files
 from batcher._io.reader import Reader
+from batcher._io.remote import FetchError
 from batcher._io.tfrecord.features import DTYPES, Feature
 from batcher._io.tfrecord.records import Records
 from batcher._tables.columnar import Columns
@@ -138,12 +139,12 @@ class TFRecordReader(Reader):
         _warn(f"{problem}; it is skipped")
 
     def _surviving_chunks(self, file: File) -> Iterator[bytes]:
-        """If errors are skipped, damaged compression ends the file. A changed file still raises."""
+        """If errors are skipped, damaged compression ends the file. Other faults still raise."""
         try:
             yield from self.chunks(file)
         except DataError as error:
             file.check()
-            if not self.skips:
+            if not self.skips or isinstance(error, FetchError):
                 raise
             _warn(f"{error}; the rest of the file is skipped")
 
@@ -235,7 +236,7 @@ class TFRecordReader(Reader):
                 yield np.delete(some, failed) + base
 
     def load(self, files: Sequence[File], num_threads: int | None) -> Block:
-        if any(map(self.compression_of, files)):
+        if not self.can_map(files):
             return super().load(files, num_threads)
         data, bases = map_files(files)
         pieces = [np.empty(0, np.int64)]

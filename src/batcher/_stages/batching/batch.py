@@ -71,7 +71,7 @@ class Batch(Batching):
         if self.parent.facts.has_failures:
             sound_rows = SoundRows(collation.schema, partial(self._pass_again, request))
             collation = collation._replace(sound_rows=sound_rows)
-        blocks = self.parent.blocks(request.with_demand(request.demand * self.size))
+        blocks = self.parent.blocks(self.of_rows(request).with_demand(request.demand * self.size))
         for rows, count, marks in self._cut(blocks):
             size = self.size if self.pad else len(rows) // count
             yield Batches(rows, range(made, made + count), size, collation).whole(marks)

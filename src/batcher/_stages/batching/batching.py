@@ -11,7 +11,7 @@ from batcher._columns.dense import DENSE
 from batcher._core import Tree
 from batcher._runtime.marks import Mark
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import Stage
+from batcher._stages.stage import Request, Stage
 from batcher._values.arguments import flag, optional_integer
 from batcher._values.structure import LEAF
 
@@ -35,6 +35,12 @@ class Batching(Stage):
             mask = Spec((size,), np.dtype(bool), DENSE)
             return ElementSpec(Tree((row.tree, LEAF)), [*specs, mask])
         return ElementSpec(row.tree, specs)
+
+    def of_rows(self, request: Request) -> Request:
+        """With `num_threads=0`, a store is read in the caller too."""
+        if self.num_threads != 0:
+            return request
+        return request.with_access(request.access._replace(uses_threads=False))
 
     def remainder_settings(self) -> dict[str, bool]:
         rules = {"drop_remainder": self.drop, "pad_remainder": self.pad}

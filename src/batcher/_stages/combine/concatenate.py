@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import numpy as np
+
+from batcher._core import Cuts
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.combine.alike import AlikeInputs, FirstElements
 from batcher._stages.combine.combination import Combination
 from batcher._stages.stage import Request, Stage
+from batcher._tables.chunks import Chunks
 from batcher._tables.concatenated import Concatenator, require_numberable
 from batcher._tables.table import Block
 
@@ -37,6 +41,19 @@ class Concatenate(Combination):
             require_numberable(self.facts.length or 0)
         self._concatenate = Concatenator(numbers_end_to_end=True)
 
+    def chunks(self) -> Chunks | None:
+        """An input that is in memory is cut as the largest chunk of the others is."""
+        of_inputs = [parent.chunks() for parent in self.parents]
+        if not (stored := [each for each in of_inputs if each]):
+            return None
+        largest = max(each.cuts.largest for each in stored)
+        sizes = [
+            (chunks.cuts if chunks else Cuts(parent.facts.length or 0, largest)).sizes()
+            for parent, chunks in zip(self.parents, of_inputs, strict=True)
+        ]
+        largest_bytes = max(each.largest_bytes for each in stored)
+        return Chunks(Cuts.of_sizes(np.concatenate(sizes)), largest_bytes)
+
     def holds_marks_of_inputs(self) -> bool:
         return not self.facts.indexed
 
@@ -55,7 +72,7 @@ class Concatenate(Combination):
 
     def _in_turn(self, request: Request) -> Iterator[Block]:
         """Only the input that is being read has a mark, and those before it are not opened."""
-        loop, epoch, start, _ = request
+        loop, epoch, start, *_ = request
         firsts, count = FirstElements(self.alike), len(self.parents)
         made = request.offset
         resumed = next((at for at, mark in enumerate(start.parents) if mark), 0) if start else 0

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from batcher._core import Span
 from batcher._stages.combine.combination import Combination
 from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.facts import ElementSpec, Samples
 from batcher._stages.stage import Request, Stage
+from batcher._tables.chunks import Chunks, side_by_side
 from batcher._tables.concatenated import Concatenator
 from batcher._tables.table import Block
 from batcher._tables.zipped import Zipper
@@ -78,6 +80,13 @@ class Zip(Combination):
     def _label(self, at: int) -> str:
         path = list(paths(self.tree, fields=True))[at]
         return f"input {path[0] if len(path) == 1 else path!r}"
+
+    def chunks(self) -> Chunks | None:
+        stored = [chunks for parent in self.parents if (chunks := parent.chunks())]
+        if not stored:
+            return None
+        widest, length = side_by_side(stored), self.facts.length or 0
+        return widest if widest.cuts.length == length else widest.of_subset(Span(range(length)))
 
     def settings(self) -> dict[str, Any]:
         is_flat_tuple = list(paths(self.tree)) == [(at,) for at in range(len(self.parents))]

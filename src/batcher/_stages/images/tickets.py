@@ -19,6 +19,7 @@ from batcher._stages.order.repeat import Repeat
 from batcher._stages.order.skip_failed import SkipFailed
 from batcher._stages.placeholders import NUMBERS
 from batcher._stages.stage import OneToOne, Stage
+from batcher._tables.batches import RankPart
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.seeds import derive_key
@@ -40,8 +41,8 @@ class Tickets:
         batch = marker if isinstance(marker, Batch) and stage.facts.batch_axes == 1 else None
         self.spacing = TICKETS_PER_BATCH if self.is_batched and batch is None else 1
         distribute = next((each for each in between if isinstance(each, Distribute)), None)
-        rank, world_size = (distribute.rank, distribute.world_size) if distribute else (0, 1)
-        self.share = Share(rank, world_size, batch.size if batch and batch.pad else None)
+        part = distribute.part if distribute else RankPart()
+        self.share = Share(part, batch.size if batch and batch.pad else None)
         # A batch has only the mark of its last row, from which those of the others are counted
         # back. That finds their own unless it spans epochs, or rows have been left out.
         self.numbering: object = marker, stage.facts.skips

@@ -43,7 +43,7 @@ class Repeat(Stage):
     def blocks(self, request: Request) -> Iterator[Block]:
         if self.facts.length == 0 or not self.facts.epochs:
             return
-        loop, epoch, start, _ = request
+        loop, epoch, start, *_ = request
         facts = self.parent.facts
         first = (start.epoch - epoch) // facts.epochs if start else 0
         # An endless parent that comes out empty has had all its tries already.

@@ -1,4 +1,4 @@
-"""The full shuffle and the shuffle buffer. Both move row numbers, and no rows."""
+"""The full shuffle, the block shuffle and the shuffle buffer. All move row numbers, and no rows."""
 
 from __future__ import annotations
 
@@ -7,21 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from batcher._core import Listed, ShuffleBuffer, permutation
+from batcher._core import Cuts, Listed, ShuffleBuffer, block_shuffle, permutation
 from batcher._runtime.runs import ErrorLast
 from batcher._stages.checks import require_indexed
 from batcher._stages.keys import Keys
 from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.backlog import Backlog
+from batcher._tables.chunks import Chunks
 from batcher._tables.joining import join
 from batcher._tables.table import Block
-from batcher._values.arguments import flag, integer
-from batcher._values.seeds import Seed
+from batcher._values.arguments import choice, flag, integer, optional_integer
+from batcher._values.seeds import Seed, digest
 
 # The buffer takes in at least half its size at a time, so that carrying its rows over is cheap.
 # It takes up to STEP_ROWS while all come from one table, and up to STEP_BYTES once it has to copy.
 STEP_ROWS = 1 << 16
 STEP_BYTES = 1 << 22
+# A row may stay in a buffer for several times its size, and its chunk is needed until it leaves.
+BUFFERS_OF_OPEN_ROWS = 4
+
+# By default this many blocks are open, halved until a store's chunks take less than these bytes.
+# Both decide the order, and so may never change.
+OPEN_BLOCKS = 64
+OPEN_BYTES = 1 << 30
 
 
 class Shuffling(ResumesBySkipping):
@@ -59,6 +67,69 @@ class FullShuffle(Shuffling):
             yield block.pick(permutation(len(block), self.key(request)))
 
 
+class BlockShuffle(Shuffling):
+    """`block_size` is a number of rows, or "chunks" for those of the store that the rows are in."""
+
+    takes_failures = True
+
+    def __init__(
+        self,
+        parent: Stage,
+        block_size: int | str,
+        buffer_size: int | None,
+        seed: Seed,
+        reshuffle: bool,
+    ) -> None:
+        super().__init__(parent, seed, reshuffle)
+        rows = require_indexed(parent, "a block shuffle", ", or leave out block_size")
+        buffer_size, lanes = optional_integer("buffer_size", buffer_size, 1), OPEN_BLOCKS
+        if isinstance(block_size, str):
+            block_size = choice("block_size, if it is no number,", block_size, "chunks")
+            self.cuts, chunk_bytes = _own_chunks(parent)
+            while lanes > 1 and lanes * chunk_bytes >= OPEN_BYTES:
+                lanes //= 2
+        else:
+            block_size = integer("block_size", block_size, 1)
+            self.cuts = Cuts(rows, block_size)
+        if buffer_size is not None:
+            lanes = buffer_size // self.cuts.largest
+        self.lanes = max(1, min(lanes, self.cuts.count))
+        self.arguments = block_size, buffer_size, seed, self.reshuffle
+        self.facts = self.facts._replace(indexed=True)
+        self._settings: dict[str, Any] = {"block_size": self.cuts.largest, "open": self.lanes}
+        if not self.cuts.is_even:
+            self._settings["blocks"] = digest(self.cuts.sizes().astype("<i8"))
+
+    def settings(self) -> dict[str, Any]:
+        return self._settings | super().settings()
+
+    def whole_pass(self, request: Request) -> Iterator[Block]:
+        access = request.access.with_open(self.lanes * self.cuts.largest, self.lanes)
+        for block in self.parent.blocks(request.with_access(access)):
+            yield block.pick(block_shuffle(self.cuts, self.lanes, self.key(request)))
+
+
+def _own_chunks(stage: Stage) -> Chunks:
+    if (chunks := stage.chunks()) is not None:
+        return chunks
+    if any(each.chunks() for each in stage.upstream() if not each.parents):
+        cause = next(each for each in stage.upstream() if each.parents and _scatters(each))
+        raise ValueError(
+            f"after {cause.title} the rows of a chunk no longer lie together, so "
+            "block_size='chunks' has no blocks; shuffle before it, or keep the rows in their "
+            "stored order"
+        )
+    raise ValueError(
+        "block_size='chunks' needs a Lazy column or read_parquet(lazy=True), but this dataset has "
+        "neither; give block_size a number of rows"
+    )
+
+
+def _scatters(stage: Stage) -> bool:
+    inputs = [parent for parent in stage.parents if parent.facts.indexed]
+    return any(parent.chunks() for parent in inputs) and not stage.chunks()
+
+
 class BufferedShuffle(Shuffling):
     def __init__(self, parent: Stage, size: int, seed: Seed, reshuffle: bool) -> None:
         super().__init__(parent, seed, reshuffle)
@@ -72,7 +143,8 @@ class BufferedShuffle(Shuffling):
     def whole_pass(self, request: Request) -> Iterator[Block]:
         buffer = ShuffleBuffer(self.key(request))
         held: list[Block] = []
-        blocks = self.parent.blocks(request.with_demand(self.fewest_arrivals))
+        access = request.access.with_open(BUFFERS_OF_OPEN_ROWS * self.size)
+        blocks = self.parent.blocks(request.with_access(access).with_demand(self.fewest_arrivals))
         for arrivals in self._arrivals(blocks):
             window = join(held + arrivals)
             rows = window.rows.to_array()

@@ -15,7 +15,8 @@ from batcher._core import Listed, Order, Span, permutation
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.keys import Keys, pin_seeds
 from batcher._stages.order.rounding import round_shares
-from batcher._stages.stage import Request, ResumesBySkipping, Stage
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunks_of_subset
+from batcher._tables.chunks import Chunks
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag
 from batcher._values.arrays import one_per_row
@@ -53,6 +54,9 @@ class Part(ResumesBySkipping):
 
     def settings(self) -> dict[str, Any]:
         return self._settings
+
+    def chunks(self) -> Chunks | None:
+        return chunks_of_subset(self.parent, self.rows)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         for block in self.parent.blocks(request):

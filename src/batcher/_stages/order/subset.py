@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from batcher._core import Span
 from batcher._stages.checks import as_one_of_several
 from batcher._stages.facts import Ranks
-from batcher._stages.stage import Request, ResumesItsParent, Stage
+from batcher._stages.stage import Request, ResumesItsParent, Stage, chunks_of_subset
+from batcher._tables.chunks import Chunks
 from batcher._tables.table import Block
 from batcher._values.arguments import integer
 
@@ -35,7 +37,7 @@ class Subset(ResumesItsParent):
         if stop is not None and seen >= stop:
             return
         demand = request.demand if stop is None else min(request.demand, stop)
-        for block in self.parent_blocks(request.with_demand(demand)):
+        for block in self.parent_blocks(request.with_demand(demand).for_one_of(step)):
             request.loop.check_open()
             first = self.start + made * step - seen
             rows = block.rows.slice(first, None if stop is None else stop - seen, step)
@@ -45,6 +47,10 @@ class Subset(ResumesItsParent):
             made, seen = made + rows.length, seen + len(block)
             if stop is not None and seen >= stop:
                 return
+
+    def chunks(self) -> Chunks | None:
+        kept = range(self.parent.facts.length or 0)[self.start : self.stop : self.step]
+        return chunks_of_subset(self.parent, Span(kept))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return self.build(parents, self.arguments)

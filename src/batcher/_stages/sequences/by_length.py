@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from batcher._stages.batching.batching import Batching
 from batcher._stages.padding import known_row, padded_row
 from batcher._stages.sequences.pools import Intake, Integers
 from batcher._stages.sequences.regrouping import Grouped, Measured, Regrouping
-from batcher._stages.stage import Stage
+from batcher._stages.stage import Request, Stage
 from batcher._tables.batches import Collation, ListedBatches
 from batcher._tables.padding import Padding, PaddingOptions
 from batcher._tables.schema import Schema
@@ -91,6 +91,9 @@ class BatchByLength(Batching, Regrouping):
         varying = [at for at, rule in padded.items() if rule.name not in padding.known.even]
         free = [at for at in varying if padded[at].shape[0] is None]
         return [*free, *varying, *padded][0]
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        return super().blocks(self.of_rows(request))
 
     def measure(self, padding: Padding, intake: Intake) -> Measured:
         columns = padding.columns(intake.table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -110,6 +111,7 @@ class Pooling(CountsElements):
         """Only the last pool has fewer than `pool_size` rows."""
         start, wanted = PoolMark.within(request.start).parent, self.pool_size
         held, marks = Backlog(), []
+        expected: deque[object] = deque(maxlen=1)
         for block in self.parent.blocks(request.at(request.epoch, start).with_demand(wanted)):
             while len(block):
                 request.loop.check_open()
@@ -119,6 +121,8 @@ class Pooling(CountsElements):
                 block = block.slice(missing)
                 if held.count == wanted:
                     intake = Intake(*as_columns(held.take(), schema), Trail(start, marks))
+                    # A store is read for the next pool while this one is used.
+                    expected.append(block.slice(0, wanted).expect())
                     yield intake
                     start, marks = intake.trail.after(wanted), []
                     if not (self.facts.lazy and intake.table.stored):

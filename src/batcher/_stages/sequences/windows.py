@@ -15,8 +15,9 @@ from batcher._columns.windows import windows_of
 from batcher._core import Groups, Order, Ranges, Span
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import Request, ResumesBySkipping, Stage
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunks_of_subset
 from batcher._tables.batches import Batches, Collation
+from batcher._tables.chunks import Chunks
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.padding import LONGEST
@@ -72,6 +73,9 @@ class Windows(ResumesBySkipping):
 
     def settings(self) -> dict[str, Any]:
         return {"size": self.size, "step": self.step, **self.series}
+
+    def chunks(self) -> Chunks | None:
+        return chunks_of_subset(self.parent, self.starts)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         return map(self._windows, self.parent.blocks(request)) if self.starts else iter(())

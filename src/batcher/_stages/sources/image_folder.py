@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batcher._columns.files import FileColumn
+from batcher._io.remote import Options, Url, is_url, shown
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, ResumesBySkipping
 from batcher._tables.columnar import Columns
@@ -21,15 +22,18 @@ class ReadImageFolder(ResumesBySkipping):
 
     name = "read_image_folder"
 
-    def __init__(self, folder: str, by_class: list[list[str]]) -> None:
+    def __init__(self, folder: str, by_class: list[list[str]], options: Options = None) -> None:
         super().__init__()
-        self.arguments, self.folder = (folder, by_class), folder
+        self.arguments, self.folder = (folder, by_class, options), shown(folder)
         names = list(chain.from_iterable(by_class))
         self._names = digest(os.fsencode("\0".join(names)))
         labels = np.repeat(np.arange(len(by_class), dtype=np.int64), list(map(len, by_class)))
-        self.table = Columns.of(
-            (FileColumn([os.path.join(folder, name) for name in names]), labels)
-        )
+        if is_url(folder):
+            url = Url(folder, options)
+            files = FileColumn([url.below(name) for name in names])
+        else:
+            files = FileColumn([os.path.join(folder, name) for name in names])
+        self.table = Columns.of((files, labels))
         self.table.stored = True
         spec = ElementSpec(self.table.tree, self.table.specs)
         self.facts = self.facts._replace(length=len(names), indexed=True, spec=spec)

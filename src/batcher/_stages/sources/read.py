@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from batcher._io.files import File
+from batcher._io.finding import for_each, known_file
 from batcher._io.reader import Reader
+from batcher._io.remote import Options
 from batcher._io.turns import read_in_turns
 from batcher._pickled import find
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec
 from batcher._stages.fingerprint import digest_of_names
 from batcher._stages.stage import Request, ResumesBySkipping, Stage, UnknownLength
+from batcher._tables.chunked import chunked_table
+from batcher._tables.chunks import Chunks
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer, optional_integer
+
+if TYPE_CHECKING:
+    from batcher._io.parquet.reader import ParquetReader
 
 Recipe = tuple[str, tuple[Any, ...]]  # The name and the arguments of a reader.
 Stamps = list[tuple[str, int, int]]  # The path, size and time of each file.
@@ -28,9 +36,12 @@ def make_reader(recipe: Recipe) -> Reader:
     return reader
 
 
+def _known_files(stamps: Stamps, options: Options) -> list[File]:
+    return [known_file(*stamp, options) for stamp in stamps]
+
+
 def _unchanged(files: list[File]) -> list[File]:
-    for file in files:
-        file.check()
+    for_each(lambda file: file.check(), files)
     return files
 
 
@@ -44,22 +55,25 @@ def size_settings(files: Collection[File]) -> dict[str, Any]:
     return {"files": len(files), "bytes": sum(file.size for file in files)} if files else {}
 
 
-class ReadIndexed(ResumesBySkipping):
-    """Files whose rows can be reached by number, because they are loaded or mapped."""
+class ReadByNumber(ResumesBySkipping):
+    """Files whose rows can be reached by number. A state loads however they are reached."""
 
-    def __init__(self, recipe: Recipe, stamps: Stamps, num_threads: int | None) -> None:
+    def __init__(
+        self, recipe: Recipe, stamps: Stamps, num_threads: int | None, options: Options = None
+    ) -> None:
         reader, num_threads = make_reader(recipe), optional_integer("num_threads", num_threads)
         self.name = reader.name
         super().__init__()
-        self.arguments = (reader.name, reader.arguments), stamps, num_threads
-        self.files = _unchanged([File(*stamp) for stamp in stamps])
+        self.arguments = (reader.name, reader.arguments), stamps, num_threads, options
+        self.files = _known_files(stamps, options)
         self._settings = name_settings([file.path for file in self.files]) | reader.settings()
-        self.block = reader.load(self.files, num_threads)
-        table = self.block.table
-        table.stored = True
-        columns = table if isinstance(table, Columns) else reader.prepare(self.files)
+        rows, columns = self.read(reader, num_threads)
         spec = ElementSpec(columns.tree, columns.specs)
-        self.facts = self.facts._replace(length=len(self.block), indexed=True, spec=spec)
+        self.facts = self.facts._replace(length=rows, indexed=True, spec=spec)
+
+    @abstractmethod
+    def read(self, reader: Any, num_threads: int | None) -> tuple[int, Columns]:
+        """Make the rows reachable. Return their number, and columns of their types."""
 
     def settings(self) -> dict[str, Any]:
         return {"rows": self.facts.length} | self._settings
@@ -67,9 +81,36 @@ class ReadIndexed(ResumesBySkipping):
     def file_groups(self) -> list[list[str]]:
         return [[file.path for file in self.files]]
 
+
+class ReadIndexed(ReadByNumber):
+    """Files that are loaded or mapped."""
+
+    def read(self, reader: Reader, num_threads: int | None) -> tuple[int, Columns]:
+        self.block = reader.load(_unchanged(self.files), num_threads)
+        table = self.block.table
+        table.stored = True
+        return len(self.block), table if isinstance(table, Columns) else reader.prepare(self.files)
+
     def whole_pass(self, request: Request) -> list[Block]:
         _unchanged(self.files)
         return [self.block]
+
+
+class ReadLazily(ReadByNumber):
+    """Parquet files, each of which is checked when one of its row groups is read."""
+
+    def read(self, reader: ParquetReader, num_threads: int | None) -> tuple[int, Columns]:
+        from batcher._io.parquet.lazy import RowGroups
+
+        self.store = RowGroups(reader, self.files, num_threads)
+        self.facts = self.facts._replace(compressed=self.store.chunks.cuts.largest > 1)
+        return self.store.chunks.cuts.length, reader.converter.no_rows()
+
+    def chunks(self) -> Chunks:
+        return self.store.chunks
+
+    def whole_pass(self, request: Request) -> list[Block]:
+        return [chunked_table(self.store, request.access, request.loop).whole()]
 
 
 class Streaming(UnknownLength):
@@ -100,10 +141,17 @@ class Streaming(UnknownLength):
 class ReadStream(Streaming):
     """A list of files, streamed."""
 
-    def __init__(self, recipe: Recipe, width: int, num_threads: int | None, stamps: Stamps) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        width: int,
+        num_threads: int | None,
+        stamps: Stamps,
+        options: Options = None,
+    ) -> None:
         super().__init__((), recipe, width, num_threads)
-        self.arguments += (stamps,)
-        self.files = _unchanged([File(*stamp) for stamp in stamps])
+        self.arguments += stamps, options
+        self.files = _unchanged(_known_files(stamps, options))
         columns = self.reader.prepare(self.files)
         self.facts = self.facts._replace(spec=ElementSpec(columns.tree, columns.specs))
 

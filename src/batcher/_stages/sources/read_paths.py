@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice, tee
 from typing import Any
 
 from batcher._io.files import File, as_path
+from batcher._io.finding import file_at, for_each, known_file
+from batcher._io.remote import FetchError, Options, shown
 from batcher._runtime.loop import Loop
 from batcher._stages.sources.generator import FromGenerator
 from batcher._stages.sources.read import (
@@ -44,6 +45,7 @@ class ReadPaths(Streaming):
         num_threads: int | None,
         listed_files: Versions | None = None,
         discovered_files: Versions | None = None,
+        options: Options = None,
     ) -> None:
         super().__init__([parent], recipe, width, num_threads)
         if parent.facts.batch_axes:
@@ -52,13 +54,15 @@ class ReadPaths(Streaming):
         names = [name for source in self._sources for name in _paths_in(source)]
         if listed_files is None:
             # After a user's function there is no spec, and the names may be other ones.
-            listed_files = _versions(names) if parent.facts.spec else {}
-        self._listed = {name: _file(name, version) for name, version in listed_files.items()}
-        self._discovered = discovered_files or {}
-        self.arguments += listed_files, self._discovered
+            listed_files = _versions(names, options) if parent.facts.spec else {}
+        self._listed = {
+            name: known_file(name, *version, options) for name, version in listed_files.items()
+        }
+        self._discovered, self._options = discovered_files or {}, options
+        self.arguments += listed_files, self._discovered, options
         # After a filter, not every listed file is read, so their sizes must not be compared.
         sizes = size_settings(self._listed.values() if parent.facts.knows_length else ())
-        self._settings = sizes | name_settings(names)
+        self._settings = sizes | name_settings(list(map(shown, names)))
         # A generator may write one file anew for each element, and may be costly to run twice.
         self._is_generated = any(isinstance(source, FromGenerator) for source in self._sources)
         self._is_prepared = False
@@ -89,10 +93,12 @@ class ReadPaths(Streaming):
 
     def _checked_file(self, name: str) -> File:
         if name in self._listed or name in self._discovered:
-            file = self._listed.get(name) or _file(name, self._discovered[name])
+            file = self._listed.get(name) or known_file(
+                name, *self._discovered[name], self._options
+            )
             file.check()
             return file
-        file = File.at(name)
+        file = file_at(name, self._options)
         if not self._is_generated:
             self._discovered[name] = file.size, file.modified
         return file
@@ -138,18 +144,19 @@ def _paths_in(source: Stage) -> list[str]:
     return []
 
 
-def _versions(names: list[str]) -> Versions:
-    versions = {}
-    for name in names:
-        # A file that cannot be read is an error only in a loop that reaches it.
-        with suppress(OSError, ValueError):
-            file = File.at(name)
-            versions[name] = file.size, file.modified
-    return versions
+def _versions(names: list[str], options: Options) -> Versions:
+    def find(name: str) -> File | None:
+        # A file that cannot be read is an error only in a loop that reaches it. A server that
+        # cannot be reached now would give a fingerprint that no other run has.
+        try:
+            return file_at(name, options)
+        except FetchError:
+            raise
+        except (OSError, ValueError):
+            return None
 
-
-def _file(name: str, version: tuple[int, int]) -> File:
-    return File(os.path.abspath(name), *version)
+    pairs = zip(names, for_each(find, names), strict=True)
+    return {name: (file.size, file.modified) for name, file in pairs if file}
 
 
 def _until_repeat(files: Iterable[File]) -> Iterator[File]:

@@ -1,0 +1,80 @@
+"""A Zarr array as a store.
+
+Zarr reads a chunk that is not stored as the fill value, and does not store one that holds only that
+value. So a lost chunk shows only if it was there before, which is noted for an array in a folder.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+from batcher._io.arrays.store import ArrayStore
+from batcher._io.remote import REQUESTS_AT_ONCE, shown
+from batcher._values.foreign import is_instance
+
+Version = tuple[int, int] | None
+
+
+class ZarrStore(ArrayStore):
+    gives_new_arrays = True
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.threads = REQUESTS_AT_ONCE
+        self.name = f"the Zarr array {shown(str(getattr(array, 'store_path', array.path)))}"
+        if is_instance(array.store, "zarr.storage", "LocalStore"):
+            self.path = folder = os.path.abspath(os.path.join(array.store.root, array.path))
+            self.name = f"the Zarr array {folder}"
+            # With shards, a file holds several chunks.
+            self._file_shape = array.shards or array.chunks
+            self._grid = [-(-n // m) for n, m in zip(self.shape, self._file_shape, strict=True)]
+            files = (os.path.join(at, name) for at, _, names in os.walk(folder) for name in names)
+            self._versions = {path[len(folder) + 1 :]: _version(path) for path in files}
+            self._warn_of_absent_chunks()
+
+    def has_compression(self, encoding: Any) -> bool:
+        # Zarr 3 warns if it is asked for `compressor`, which is all that Zarr 2 has.
+        name = "compressors" if hasattr(self.array, "compressors") else "compressor"
+        return bool(getattr(self.array, name))
+
+    def _keys(self, bands: range) -> Iterator[str]:
+        """The names of the files at these places along the first axis."""
+        for band, rest in ((band, rest) for band in bands for rest in self._places_in_band()):
+            yield self.array.metadata.encode_chunk_key((band, *rest))
+
+    def _places_in_band(self) -> Iterator[tuple[int, ...]]:
+        return product(*map(range, self._grid[1:]))
+
+    def _warn_of_absent_chunks(self) -> None:
+        """A chunk of labels may well hold nothing but zeros. One of features seldom does."""
+        if len(self.shape) == 1 and self.dtype.kind in "biu":
+            return
+        keys = self._keys(range(self._grid[0]))
+        if absent := next((key for key in keys if key not in self._versions), None):
+            warnings.warn(
+                f"{self.name} does not store all its chunks, such as {absent}, and their rows are "
+                f"read as {self.array.fill_value}; if it should hold other values, copy it again",
+                stacklevel=5,
+            )
+
+    def check(self, number: int) -> None:
+        super().check(number)
+        if self.path is None:
+            return
+        band = self.chunks.cuts.part(number).start // self._file_shape[0]
+        for key in self._keys(range(band, band + 1)):
+            version = _version(os.path.join(self.path, key))
+            if version != self._versions.get(key):
+                raise self.outdated(f"has {'changed' if version else 'lost'} its chunk {key}")
+
+
+def _version(path: str) -> Version:
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns
+    return None

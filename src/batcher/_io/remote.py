@@ -1,0 +1,307 @@
+"""Files at URLs. fsspec reaches them and does any retrying, and is imported only for a URL.
+
+A URL may hold credentials, as `storage_options` do. So only `shown` URLs go into messages and
+states, and what a client says of a failure is cleaned before it is passed on.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, ClassVar, TypeVar
+from weakref import WeakSet
+
+from batcher._io.files import File
+from batcher._values.seeds import derive_key
+from batcher.errors import DataError
+
+T = TypeVar("T")
+Options = Mapping[str, Any] | None
+
+REQUESTS_AT_ONCE = 16
+STREAMED_BYTES = 8 << 20  # A file that is read straight through is asked for this much at a time.
+BRIDGED_BYTES = 1 << 12  # Two ranges with no more than this between them are asked for as one.
+# What file systems call the version of a file, from the best sign of a change to the weakest.
+VERSIONS = "etag", "generation", "crc", "mtime", "last_modified", "last-modified", "created"
+
+_URL = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
+_USER = re.compile(r"(?<=://)[^/\s]*@")
+# Outside the web, a question mark is part of a glob unless a `name=` follows it.
+_QUERY = re.compile(r"""(https?://[^\s?'"]*)\?[^\s'"]*|\?[^\s'"/]*=[^\s'"]*""")
+
+
+class FetchError(DataError, OSError):
+    """A request has failed, which says nothing of the file's content."""
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and bool(_URL.match(path)) and not os.path.exists(path)
+
+
+def shown(path: str) -> str:
+    """A path as it is, or a URL without its user, password and query."""
+    return _without_credentials(path) if is_url(path) else path
+
+
+def _without_credentials(text: str) -> str:
+    return _QUERY.sub(r"\1", _USER.sub("", text))
+
+
+def check_options(options: Any) -> Options:
+    if not isinstance(options, Mapping | None):  # The value is not shown, since it may be a key.
+        raise TypeError(f"storage_options must be a dict, got {type(options).__name__}")
+    return dict(options) if options else None
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from value.split()
+    elif isinstance(value, Mapping | tuple | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(each)
+
+
+@dataclass(frozen=True, repr=False)
+class Url:
+    """A file, a folder or a glob, with what it takes to reach it."""
+
+    text: str
+    options: Options = field(compare=False)
+
+    def __repr__(self) -> str:
+        return _without_credentials(self.text)
+
+    def ask(self, request: Callable[[Any, str], T]) -> T:
+        """`request(file system, path)`. fsspec keeps one file system for each process."""
+        try:
+            from fsspec.core import url_to_fs
+        except ImportError as error:
+            raise ImportError(
+                "reading URLs needs fsspec: pip install fsspec, "
+                "or pip install 'numpy-batcher[remote]'"
+            ) from error
+        try:
+            return request(*url_to_fs(self.text, **(self.options or {})))
+        except (ImportError, MemoryError):
+            raise
+        except FileNotFoundError:
+            failure: OSError = FileNotFoundError(f"{self} does not exist, or cannot be reached")
+        except Exception as error:  # Each client has errors of its own.
+            failure = FetchError(
+                f"{self} cannot be read ({self._cleaned(error)}); check the connection and "
+                "storage_options, and resume from a saved state"
+            )
+        raise failure  # Out here it has no context, which would hold the client's own words.
+
+    def _cleaned(self, error: Exception) -> str:
+        text = _without_credentials(f"{type(error).__name__}: {error}")
+        for secret in sorted(_texts_in(self.options), key=len, reverse=True):
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", text)
+        return text
+
+    def read_bytes(self) -> bytes:
+        return bytes(self.ask(lambda system, path: system.cat_file(path)))
+
+    def is_folder(self) -> bool:
+        # A web server gives a page for any name, and fsspec would download it to look for links.
+        return bool(self.ask(lambda system, path: system.info(path)["type"] == "directory"))
+
+    def matches(self) -> list[str]:
+        """This URL if it exists, and otherwise the sorted URLs of the files that it matches."""
+
+        def find(system: Any, path: str) -> list[str]:
+            system.invalidate_cache()
+            try:
+                system.info(path)
+            except FileNotFoundError:
+                found = system.glob(path, detail=True)
+                return [self._with_path(path, each) for each in _files_among(found)]
+            return [self.text]
+
+        return self.ask(find)
+
+    def names_below(self) -> list[str]:
+        """The sorted paths of all the files in this folder, from it on."""
+
+        def find(system: Any, path: str) -> list[str]:
+            system.invalidate_cache()
+            files = _files_among(system.find(path, detail=True))
+            return [each.removeprefix(path).lstrip("/") for each in files]
+
+        return self.ask(find)
+
+    def below(self, name: str) -> Url:
+        before, own, after = self._links()
+        return Url(f"{before}{own.rstrip('/')}/{name}{after}", self.options)
+
+    def _with_path(self, old: str, new: str) -> str:
+        """This URL with another path, where a file system calls its own `old`."""
+        before, own, after = self._links()
+        start, found, _ = own.rpartition(old.lstrip("/"))
+        if not found:  # The file system has made the path absolute.
+            return f"{before}{own.partition('://')[0]}://{new}{after}"
+        return f"{before}{start}{new.lstrip('/')}{after}"
+
+    def _links(self) -> tuple[str, str, str]:
+        """The link that has the path in a chain such as `zip://a.csv::s3://b.zip`, and the rest."""
+        found = re.fullmatch(r"((?:[\w+.-]+::)*)(.*?)(::[\w+.-]+:.*)?", self.text, re.DOTALL)
+        assert found is not None
+        return found[1], found[2], found[3] or ""
+
+
+def _files_among(listing: Mapping[str, Any]) -> list[str]:
+    """A bucket may mark a folder by an empty object whose name ends in a slash."""
+    files = (path for path, entry in listing.items() if entry["type"] != "directory")
+    return sorted(path for path in files if not path.endswith("/"))
+
+
+@dataclass(frozen=True)
+class RemoteFile(File):
+    """`modified` is a hash of the version that the server gives."""
+
+    url: Url
+    is_remote: ClassVar[bool] = True
+
+    @property
+    def stamp(self) -> tuple[str, int, int]:
+        return self.url.text, self.size, self.modified
+
+    @staticmethod
+    def at_url(url: Url) -> RemoteFile:
+        def look_up(system: Any, path: str) -> dict[str, Any]:
+            system.invalidate_cache(path)
+            return {key.lower(): value for key, value in system.info(path).items()}
+
+        found = url.ask(look_up)
+        if found["type"] == "directory":
+            raise IsADirectoryError(f"{url} is a folder; pass a pattern such as {url.below('*')}")
+        if found["size"] is None:
+            raise ValueError(f"the server does not give the size of {url}; download it first")
+        version = next((found[key] for key in VERSIONS if found.get(key)), None)
+        return RemoteFile(str(url), found["size"], derive_key(version), url)
+
+    def check(self) -> None:
+        try:
+            if RemoteFile.at_url(self.url) != self:
+                raise self.outdated("has changed")
+        except FileNotFoundError:
+            raise self._gone() from None
+
+    def _gone(self) -> DataError:
+        return self.outdated("has been removed, or has gone out of reach,")
+
+    def fetch(self, ranges: list[range]) -> list[Piece]:
+        """The file is checked afterwards, so no piece is from another version of it."""
+
+        def read(system: Any, path: str) -> list[Any]:
+            starts, stops = [each.start for each in ranges], [each.stop for each in ranges]
+            found = system.cat_ranges([path] * len(ranges), starts, stops, on_error="return")
+            for each in found:
+                if isinstance(each, BaseException):
+                    raise each
+            return list(found)
+
+        try:
+            contents = self.url.ask(read)
+        except FileNotFoundError:
+            raise self._gone() from None
+        except FetchError:
+            self.check()
+            raise
+        self.check()
+        return list(map(self._piece, ranges, contents))
+
+    def _piece(self, wanted: range, content: bytes) -> Piece:
+        if len(content) == self.size:  # A plain web server sends all, whatever is asked for.
+            return Piece(0, content)
+        if len(content) != len(wanted):
+            raise FetchError(
+                f"{self.path} gave {len(content)} of the {len(wanted)} bytes from {wanted.start} "
+                "on; check the connection, and resume from a saved state"
+            )
+        return Piece(wanted.start, content)
+
+    def head(self, size: int) -> bytes:
+        return _RemoteStream(self).read_at(0, size)
+
+    def open(self) -> BinaryIO:
+        return io.BufferedReader(_RemoteStream(self), STREAMED_BYTES)
+
+    def open_for_random_access(self) -> _RemoteStream:
+        return _RemoteStream(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """The bytes of a file from `start` on."""
+
+    start: int
+    content: bytes
+
+
+class _RemoteStream(io.RawIOBase):
+    """Reads from the pieces that are still held, and asks for exactly what they lack."""
+
+    def __init__(self, file: RemoteFile) -> None:
+        self._file, self._position = file, 0
+        self._pieces: WeakSet[Piece] = WeakSet()
+        self._latest: list[Piece] = []
+
+    def fetch(self, ranges: Iterable[range]) -> list[Piece]:
+        inside = (range(max(0, each.start), min(each.stop, self._file.size)) for each in ranges)
+        wanted = _bridged(sorted(filter(None, inside), key=lambda each: each.start))
+        pieces = list(filter(None, map(self._piece_with, wanted)))
+        if missing := [each for each in wanted if self._piece_with(each) is None]:
+            pieces += self._file.fetch(missing)
+        self._pieces.update(pieces)
+        self._latest = pieces
+        return pieces
+
+    def _piece_with(self, wanted: range) -> Piece | None:
+        for piece in self._pieces:
+            if piece.start <= wanted.start and wanted.stop <= piece.start + len(piece.content):
+                return piece
+        return None
+
+    def read_at(self, position: int, size: int) -> bytes:
+        wanted = range(position, min(position + size, self._file.size))
+        if position < 0 or not wanted:
+            return b""
+        piece = self._piece_with(wanted) or self.fetch([wanted])[0]
+        return piece.content[wanted.start - piece.start : wanted.stop - piece.start]
+
+    def check(self) -> None:
+        """Every piece was checked when it was fetched."""
+
+    def read(self, size: int = -1) -> bytes:
+        content = self.read_at(self._position, self._file.size if size < 0 else size)
+        self._position += len(content)
+        return content
+
+    def readinto(self, buffer: Any) -> int:
+        content = self.read(len(buffer))
+        buffer[: len(content)] = content
+        return len(content)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._file.size)[whence]
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _bridged(ranges: list[range]) -> list[range]:
+    joined: list[range] = []
+    for each in ranges:
+        if joined and each.start <= joined[-1].stop + BRIDGED_BYTES:
+            joined[-1] = range(joined[-1].start, max(joined[-1].stop, each.stop))
+        else:
+            joined.append(each)
+    return joined

@@ -1,0 +1,96 @@
+"""The table whose rows are read from a store in whole chunks, ahead of the loop."""
+
+from __future__ import annotations
+
+import weakref
+from functools import partial
+
+import numpy as np
+
+from batcher._core import Listed, Order, Span
+from batcher._runtime.loop import Loop
+from batcher._runtime.threads import ThreadPool
+from batcher._tables.chunk_cache import ChunkCache, ChunkRead
+from batcher._tables.chunks import Access, Store
+from batcher._tables.columnar import Columns
+from batcher._tables.concatenated import concatenated, sort_by_part
+from batcher._tables.fetched import Fetched
+from batcher._tables.joining import join
+from batcher._tables.table import Block, Reach, Table
+
+# Rows in their stored order are read this many chunks ahead for each thread, or this many bytes if
+# that is less, but at least two chunks.
+CHUNKS_PER_THREAD, AHEAD_BYTES = 8, 64 << 20
+# Blocks that are far smaller than chunks could each hold one. They get at most this many bytes.
+MOST_BYTES_AROUND_BLOCKS = 2 << 30
+# A run copies no rows here, so only its list of row numbers bounds it.
+RUN_ROWS = 1 << 16
+
+
+def chunked_table(store: Store, access: Access, loop: Loop) -> Table:
+    cache = ChunkCache.of(loop)
+    return cache.table((store, access), partial(Chunked, store, access, cache))
+
+
+class Chunked(Fetched):
+    """The rows of `store`, in one loop."""
+
+    reach: Reach
+
+    def __init__(self, store: Store, access: Access, cache: ChunkCache) -> None:
+        (cuts, chunk_bytes), row_bytes = store.chunks, store.chunks.row_bytes
+        self.store, self.threads = store, store.threads if access.uses_threads else 0
+        self.numbers, self.typical_bytes = Span(range(cuts.length)), row_bytes
+        chunks_ahead = min(CHUNKS_PER_THREAD * store.threads, AHEAD_BYTES // max(1, chunk_bytes))
+        rows_ahead = access.open_rows or max(2, chunks_ahead) * cuts.largest
+        self.reach = Reach(max(1, rows_ahead // access.ranks), weakref.ref(cache))
+        # There must be room for the open rows and the next ones, and for the chunks at their edges.
+        around_blocks = min(2 * access.open_blocks * chunk_bytes, MOST_BYTES_AROUND_BLOCKS)
+        cache.room += 2 * access.open_rows * row_bytes + max(2 * chunk_bytes, around_blocks)
+
+    def run_length(self, size: int) -> int:
+        return size * max(1, RUN_ROWS // size)
+
+    def expect(self, rows: Order) -> object:
+        cache = self.reach.cache()
+        numbers, _ = self.store.chunks.cuts.locate(rows)
+        return cache and cache.hold(self.store, numbers, cache.pool(self.threads))
+
+    def fetch(self, rows: Order, threads: int) -> Block:
+        """The rows where they lie in their chunks, if those all fit in the cache."""
+        cache = self.reach.cache()
+        assert cache is not None, "a block has outlived its loop"
+        numbers, positions = self.store.chunks.cuts.locate(rows)
+        pool = cache.pool(self.threads)
+        held = cache.hold(self.store, numbers, pool)
+        if len(held) < len(numbers):
+            return self._copied(numbers, positions, held, pool)
+        return Block(concatenated([held[number].table() for number in numbers]), positions)
+
+    def _copied(
+        self, numbers: list[int], positions: Order, held: dict[int, ChunkRead], pool: ThreadPool
+    ) -> Block:
+        """Copy the rows out of one chunk after another, so that few are in memory at once."""
+        sizes = np.array([len(self.store.chunks.cuts.part(number)) for number in numbers])
+        parts, _, back = sort_by_part(positions, np.cumsum(sizes) - sizes)
+        wanted = {numbers[at]: rows for at, rows in parts.items()}
+        outcomes = {
+            number: pool.submit(_read_rows, self.store, number, rows)
+            for number, rows in wanted.items()
+            if number not in held
+        }
+        copies = [
+            _rows_of(held[number].table(), rows)
+            if number in held
+            else pool.result(outcomes[number])
+            for number, rows in wanted.items()
+        ]
+        return join(copies).pick(back)
+
+
+def _read_rows(store: Store, number: int, rows: Listed) -> Block:
+    return _rows_of(store.read(number), rows)
+
+
+def _rows_of(chunk: Columns, rows: Listed) -> Block:
+    return Block(chunk, rows).compacted()

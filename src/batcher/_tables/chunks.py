@@ -1,0 +1,65 @@
+"""Data that can only be read a chunk at a time, and how a chain will go through it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from batcher._core import Cuts, Listed, Order
+
+if TYPE_CHECKING:
+    from batcher._tables.columnar import Columns
+
+
+class Chunks(NamedTuple):
+    """Where some rows are cut into chunks, and what the largest chunk takes in memory."""
+
+    cuts: Cuts
+    largest_bytes: int
+
+    @property
+    def row_bytes(self) -> int:
+        return max(1, self.largest_bytes // self.cuts.largest)
+
+    def of_subset(self, rows: Order) -> Chunks:
+        """The chunks of just `rows`, which must not go down."""
+        ends = np.cumsum(self.cuts.sizes())
+        # Bisect for all the chunks at once, to find how many of the rows lie before each one's end.
+        before = np.zeros_like(ends)
+        for bit in reversed(range(len(rows).bit_length())):
+            tried = np.minimum(before + (1 << bit), len(rows))
+            before = np.where(rows.pick(Listed(tried - 1)).to_array() < ends, tried, before)
+        return Chunks(Cuts.of_sizes(np.diff(before, prepend=0)), self.largest_bytes)
+
+
+def side_by_side(columns: Sequence[Chunks]) -> Chunks:
+    """The chunks of the widest of `columns`, with the bytes of all."""
+    widest, *others = sorted(columns, key=lambda each: -each.row_bytes)
+    beside = sum(each.row_bytes for each in others) * widest.cuts.largest
+    return Chunks(widest.cuts, widest.largest_bytes + beside)
+
+
+class Store(ABC):
+    """Rows that lie outside memory, such as in an HDF5 file or a bucket."""
+
+    chunks: Chunks
+    threads: int  # How many chunks may be read at once.
+
+    @abstractmethod
+    def read(self, number: int) -> Columns:
+        """One chunk, with the numbers of its rows. A failure is a `DataError` that names it."""
+
+
+class Access(NamedTuple):
+    """How later stages will go through the rows of a store. It never changes which rows come."""
+
+    open_rows: int = 0  # A shuffle draws from this many rows at a time,
+    open_blocks: int = 0  # which lie in this many places.
+    ranks: int = 1  # This process takes one of so many parts.
+    uses_threads: bool = True
+
+    def with_open(self, rows: int, blocks: int = 0) -> Access:
+        return self._replace(open_rows=self.open_rows + rows, open_blocks=self.open_blocks + blocks)

@@ -1,0 +1,59 @@
+"""`Lazy`: a column that stays in its file until its rows are due."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from batcher._io.arrays import store_of
+
+__all__ = ["Lazy"]
+
+
+class Lazy:
+    """A column whose rows are read when they are due, in whole chunks and ahead of the loop.
+
+    Shuffle it with `block_size`, so that each chunk is read once an epoch. It is pickled by
+    reference, and must stay open and unchanged while it is in use.
+
+    Parameters
+    ----------
+    array
+        Anything with `shape`, `dtype` and slices along its first axis, such as an array of h5py,
+        Zarr, xarray or dask. Its `chunks`, if it has them, are the units in which it is read.
+
+    Examples
+    --------
+    >>> from batcher import Batcher
+    >>> X = np.zeros((1000, 8))  # or h5py.File("data.h5")["X"]
+    >>> Batcher(Lazy(X), 32, shuffle=True, seed=0, block_size=100).peek().shape
+    (32, 8)
+    """
+
+    def __init__(self, array: Any) -> None:
+        self._store = store_of(array.array if isinstance(array, Lazy) else array)
+
+    @property
+    def array(self) -> Any:
+        return self._store.array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._store.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._store.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __copy__(self) -> Lazy:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._store.reference,)
+
+    def __repr__(self) -> str:
+        return f"<Lazy {self.dtype}{list(self.shape)}, {self._store.name}>"
