@@ -1,4 +1,4 @@
-"""The order of shuffle, sample and split, in plain Python. It is a promise: batcher equals this."""
+"""The order of shuffles, sample and split in plain Python. It is a promise: batcher equals it."""
 
 import hashlib
 import itertools
@@ -80,6 +80,39 @@ def permutation(n, key):
     if n > LARGEST_TABLE:
         return feistel(n, key)
     return list(drain(list(range(n)), splitmix64(key)))[::-1].__getitem__
+
+
+def within_block(size, tweak, keys):
+    """A function from each position in a block to its row there."""
+    width = 2 ** max(3, ((size - 1).bit_length() + 1) // 2)
+    height = max(8, -(-size // width))
+
+    def row_at(row):
+        while True:
+            high, low = divmod(row, width)
+            for high_key, low_key in zip(keys[::2], keys[1::2], strict=True):
+                high = (high + scramble(low ^ tweak, high_key, height)) % height
+                low ^= scramble(high ^ tweak, low_key, width)
+            if (row := high * width + low) < size:
+                return row
+
+    return row_at
+
+
+def block_shuffle(sizes, lanes, key):
+    """The rows of blocks that have these sizes, in their shuffled order."""
+    stream, last = splitmix64(key), len(sizes) - 1
+    blocks = [*map(permutation(last, next(stream)), range(last)), last]
+    turn = below(stream, len(blocks))
+    keys = [bits >> 32 for bits in itertools.islice(stream, FEISTEL_ROUNDS)]
+    base, starts, line = next(stream), [0, *itertools.accumulate(sizes)], []
+    for block in blocks[turn:] + blocks[:turn]:
+        row_at = within_block(sizes[block], next(splitmix64(base + block)) >> 32, keys)
+        line += [starts[block] + row_at(position) for position in range(sizes[block])]
+    each, longer = divmod(len(line), lanes)
+    ends = itertools.accumulate((each + (lane < longer) for lane in range(lanes)), initial=0)
+    turns = itertools.zip_longest(*(line[start:stop] for start, stop in itertools.pairwise(ends)))
+    return [row for rows in turns for row in rows if row is not None]
 
 
 def quantise(weights, total_units):

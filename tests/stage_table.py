@@ -34,6 +34,7 @@ STAGES = {
     "split pack": lambda rows: rows.map(as_sequence).pack(5, split=True, pool_size=8).map(same),
     "unbatch": lambda rows: rows.batch(4, drop_remainder=True).unbatch(),
     "distribute": lambda rows: rows.batch(4, drop_remainder=True).distribute(1, 2),
+    "strided": lambda rows: rows.batch(4, drop_remainder=True).distribute(1, 2, strided=True),
     "map": lambda rows: rows.map(same),
     "threaded map": lambda rows: rows.map(same, 2),
     "random_map": lambda rows: rows.random_map(same, seed=0),
@@ -52,6 +53,7 @@ NUMERIC_STAGES = {
 }
 INDEXED_STAGES = {
     "full shuffle": lambda rows: rows.shuffle(seed=0),
+    "block shuffle": lambda rows: rows.shuffle(10, seed=0, block_size=5),
     "sample": lambda rows: rows.sample(seed=0),
     "windows": lambda rows: rows.windows(3, 2),
     "split": lambda rows: rows.split([0.5, 0.5])[1],

@@ -61,6 +61,7 @@ PYTHON_STAGES = {
 }
 INDEXED_STAGES = {
     "shuffle()": lambda rows: rows.shuffle(),
+    "shuffle(block_size=1000)": lambda rows: rows.shuffle(block_size=1000),
     "sample": lambda rows: rows.sample(),
     "split": lambda rows: rows.split([0.5, 0.5])[0],
     "windows": lambda rows: rows.windows(1),

@@ -11,11 +11,12 @@ from batcher import Batcher, DataError, Dataset, OutOfRangeError, image, tf1
 INTERFACE = """
 AUTOTUNE
 Batcher(data, batch_size, *, shuffle=False, seed=None, epochs=1, drop_last=False, pad_last=False,
-    buffer_size=None, rank=0, world_size=1, num_threads=None)
+    buffer_size=None, rank=0, world_size=1, num_threads=None, block_size=None)
 DataError
 Dataset
 DatasetIterator
 FixedLenFeature(shape, dtype, default_value=None)
+Lazy(array)
 OutOfRangeError
 Permutation(n, seed, epoch=0)
 Ragged(values, offsets)
@@ -23,22 +24,25 @@ RawFeature(shape, dtype)
 Stats(elements=0, wait_seconds=0.0, total_seconds=0.0)
 VarLenFeature(dtype)
 gather(array, indices, out=None)
-infer_features(files)
+infer_features(files, *, storage_options=None)
 read_csv(files, columns=None, *, record_defaults=None, header='infer', delimiter=None, skip_rows=0,
     na_values=None, decimal='.', date_format=None, encoding='utf-8', quotechar='infer',
-    stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
+    stream=False, compression='infer', num_parallel_reads=1, num_threads=None, storage_options=None)
 read_fixed_length(files, record_bytes=None, *, dtype='uint8', header_bytes=0, footer_bytes=0,
-    hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
-read_image_folder(folder)
+    hop_bytes=None, stream=False, compression='infer', num_parallel_reads=1, num_threads=None,
+    storage_options=None)
+read_image_folder(folder, *, storage_options=None)
 read_jsonl(files, columns=None, *, stream=False, compression='infer', num_parallel_reads=1,
-    num_threads=None)
+    num_threads=None, storage_options=None)
 read_lines(files, *, skip_rows=0, encoding='utf-8', stream=False, compression='infer',
-    num_parallel_reads=1, num_threads=None)
+    num_parallel_reads=1, num_threads=None, storage_options=None)
+read_npy(files, *, storage_options=None)
 read_parquet(files, columns=None, *, stream=False, num_parallel_reads=1, num_threads=None,
-    filters=None, int96_unit='ns')
-read_tar(files, *, stream=False, compression='infer', num_parallel_reads=1, num_threads=None)
+    filters=None, int96_unit='ns', lazy=False, storage_options=None)
+read_tar(files, *, stream=False, compression='infer', num_parallel_reads=1, num_threads=None,
+    storage_options=None)
 read_tfrecord(files, features=None, *, on_error='raise', stream=False, compression='infer',
-    num_parallel_reads=1, num_threads=None)
+    num_parallel_reads=1, num_threads=None, storage_options=None)
 tf1
 write_tfrecord(path, data, *, compression=None)
 image.CenterCrop(size)
@@ -51,7 +55,7 @@ image.RandomResizedCrop(size, scale=(0.08, 1.0), ratio=(0.75, 1.3333333333333333
     interpolation='bilinear')
 image.RandomVerticalFlip(p=0.5)
 image.Resize(size, interpolation='bilinear')
-image.class_names(folder)
+image.class_names(folder, *, storage_options=None)
 tf1.OutOfRangeError
 tf1.batch(tensors, batch_size, num_threads=1, capacity=32, enqueue_many=False, shapes=None,
     dynamic_pad=False, allow_smaller_final_batch=False, shared_name=None, name=None)
@@ -77,12 +81,12 @@ Dataset.cache()
 Dataset.cast(dtype, *, column=None, scale=1, offset=0)
 Dataset.concatenate(*datasets)
 Dataset.count()
-Dataset.distribute(rank, world_size)
+Dataset.distribute(rank, world_size, *, strided=False)
 Dataset.filter(fn)
 Dataset.from_generator(fn, *, with_epoch=False)
 Dataset.from_table(table, columns=None)
 Dataset.from_tensor_slices(data)
-Dataset.list_files(pattern)
+Dataset.list_files(pattern, *, storage_options=None)
 Dataset.load_state_dict(state)
 Dataset.make_one_shot_iterator()
 Dataset.map(fn, num_parallel_calls=None, *, on_error='raise')
@@ -102,7 +106,7 @@ Dataset.sampler
 Dataset.select(rows)
 Dataset.set_epoch(epoch)
 Dataset.shard(num_shards, index)
-Dataset.shuffle(buffer_size=None, seed=None, reshuffle_each_iteration=True)
+Dataset.shuffle(buffer_size=None, seed=None, reshuffle_each_iteration=True, *, block_size=None)
 Dataset.skip(count)
 Dataset.split(sizes, *, shuffle=True, seed=0, stratify=None)
 Dataset.state_dict()

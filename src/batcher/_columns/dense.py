@@ -83,9 +83,10 @@ class DenseColumn(ArrayColumn):
         self.array = array.view()  # A view keeps its shape if the user reshapes their array.
         self.source = ByPath(self.array)
         self.spec, self.length = Spec(array.shape[1:], array.dtype, DENSE), len(array)
+        self._plan = Plan.of(DenseCollator(self.array))
 
     def plan(self) -> Plan:
-        return Plan.of(DenseCollator(self.array))
+        return self._plan
 
     def cast(self, scaling: Scaling) -> Column:
         fused = CastCollator.supports(self.array, scaling.dtype)

@@ -11,14 +11,14 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from copy import copy
-from queue import SimpleQueue
+from functools import partial
+from itertools import count
 from threading import Lock
 from typing import Any
 
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import ThreadPool
 from batcher._tables.chunks import Store
-from batcher._tables.columnar import Columns
 from batcher._tables.table import Table
 from batcher.errors import DataError
 
@@ -26,28 +26,30 @@ from batcher.errors import DataError
 SPARE_BYTES = 256 << 20
 
 
+_turns = count()
+
+
 class ChunkRead:
     """A chunk that has been asked for. To refer to this is to hold the chunk."""
 
     def __init__(self, store: Store, number: int, pool: ThreadPool) -> None:
         self.size = len(store.chunks.cuts.part(number)) * store.chunks.row_bytes
-        self._store, self._number, self._pool = store, number, pool
+        self.turn = next(_turns)
+        self.is_checked = False
         self._lock = Lock()
-        self._found: Columns | DataError | None = None
-        self._outcome: SimpleQueue[Any] | None = None
+        self._found: Any = None
+        self._wait: Callable[[], Any] = partial(store.read, number)
         if pool.threads:
-            self._outcome = pool.submit(_read_if_held, weakref.ref(self), store, number)
+            outcome = pool.submit(_read_if_held, weakref.ref(self), store, number)
+            self._wait = partial(pool.result, outcome)
 
-    def table(self) -> Columns:
+    def result(self) -> Any:
         with self._lock:
-            if self._found is None and self._outcome is None:
-                self._found = self._store.read(self._number)
-            elif self._found is None and self._outcome is not None:
-                self._found = self._pool.result(self._outcome)
+            if self._found is None:
+                self._found = self._wait()
         if isinstance(self._found, DataError):
             # The kept error must not get a traceback whose frames hold this chunk.
             raise copy(self._found) from self._found.__cause__
-        assert self._found is not None
         return self._found
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import weakref
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
-from batcher._core import Listed, Order, Span
+from batcher._core import Order, Span
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import ThreadPool
 from batcher._tables.chunk_cache import ChunkCache, ChunkRead
 from batcher._tables.chunks import Access, Store
-from batcher._tables.columnar import Columns
-from batcher._tables.concatenated import concatenated, sort_by_part
+from batcher._tables.concatenated import sort_by_part
 from batcher._tables.fetched import Fetched
 from batcher._tables.joining import join
 from batcher._tables.table import Block, Reach, Table
@@ -23,8 +23,6 @@ from batcher._tables.table import Block, Reach, Table
 CHUNKS_PER_THREAD, AHEAD_BYTES = 8, 64 << 20
 # Blocks that are far smaller than chunks could each hold one. They get at most this many bytes.
 MOST_BYTES_AROUND_BLOCKS = 2 << 30
-# A run copies no rows here, so only its list of row numbers bounds it.
-RUN_ROWS = 1 << 16
 
 
 def chunked_table(store: Store, access: Access, loop: Loop) -> Table:
@@ -38,6 +36,7 @@ class Chunked(Fetched):
     reach: Reach
 
     def __init__(self, store: Store, access: Access, cache: ChunkCache) -> None:
+        store = store.for_blocks(access.block_rows) if access.block_rows else store
         (cuts, chunk_bytes), row_bytes = store.chunks, store.chunks.row_bytes
         self.store, self.threads = store, store.threads if access.uses_threads else 0
         self.numbers, self.typical_bytes = Span(range(cuts.length)), row_bytes
@@ -47,9 +46,6 @@ class Chunked(Fetched):
         # There must be room for the open rows and the next ones, and for the chunks at their edges.
         around_blocks = min(2 * access.open_blocks * chunk_bytes, MOST_BYTES_AROUND_BLOCKS)
         cache.room += 2 * access.open_rows * row_bytes + max(2 * chunk_bytes, around_blocks)
-
-    def run_length(self, size: int) -> int:
-        return size * max(1, RUN_ROWS // size)
 
     def expect(self, rows: Order) -> object:
         cache = self.reach.cache()
@@ -64,8 +60,16 @@ class Chunked(Fetched):
         pool = cache.pool(self.threads)
         held = cache.hold(self.store, numbers, pool)
         if len(held) < len(numbers):
-            return self._copied(numbers, positions, held, pool)
-        return Block(concatenated([held[number].table() for number in numbers]), positions)
+            block = self._copied(numbers, positions, held, pool)
+        else:
+            # Waiting first for the one that was asked for last spares a wake-up for each other.
+            max(held.values(), key=attrgetter("turn")).result()
+            chunks = [held[number].result() for number in numbers]
+            block = Block(self.store.table(numbers, chunks), positions)
+        self.store.check(n for n in numbers if n not in held or not held[n].is_checked)
+        for read in held.values():
+            read.is_checked = True
+        return block
 
     def _copied(
         self, numbers: list[int], positions: Order, held: dict[int, ChunkRead], pool: ThreadPool
@@ -74,23 +78,13 @@ class Chunked(Fetched):
         sizes = np.array([len(self.store.chunks.cuts.part(number)) for number in numbers])
         parts, _, back = sort_by_part(positions, np.cumsum(sizes) - sizes)
         wanted = {numbers[at]: rows for at, rows in parts.items()}
+
+        def copy_rows(number: int) -> Block:
+            chunk = held[number].result() if number in held else self.store.read(number)
+            return Block(self.store.table([number], [chunk]), wanted[number]).compacted()
+
         outcomes = {
-            number: pool.submit(_read_rows, self.store, number, rows)
-            for number, rows in wanted.items()
-            if number not in held
+            number: pool.submit(copy_rows, number) for number in numbers if number not in held
         }
-        copies = [
-            _rows_of(held[number].table(), rows)
-            if number in held
-            else pool.result(outcomes[number])
-            for number, rows in wanted.items()
-        ]
+        copies = [copy_rows(n) if n in held else pool.result(outcomes[n]) for n in wanted]
         return join(copies).pick(back)
-
-
-def _read_rows(store: Store, number: int, rows: Listed) -> Block:
-    return _rows_of(store.read(number), rows)
-
-
-def _rows_of(chunk: Columns, rows: Listed) -> Block:
-    return Block(chunk, rows).compacted()

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from batcher._core import Cuts, Listed, Order
 
 if TYPE_CHECKING:
-    from batcher._tables.columnar import Columns
+    from batcher._tables.table import Table
 
 
 class Chunks(NamedTuple):
@@ -49,17 +49,35 @@ class Store(ABC):
     threads: int  # How many chunks may be read at once.
 
     @abstractmethod
-    def read(self, number: int) -> Columns:
-        """One chunk, with the numbers of its rows. A failure is a `DataError` that names it."""
+    def read(self, number: int) -> Any:
+        """One chunk, in a form that `table` takes. A failure is a `DataError` that names it."""
+
+    @abstractmethod
+    def table(self, numbers: Sequence[int], chunks: Sequence[Any]) -> Table:
+        """The rows of those chunks end to end, where they lie and with their own row numbers."""
+
+    def for_blocks(self, rows: int) -> Store:
+        """This store, cut to suit blocks of so many rows if it can be read in any units."""
+        return self
+
+    def check(self, numbers: Iterable[int]) -> None:  # noqa: B027
+        """Raise if the store has changed under chunks that were read, unless `read` sees to that.
+
+        This is apart from `read` because asking the system once for many chunks is much faster.
+        """
 
 
 class Access(NamedTuple):
     """How later stages will go through the rows of a store. It never changes which rows come."""
 
-    open_rows: int = 0  # A shuffle draws from this many rows at a time,
-    open_blocks: int = 0  # which lie in this many places.
+    open_rows: int = 0  # Shuffles draw from this many rows at a time.
+    open_blocks: int = 0  # A block shuffle has this many blocks open.
+    block_rows: int = 0  # Each of those has up to this many rows.
     ranks: int = 1  # This process takes one of so many parts.
     uses_threads: bool = True
 
-    def with_open(self, rows: int, blocks: int = 0) -> Access:
-        return self._replace(open_rows=self.open_rows + rows, open_blocks=self.open_blocks + blocks)
+    def with_buffer(self, rows: int) -> Access:
+        return self._replace(open_rows=self.open_rows + rows)
+
+    def with_blocks(self, count: int, rows: int) -> Access:
+        return self.with_buffer(count * rows)._replace(open_blocks=count, block_rows=rows)

@@ -104,7 +104,7 @@ class Columns(Table):
     def is_like(self, other: Columns) -> bool:
         """Whether it has the same columns, if perhaps with the keys of a dict in another order."""
         if other.tree == self.tree:
-            return all(map(Spec.matches, other.specs, self.specs))
+            return other.specs == self.specs or all(map(Spec.matches, other.specs, self.specs))
         ours, theirs = (dict(zip(paths(t.tree), t.specs, strict=True)) for t in (self, other))
         return ours.keys() == theirs.keys() and all(ours[at].matches(theirs[at]) for at in ours)
 

@@ -130,7 +130,11 @@ class ConcatenatedCopies(Concatenated, Fetched):
 
     def fetch(self, rows: Order, threads: int) -> Block:
         blocks, _, positions = self.by_table(rows)
-        return join(blocks).pick(positions)
+        if self.reach is None:
+            return join(blocks).pick(positions)
+        # Once their chunks are in memory, one collator may well read the rows where they lie.
+        fetched = [Block(*block.table.expected_run(block.rows, threads)) for block in blocks]
+        return Concatenator()(fetched).pick(positions)
 
 
 class ConcatenatedElements(Concatenated, ElementTable):

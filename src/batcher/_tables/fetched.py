@@ -13,7 +13,8 @@ from batcher._tables.schema import Schema
 from batcher._tables.table import Block, Reach, cut
 from batcher.errors import DataError
 
-RUNS_IN_REACH = 4
+# A run of a store copies few rows or none, so it may be long: half a reach, up to this many rows.
+LONGEST_RUN = 1 << 16
 
 
 class Fetched(OnDemand):
@@ -26,13 +27,13 @@ class Fetched(OnDemand):
     def runs(
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[tuple[Columns, Order]]:
-        reach, longest = self.reach, self.run_length(size)
-        for run in cut(rows, longest) if reach is None else self._expected(rows, size, reach):
+        reach = self.reach
+        for run in self._expected(rows, size, reach) if reach else cut(rows, self.run_length(size)):
             for block in self._fetch_until_damage(run, size, threads):
                 for table, fetched in block.table.runs(block.rows, size, Schema()):
                     yield from self.with_casts(table).runs(fetched, size, schema)
 
-    def one_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
+    def expected_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
         block = self.fetch(rows, threads)
         table, fetched = block.table.one_run(block.rows)
         return self.with_casts(table), fetched
@@ -63,7 +64,7 @@ class Fetched(OnDemand):
         expected = done = 0
         while done < len(rows):
             ahead = min(cache.rows_used, reach.rows)
-            length = min(self.run_length(size), size * max(1, ahead // (RUNS_IN_REACH * size)))
+            length = size * max(1, min(ahead // 2, LONGEST_RUN) // size)
             while expected < len(rows) and (len(coming) < 2 or expected + length <= done + ahead):
                 run = rows.slice(expected, expected + length)
                 coming.append((run, self.expect(run)))
@@ -75,4 +76,5 @@ class Fetched(OnDemand):
             cache.rows_used += count
 
     def compact(self, rows: Order) -> Block:
-        return Block(*self.one_run(rows))
+        block = Block(*self.one_run(rows))
+        return (self.reach and block.table.merge([block])) or block  # It must hold no chunk.

@@ -57,13 +57,17 @@ class Table(ABC):
         """The elements at `rows` as rows of columns, in runs of whole batches of `size`."""
 
     def one_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
-        """The elements at `rows` as rows of one table of columns, for a table that reads this."""
+        """The elements at `rows` as rows of one table of columns."""
         (run,) = self.runs(rows, len(rows), Schema(), threads)
         return run
 
     def expect(self, rows: Order) -> object:
         """Start to read what `rows` need of a store. It stays in memory while the result does."""
         return None
+
+    def expected_run(self, rows: Order, threads: int = 0) -> tuple[Columns, Order]:
+        """`one_run`, for a table that reads this one and has seen to `expect` itself."""
+        return self.one_run(rows, threads)
 
     def salvage(
         self, rows: Order, size: int, schema: Schema, threads: int = 0

@@ -55,7 +55,13 @@ def _in_place(block: Block) -> Columns | None:
     if block.is_whole:
         return table
     # A few rows of a stream must not keep all of its table in memory.
-    if not (table.stored and all(column.is_plain() for column in table.columns)):
+    return _picked(block) if table.stored else None
+
+
+def _picked(block: Block) -> Columns | None:
+    table = block.table
+    assert isinstance(table, Columns)
+    if not all(column.is_plain() for column in table.columns):
         return None
     columns: list[Column] = [PickedColumn(column, block.rows) for column in table.columns]
     return Columns(table.tree, columns, block.numbers)
@@ -73,11 +79,14 @@ class ZippedCopies(Fetched):
         return [block.pick(rows).expect() for block in self.blocks]
 
     def fetch(self, rows: Order, threads: int) -> Block:
-        copies = [_copied(block.pick(rows), threads) for block in self.blocks]
-        return _side_by_side(self.tree, copies).whole()
+        fetched = [self._fetched(block.pick(rows), threads) for block in self.blocks]
+        return _side_by_side(self.tree, fetched).whole()
 
-
-def _copied(block: Block, threads: int) -> Columns:
-    table, rows = block.table.one_run(block.rows, threads)
-    columns = [as_column(column.take(rows, threads), "data").detached() for column in table.columns]
-    return Columns(table.tree, columns, list_orders([block.numbers]))
+    def _fetched(self, block: Block, threads: int) -> Columns:
+        """Beside a store, plain rows stay where they lie, since their chunks are held anyway."""
+        table, rows = block.table.expected_run(block.rows, threads)
+        if self.reach and (picked := _picked(Block(table, rows))):
+            return picked
+        taken = (column.take(rows, threads) for column in table.columns)
+        columns = [as_column(batch, "data").detached() for batch in taken]
+        return Columns(table.tree, columns, list_orders([block.numbers]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from batcher._columns.memmap import Call
@@ -41,11 +41,11 @@ class Hdf5Store(ArrayStore):
         stamp = self.file and self.file.stamp
         return Call(ByName.of(reopen), self.path, self.key, self.shape, self.dtype, stamp)
 
-    def check(self, number: int) -> None:
-        if not self.array:
+    def check(self, numbers: Iterable[int]) -> None:
+        if not self.array.id.valid:
             raise DataError(f"{self.name} has been closed; keep the file open while it is in use")
         if self.file is None:
-            super().check(number)
+            super().check(numbers)
         else:
             self.file.check()
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from numbers import Integral
 from threading import Lock
 from typing import Any
@@ -13,19 +14,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batcher._columns.dense import array_column
+from batcher._columns.dense import ChunkedColumn, array_column
 from batcher._columns.memmap import ByPath
-from batcher._core import Cuts
+from batcher._core import Cuts, Ranges, Span
 from batcher._io.remote import REQUESTS_AT_ONCE, shown
 from batcher._tables.chunks import Chunks, Store
 from batcher._tables.columnar import Columns
+from batcher._tables.concatenated import concatenated
+from batcher._tables.table import Table
 from batcher._values.arguments import describe
 from batcher._values.foreign import is_instance
+from batcher._values.structure import LEAF
 from batcher.errors import DataError
 
 # An array that has no chunks is cut into some of this size. They may be the blocks of a shuffle, so
 # it may never change.
-PLAIN_CHUNK_BYTES = 1 << 16
+PLAIN_CHUNK_BYTES = 1 << 18
+# Under a block shuffle it is read a block at a time, unless that has more bytes than this.
+LARGEST_PLAIN_READ = 1 << 22
 # The attributes of arrays, and the keys of xarray's `encoding`, that name a compression.
 COMPRESSIONS = "compression", "compressor", "compressors", "zlib", "zstd", "bzip2", "blosc", "szip"
 
@@ -44,7 +50,9 @@ class ArrayStore(Store):
         source = f" from {shown(str(encoding['source']))}" if "source" in encoding else ""
         self.name = f"the {type(array).__name__} of shape {self.shape}{source}"
         row_bytes = max(1, math.prod(self.shape[1:]) * self.dtype.itemsize)
-        cuts = _cuts(self.shape[0], _chunk_rows(array, encoding), row_bytes)
+        own_cuts = _own_cuts(array, encoding, self.shape[0])
+        self.has_chunks = own_cuts is not None
+        cuts = own_cuts or Cuts(self.shape[0], max(1, PLAIN_CHUNK_BYTES // row_bytes))
         self.chunks = Chunks(cuts, cuts.largest * row_bytes)
         self.is_compressed = cuts.largest > 1 and self.has_compression(encoding)
         is_thread_safe = is_instance(array, "dask.array", "Array") or is_instance(
@@ -52,6 +60,14 @@ class ArrayStore(Store):
         )
         self.threads = REQUESTS_AT_ONCE if is_thread_safe else 1
         self._locks: dict[int, Lock] = {}
+
+    def for_blocks(self, rows: int) -> ArrayStore:
+        size = rows * self.chunks.row_bytes
+        if self.has_chunks or size > LARGEST_PLAIN_READ:
+            return self
+        store = copy(self)
+        store.chunks = Chunks(Cuts(self.shape[0], rows), size)
+        return store
 
     def has_compression(self, encoding: Mapping[str, Any]) -> bool:
         return any(getattr(self.array, name, None) or encoding.get(name) for name in COMPRESSIONS)
@@ -61,43 +77,53 @@ class ArrayStore(Store):
         """What a pickle holds, and is unpickled as the array."""
         return ByPath(self.array) if isinstance(self.array, np.ndarray) else self.array
 
-    def check(self, number: int) -> None:
-        """Raise if the array is no longer as it was, as far as chunk `number` can tell."""
+    def check(self, numbers: Iterable[int]) -> None:
         if tuple(self.array.shape) != self.shape:
             raise self.outdated(f"has changed its shape to {tuple(self.array.shape)}")
 
     def outdated(self, change: str) -> DataError:
         return DataError(f"{self.name} {change} since Lazy was called; call it again")
 
-    def read(self, number: int) -> Columns:
+    def read(self, number: int) -> NDArray[Any]:
         rows = self.chunks.cuts.part(number)
         try:
             with self._turn():
-                values = self._values(self.array[rows.start : rows.stop], rows)
+                return self._values(self.slice(rows), rows)
         except (MemoryError, DataError):
             raise
         except Exception as error:  # Each library has errors of its own.
-            self.check(number)
+            self.check([number])
             raise DataError(
                 f"{self.name}: rows {rows.start} to {rows.stop - 1} cannot be read "
                 f"({type(error).__name__}: {error}); restore it, and resume from a saved state"
             ) from error
-        self.check(number)
-        return Columns.of(array_column(values), rows.start)
+
+    def slice(self, rows: range) -> Any:
+        return self.array[rows.start : rows.stop]
+
+    def table(self, numbers: Sequence[int], chunks: Sequence[NDArray[Any]]) -> Table:
+        parts = list(map(self.chunks.cuts.part, numbers))
+        if len(chunks) > 1 and self.dtype.itemsize and not self.dtype.hasobject:
+            rows = Ranges([part.start for part in parts], list(map(len, parts)), 1)
+            return Columns(LEAF, [ChunkedColumn(chunks)], rows)
+        pairs = zip(chunks, parts, strict=True)
+        return concatenated([Columns(LEAF, [array_column(a)], Span(part)) for a, part in pairs])
 
     def _turn(self) -> AbstractContextManager[Any]:
         """Loops take turns too. A forked child gets a lock of its own, since this may be held."""
         return nullcontext() if self.threads > 1 else self._locks.setdefault(os.getpid(), Lock())
 
     def _values(self, sliced: Any, rows: range) -> NDArray[Any]:
+        expected = (len(rows), *self.shape[1:])
+        if self.gives_new_arrays and (sliced.shape, sliced.dtype) == (expected, self.dtype):
+            return np.asarray(sliced)
         values: NDArray[Any] = np.asanyarray(sliced)
         if np.ma.is_masked(values):
             raise ValueError("they have masked values, whose mask would be lost")
-        expected = (len(rows), *self.shape[1:])
         # Some libraries declare the byte order of the file, and give that of the machine.
         if values.shape != expected or not np.can_cast(values.dtype, self.dtype, "equiv"):
             raise ValueError(f"it gave {describe(values)}, and not {expected} of {self.dtype}")
-        return values.astype(self.dtype, subok=False, copy=not self.gives_new_arrays)
+        return values.astype(self.dtype, subok=False)
 
 
 def _shape_and_dtype(array: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -115,15 +141,10 @@ def _shape_and_dtype(array: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     return tuple(map(int, shape)), np.dtype(array.dtype)
 
 
-def _chunk_rows(array: Any, encoding: Mapping[str, Any]) -> Any:
-    """The rows in each chunk, as one number or, in dask, as one for each. None if it has none."""
+def _own_cuts(array: Any, encoding: Mapping[str, Any], rows: int) -> Cuts | None:
+    """The first entry of `chunks` is the rows in a chunk, or in dask the rows in each."""
     chunks = getattr(array, "chunks", None) or encoding.get("chunks") or encoding.get("chunksizes")
-    return chunks[0] if isinstance(chunks, tuple | list) else None
-
-
-def _cuts(rows: int, chunk_rows: Any, row_bytes: int) -> Cuts:
-    if isinstance(chunk_rows, Integral) and int(chunk_rows) > 0:
-        return Cuts(rows, int(chunk_rows))
-    if isinstance(chunk_rows, tuple | list) and sum(chunk_rows) == rows:
-        return Cuts.of_sizes(chunk_rows)
-    return Cuts(rows, max(1, PLAIN_CHUNK_BYTES // row_bytes))
+    first = chunks[0] if isinstance(chunks, tuple | list) else None
+    if isinstance(first, Integral) and int(first) > 0:
+        return Cuts(rows, int(first))
+    return Cuts.of_sizes(first) if isinstance(first, tuple | list) and sum(first) == rows else None

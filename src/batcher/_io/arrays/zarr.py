@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -42,13 +42,15 @@ class ZarrStore(ArrayStore):
         name = "compressors" if hasattr(self.array, "compressors") else "compressor"
         return bool(getattr(self.array, name))
 
-    def _keys(self, bands: range) -> Iterator[str]:
-        """The names of the files at these places along the first axis."""
-        for band, rest in ((band, rest) for band in bands for rest in self._places_in_band()):
-            yield self.array.metadata.encode_chunk_key((band, *rest))
+    def slice(self, rows: range) -> Any:
+        """Indexing would take the slice for a more general selection, which is slower."""
+        return self.array.get_basic_selection(slice(rows.start, rows.stop))
 
-    def _places_in_band(self) -> Iterator[tuple[int, ...]]:
-        return product(*map(range, self._grid[1:]))
+    def _keys(self, bands: Iterable[int]) -> Iterator[str]:
+        """The names of the files at these places along the first axis."""
+        for band in bands:
+            for rest in product(*map(range, self._grid[1:])):
+                yield self.array.metadata.encode_chunk_key((band, *rest))
 
     def _warn_of_absent_chunks(self) -> None:
         """A chunk of labels may well hold nothing but zeros. One of features seldom does."""
@@ -62,12 +64,12 @@ class ZarrStore(ArrayStore):
                 stacklevel=5,
             )
 
-    def check(self, number: int) -> None:
-        super().check(number)
+    def check(self, numbers: Iterable[int]) -> None:
+        super().check(())
         if self.path is None:
             return
-        band = self.chunks.cuts.part(number).start // self._file_shape[0]
-        for key in self._keys(range(band, band + 1)):
+        starts = (self.chunks.cuts.part(number).start for number in numbers)
+        for key in self._keys({start // self._file_shape[0] for start in starts}):
             version = _version(os.path.join(self.path, key))
             if version != self._versions.get(key):
                 raise self.outdated(f"has {'changed' if version else 'lost'} its chunk {key}")

@@ -69,6 +69,8 @@ class Chunk(NamedTuple):
             return np.zeros(len(lists) + 1, np.int32), self.holding(lists[:0])
         if isinstance(lists.type, pa.ListType | pa.LargeListType) and not lists.null_count:
             offsets = view_of(lists.offsets, f"i{lists.offsets.type.byte_width}")
+        elif isinstance(lists.type, pa.FixedSizeListType) and not lists.null_count:
+            offsets = np.arange(len(lists) + 1, dtype=np.int64) * lists.type.list_size
         else:
             offsets = offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
         place, first_row = self.place, self.first_row

@@ -190,10 +190,11 @@ class CheckedFile:
         """Yield Arrow record batches, and then raise if their rows do not add up."""
         numbers = [group.number for group in bundle]
         expected = sum(group.rows for group in bundle)
-        found = 0
+        found, has_text = 0, any(leaf.is_text for leaf in self._leaves)
         for batch in self.decoder.iter_batches(batch_rows, numbers, names, use_threads):
             batch.validate()
-            _check_utf8(batch)
+            if has_text:
+                _check_utf8(batch)
             found += batch.num_rows
             yield batch
         if found != expected:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from batcher._core import Cuts
+from batcher._core import Cuts, Span
 from batcher._io.arrow.converter import Chunks as ArrowChunks
 from batcher._io.files import File
 from batcher._io.finding import for_each
@@ -14,6 +14,8 @@ from batcher._io.parquet.reader import ParquetReader
 from batcher._io.remote import REQUESTS_AT_ONCE
 from batcher._tables.chunks import Chunks, Store
 from batcher._tables.columnar import Columns
+from batcher._tables.concatenated import concatenated
+from batcher._tables.table import Table
 from batcher._values.arguments import background_threads
 
 
@@ -44,7 +46,8 @@ class RowGroups(Store):
             is_remote = any(file.is_remote for file in files)
             threads = REQUESTS_AT_ONCE if is_remote else background_threads(None) + 1
         self.threads = threads
-        self._find_widths()
+        if self.places:
+            self._find_widths()
 
     def _find_widths(self) -> None:
         """A list in a vector is as wide as its type says, or else as its first row is."""
@@ -54,14 +57,18 @@ class RowGroups(Store):
         for at in lists:
             if (size := converter.types[at].list_size) is not None:
                 converter.list_lengths[at] = size
-        if self.places and (unknown := sorted(set(lists) - converter.list_lengths.keys())):
+        if unknown := sorted(set(lists) - converter.list_lengths.keys()):
             converter.observe(self.reader.read_group(*self.places[0], unknown))
 
     def read(self, number: int) -> Columns:
         converter = self.reader.converter
         chunks = self.reader.read_group(*self.places[number], converter.selection.positions)
         self._refuse_unforeseen_nulls(chunks)
-        return Columns.of(converter.convert(chunks), self.chunks.cuts.part(number).start)
+        columns = [converter.column(leaf, chunks) for leaf in converter.selection.leaves]
+        return Columns(converter.selection.tree, columns, Span(self.chunks.cuts.part(number)))
+
+    def table(self, numbers: Sequence[int], chunks: Sequence[Columns]) -> Table:
+        return concatenated(chunks)
 
     def _refuse_unforeseen_nulls(self, chunks: ArrowChunks) -> None:
         converter = self.reader.converter

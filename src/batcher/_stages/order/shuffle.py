@@ -104,7 +104,7 @@ class BlockShuffle(Shuffling):
         return self._settings | super().settings()
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
-        access = request.access.with_open(self.lanes * self.cuts.largest, self.lanes)
+        access = request.access.with_blocks(self.lanes, self.cuts.largest)
         for block in self.parent.blocks(request.with_access(access)):
             yield block.pick(block_shuffle(self.cuts, self.lanes, self.key(request)))
 
@@ -143,7 +143,7 @@ class BufferedShuffle(Shuffling):
     def whole_pass(self, request: Request) -> Iterator[Block]:
         buffer = ShuffleBuffer(self.key(request))
         held: list[Block] = []
-        access = request.access.with_open(BUFFERS_OF_OPEN_ROWS * self.size)
+        access = request.access.with_buffer(BUFFERS_OF_OPEN_ROWS * self.size)
         blocks = self.parent.blocks(request.with_access(access).with_demand(self.fewest_arrivals))
         for arrivals in self._arrivals(blocks):
             window = join(held + arrivals)
