@@ -70,6 +70,7 @@ def random_stages(rng, source):
     first = [("shard", {"num_shards": 2, "index": 1}), ("skip", {"count": size})]
     if source not in STREAMED:
         first += [("shuffle", {"seed": seed}), ("sample", {"seed": seed})]
+        first += [("shuffle", {"buffer_size": 4 * size, "seed": seed, "block_size": size})]
     # Ragged rows that a function has made would need padding.
     on_rows = [stage for stage in anywhere if source != "ragged" or "map" not in stage[0]]
     batch = {"batch_size": rng.randint(1, 100), "num_threads": rng.choice([None, 0, 1, 3])}
@@ -153,7 +154,8 @@ def long_loops(steps):
     """Each takes `steps` steps, and gives every number below that once."""
     with open("long.txt", "w") as file:
         file.writelines(f"{n}\n" for n in range(steps))
-    pq.write_table(pa.table({"n": np.arange(2 * steps)}), "long.parquet")
+    pq.write_table(pa.table({"n": np.arange(2 * steps)}), "long.parquet", 10_000)
+    lazy = read_parquet("long.parquet", "n", lazy=True).take(steps)
     lines = read_lines("long.txt", stream=True)
     stored = read_parquet("long.parquet", "n", stream=True)
     return {
@@ -161,6 +163,7 @@ def long_loops(steps):
         "a mix of an array and a stream": Dataset.mix(
             [Dataset.range(0, steps, 2).shuffle(), stored.take(steps).shard(2, 1)], [1, 1]
         ),
+        "row groups in blocks": Batcher(lazy, 1, shuffle=True, block_size="chunks"),
         "a map over a stream": lines.map(int),
         "a filtered stream in a buffer": stored.filter(lambda n: n < steps).shuffle(10_000),
         "a threaded map, prefetched": Dataset.range(steps).shuffle().map(same, 2).prefetch(64),

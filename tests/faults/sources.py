@@ -58,6 +58,7 @@ INDEXED = {
         np.memmap("rows.bin", "int64", "r", shape=(COUNT, WIDTH))
     ),
     "threaded map": lambda: Dataset.range(COUNT).map(np.absolute, num_parallel_calls=2),
+    "lazy": lambda: Dataset.from_tensor_slices(batcher.Lazy(dense())),
     **READERS,
 }
 STREAMED = {
@@ -68,7 +69,7 @@ STREAMED = {
 SOURCES = INDEXED | STREAMED
 
 # One source for each way in which work runs beside the loop.
-THREADED = ["dense", "ragged", "threaded map", "prefetch", "tfrecord", "tfrecord stream"]
+THREADED = ["dense", "ragged", "lazy", "threaded map", "prefetch", "tfrecord", "tfrecord stream"]
 
 
 def batches_of(name):

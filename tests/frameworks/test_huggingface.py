@@ -298,6 +298,10 @@ def check_sharing_between_two_processes():
     assert steps_of(Dataset.range(8).shard(2, 0).batch(2)) == [[0, 2, 4, 6]]
     splitting = new_accelerator(dataloader_config=DataLoaderConfiguration(split_batches=True))
     assert steps_of(Batcher(range(4), 2), splitting) == [[0, 1], [2, 3]]
+    in_blocks = Batcher(range(16), 2, shuffle=True, seed=0, block_size=4, buffer_size=8)
+    own_rows = [row for batch in prepare(accelerator, in_blocks) for row in batch.tolist()]
+    assert len(own_rows) == 8
+    assert len({row // 4 for row in own_rows}) == 2
     refused = {
         "same seed": Batcher(range(8), 2, shuffle=True),
         "same data and the same seed": Batcher(range(8), 2, shuffle=True, seed=rank),

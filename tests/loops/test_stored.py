@@ -309,6 +309,20 @@ def skipping_archive():
     return samples.map_images(*steps, column="png", on_error="skip").batch(2)
 
 
+def lazy_arrays():
+    import h5py
+
+    columns = batcher.Lazy(h5py.File("eggs.h5")["mass"]), np.arange(23)
+    blocks = {"block_size": "chunks", "buffer_size": 8}
+    return Batcher(columns, 2, shuffle=True, seed=34, rank=1, world_size=2, pad_last=True, **blocks)
+
+
+def lazy_files():
+    counts = batcher.read_npy("eggs.npy").shuffle(seed=35, block_size=3)
+    names = batcher.read_parquet(["birds.parquet"] * 3, "name", lazy=True)
+    return names.shuffle(seed=36, block_size="chunks").zip(counts)
+
+
 def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
@@ -356,6 +370,8 @@ CASES = ROW_NUMBER_CASES | {
     "v2-augmented-arrays": augmented_arrays,
     "v2-image-folder": image_folder,
     "v2-skipping-archive": skipping_archive,
+    "v2-lazy-arrays": lazy_arrays,
+    "v2-lazy-files": lazy_files,
     "v2-one-chain": functions,  # whose state has version 1, and whose pickle has format 2
 }
 TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads
