@@ -200,7 +200,7 @@ class Dataset(LikeDataLoader):
             warnings.warn(
                 "a full shuffle of compressed chunks decodes a whole chunk for nearly every row; "
                 "pass block_size='chunks' to decode each once",
-                stacklevel=2,
+                stacklevel=3 if calling_module() == "batcher.loader" else 2,
             )
         return shuffled
 

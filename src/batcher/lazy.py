@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from batcher._io.arrays import store_of
+from batcher.errors import DataError
 
 __all__ = ["Lazy"]
 
@@ -14,8 +15,8 @@ __all__ = ["Lazy"]
 class Lazy:
     """A column whose rows are read when they are due, in whole chunks and ahead of the loop.
 
-    Shuffle it with `block_size`, so that each chunk is read once an epoch. It is pickled by
-    reference, and must stay open and unchanged while it is in use.
+    Shuffle it with `block_size`, so that chunks are not read again for each row. It is pickled
+    by reference, and must stay open and unchanged while it is in use.
 
     Parameters
     ----------
@@ -53,7 +54,15 @@ class Lazy:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._store.reference,)
+        store = self._store
+        return type(self), (store.reference,), (store.shape, store.dtype, store.version)
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        (shape, dtype, version), store = pickled, self._store
+        if (shape, dtype) != (store.shape, store.dtype) or version not in (None, store.version):
+            raise DataError(
+                f"{store.name} has changed since it was pickled; make the dataset again"
+            )
 
     def __repr__(self) -> str:
         return f"<Lazy {self.dtype}{list(self.shape)}, {self._store.name}>"

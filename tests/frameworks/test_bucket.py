@@ -19,7 +19,7 @@ import zarr
 from helpers import TESTS, assert_same, rows_of, run_example_on_ranks
 from resuming import loaded, saved
 
-from batcher import Batcher, DataError, Lazy, read_csv, read_parquet
+from batcher import Batcher, DataError, Lazy, read_csv, read_lines, read_parquet
 
 ROWS, SECRET = 3000, "not-a-real-secret"
 SERVER = """if True:
@@ -39,7 +39,9 @@ def _with_no_look_up_of_instance_metadata():
 
 
 def parquet_of(numbers):
-    pq.write_table(pa.table({"n": numbers}), file := io.BytesIO(), row_group_size=50, compression=None)
+    pq.write_table(
+        pa.table({"n": numbers}), file := io.BytesIO(), row_group_size=50, compression=None
+    )
     return file.getvalue()
 
 
@@ -128,22 +130,53 @@ def test_zarr_in_a_bucket_is_read_through_lazy(options):
     assert_same(*map(list, batches))
 
 
-class QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+@pytest.fixture
+def site(tmp_path):
+    """A web server of `tmp_path` that sends no ranges. It fails once it has a `status`."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            return self.send_error(server.status) if server.status else super().send_head()
+
+        def log_message(self, *_):
+            pass
+
+    handler = functools.partial(Handler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.status, server.url = None, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
 
 
-def test_a_web_server_that_sends_no_ranges_will_do(tmp_path):
+def test_a_web_server_that_sends_no_ranges_will_do_for_small_files(site, tmp_path):
     (tmp_path / "t.csv").write_text("n\n1\n2\n")
     (tmp_path / "t.parquet").write_bytes(parquet_of(np.arange(120)))
-    handler = functools.partial(QuietHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            site = f"http://127.0.0.1:{server.server_port}"
-            assert list(read_csv(f"{site}/t.csv?token={SECRET}", "n", stream=True)) == [1, 2]
-            assert list(read_parquet(f"{site}/t.parquet", "n", lazy=True)) == list(range(120))
-            with pytest.raises(FileNotFoundError, match=r"/none\.csv'$"):
-                read_csv(f"{site}/none.csv?{SECRET}")
-        finally:
-            server.shutdown()
+    (tmp_path / "large.txt").write_bytes(b"line\n" * (2 << 20))
+    assert list(read_csv(f"{site.url}/t.csv?token={SECRET}", "n", stream=True)) == [1, 2]
+    assert list(read_parquet(f"{site.url}/t.parquet", "n", lazy=True)) == list(range(120))
+    with pytest.raises(FileNotFoundError, match=r"/none\.csv'$"):
+        read_csv(f"{site.url}/none.csv?{SECRET}")
+    with pytest.warns(UserWarning, match="download it"):
+        assert read_lines(f"{site.url}/large.txt", stream=True, num_threads=0).peek() == "line"
+
+
+def test_a_web_server_that_fails_is_not_taken_for_a_missing_file(site, tmp_path):
+    (tmp_path / "t.parquet").write_bytes(parquet_of(np.arange(120)))
+    rows = read_parquet(url := f"{site.url}/t.parquet?token={SECRET}", lazy=True)
+    site.status = 503
+    for attempt in lambda: list(rows), lambda: read_parquet(url):
+        with pytest.raises(OSError, match=r"t\.parquet cannot be read.*503") as caught:
+            attempt()
+        assert SECRET not in str(caught.value)
+
+
+def test_the_credentials_of_a_zarr_array_are_not_shown(site, tmp_path):
+    zarr.create_array(tmp_path / "x", data=np.arange(1, 9), chunks=(4,))
+    url = site.url.replace("//", f"//me:{SECRET}@") + "/x"
+    options = {"params": {"signature": SECRET}}
+    lazy = Lazy(zarr.open_array(url, mode="r", zarr_format=3, storage_options=options))
+    site.status = 503
+    with pytest.raises(DataError, match="503") as caught:
+        list(Batcher(lazy, 4))
+    assert SECRET not in repr(lazy) + "".join(traceback.format_exception(caught.value))

@@ -96,6 +96,49 @@ def test_hdf5s_types_come_as_h5py_gives_them(values):
     assert_same(Dataset.from_tensor_slices(Lazy(array)).to_arrays(), array[:])
 
 
+def test_hdf5s_rows_of_varying_length_and_of_a_dtype_with_a_shape():
+    with h5py.File("x.h5", "w") as file:
+        tokens = file.create_dataset("tokens", (9,), h5py.vlen_dtype("i4"), chunks=(2,))
+        points = file.create_dataset("points", (9,), ("f4", (3,)), chunks=(2,))
+        for row in range(9):
+            tokens[row], points[row] = np.arange(row % 4 + 1), X[row, 0]
+        both = (Lazy(tokens), Lazy(points)), (tokens[:], points[:])
+        assert_same(*(list(Dataset.from_tensor_slices(each).padded_batch(4)) for each in both))
+
+
+def test_a_transposed_xarray_is_read_in_the_chunks_of_its_first_axis():
+    turned = Dataset.from_tensor_slices(Lazy(xarray_of_zarr(None).transpose("a", ...)))
+    assert "block_size=4," in repr(turned.shuffle(block_size="chunks"))
+    assert_same(turned.to_arrays(), X.transpose(1, 0, 2))
+
+
+@pytest.mark.parametrize("build", [gzipped, zarr_array])
+def test_a_change_of_the_working_folder_changes_no_row(build):
+    loader = Batcher(Lazy(build()), 100)
+    os.mkdir("run")
+    os.chdir("run")
+    assert_same(loader.to_arrays(), X)
+    assert_same(pickle.loads(pickle.dumps(loader)).to_arrays(), X)
+
+
+def test_an_hdf5_file_whose_name_now_leads_to_another_is_read_but_not_pickled():
+    array = hdf5()
+    os.replace(shutil.copy("x.h5", "copy.h5"), "x.h5")
+    assert_same(Batcher(Lazy(array), 100).to_arrays(), X)
+    with pytest.raises(TypeError, match="no path"):
+        pickle.dumps(Lazy(array))
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda: os.remove("x.zarr/c/3"), lambda: shutil.rmtree("x.zarr")]
+)
+def test_a_pickle_of_a_zarr_array_that_has_lost_chunks_is_refused(spoil):
+    pickled = pickle.dumps(Lazy(zarr_array(Y)))
+    spoil()
+    with pytest.raises(DataError, match=naming("x.zarr", "changed")):
+        pickle.loads(pickled)
+
+
 @pytest.mark.parametrize("build", [gzipped, zarr_array])
 def test_spawned_ranks_get_the_store_by_reference_and_share_an_epoch(build):
     lazy = Lazy(build())
@@ -147,6 +190,12 @@ def test_a_zarr_chunk_that_is_lost_or_replaced_is_not_read_as_something_else(spo
     before, error = until_error(loader, DataError)
     assert_same(np.concatenate(before), X[:600])
     assert f"x.zarr has {fact} its chunk c/12/0/0" in str(error)
+
+
+def test_zarr_chunks_behind_a_link_are_found():
+    array = zarr_array()
+    os.symlink(os.path.abspath(shutil.move("x.zarr/c", "elsewhere")), "x.zarr/c")
+    assert_same(Batcher(Lazy(array), 25).to_arrays(), X)
 
 
 def test_a_zarr_chunk_that_is_absent_from_the_start_warns_unless_it_could_be_labels():

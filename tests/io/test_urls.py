@@ -210,6 +210,19 @@ def test_credentials_are_in_a_pickle_alone_and_a_state_loads_under_new_ones(queu
     assert SECRET not in "".join(traceback.format_exception(caught.value))
 
 
+def test_urls_that_only_their_queries_tell_apart_keep_their_order_in_a_state(objects):
+    objects |= {"b/get?f=a": b"1\n", "b/get?f=b": b"2\n"}
+    urls = [f"bucket://{name}" for name in objects]
+    state = saved_after(1, read_lines(urls, **KEYS))
+    with refused("another chain", error=ValueError):
+        read_lines(urls[::-1], **KEYS).load_state_dict(state)
+
+
+def test_a_password_with_a_slash_is_not_shown():
+    with pytest.raises(FileNotFoundError, match=r"'bucket://b/0'$"):
+        read_lines("bucket://me:SEC/RET@b/0", **KEYS)
+
+
 def test_wrong_options_are_not_repeated_in_the_error():
     with pytest.raises(OSError, match=r"the token \.\.\. is wrong.*storage_options"):
         read_lines("bucket://b/0", storage_options={"login": {"token": "mistyped"}})

@@ -9,8 +9,10 @@ from __future__ import annotations
 import io
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, BinaryIO, ClassVar, TypeVar
 from weakref import WeakSet
 
@@ -28,7 +30,8 @@ BRIDGED_BYTES = 1 << 12  # Two ranges with no more than this between them are as
 VERSIONS = "etag", "generation", "crc", "mtime", "last_modified", "last-modified", "created"
 
 _URL = re.compile(r"([a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
-_USER = re.compile(r"(?<=://)[^/\s]*@")
+# A password may have been pasted with a slash in it.
+_USER = re.compile(r"(?<=://)([^/\s:\[]*:(?!\d+/)[^\s?]*|[^/\s]*)@")
 # Outside the web, a question mark is part of a glob unless a `name=` follows it.
 _QUERY = re.compile(r"""(https?://[^\s?'"]*)\?[^\s'"]*|\?[^\s'"/]*=[^\s'"]*""")
 
@@ -43,11 +46,20 @@ def is_url(path: str) -> bool:
 
 def shown(path: str) -> str:
     """A path as it is, or a URL without its user, password and query."""
-    return _without_credentials(path) if is_url(path) else path
+    return without_credentials(path) if is_url(path) else path
 
 
-def _without_credentials(text: str) -> str:
+def without_credentials(text: str) -> str:
     return _QUERY.sub(r"\1", _USER.sub("", text))
+
+
+def cleaned(error: BaseException, options: Options) -> str:
+    """The type and words of a client's error, less credentials and the values in `options`."""
+    text = without_credentials(f"{type(error).__name__}: {error}")
+    # An endpoint is no secret, and shows that it was mistyped.
+    for secret in sorted(filterfalse(_URL.match, _texts_in(options)), key=len, reverse=True):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", text)
+    return text
 
 
 def check_options(options: Any) -> Options:
@@ -72,7 +84,7 @@ class Url:
     options: Options = field(compare=False)
 
     def __repr__(self) -> str:
-        return _without_credentials(self.text)
+        return without_credentials(self.text)
 
     def ask(self, request: Callable[[Any, str], T]) -> T:
         """`request(file system, path)`. fsspec keeps one file system for each process."""
@@ -87,41 +99,42 @@ class Url:
             return request(*url_to_fs(self.text, **(self.options or {})))
         except (ImportError, MemoryError):
             raise
-        except FileNotFoundError:
-            failure: OSError = FileNotFoundError(f"{self} does not exist, or cannot be reached")
         except Exception as error:  # Each client has errors of its own.
-            failure = FetchError(
-                f"{self} cannot be read ({self._cleaned(error)}); check the connection and "
-                "storage_options, and resume from a saved state"
-            )
+            failure = self._failure(error)
         raise failure  # Out here it has no context, which would hold the client's own words.
 
-    def _cleaned(self, error: Exception) -> str:
-        text = _without_credentials(f"{type(error).__name__}: {error}")
-        for secret in sorted(_texts_in(self.options), key=len, reverse=True):
-            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", text)
-        return text
+    def _failure(self, error: BaseException) -> OSError:
+        if isinstance(error, FileNotFoundError):
+            # fsspec reports any failure of a web server as a missing file, with the real cause.
+            cause = error.__cause__ if self.text.startswith("http") else None
+            if cause is None or getattr(cause, "status", None) in (404, 410):
+                return FileNotFoundError(f"{self} does not exist")
+            error = cause
+        return FetchError(
+            f"{self} cannot be read ({cleaned(error, self.options)}); check the URL, "
+            "storage_options and the connection. A loop can go on from a state that is saved now"
+        )
 
     def read_bytes(self) -> bytes:
         return bytes(self.ask(lambda system, path: system.cat_file(path)))
 
     def is_folder(self) -> bool:
-        # A web server gives a page for any name, and fsspec would download it to look for links.
+        # `isdir` would download a file from a web server, to look for links in it.
         return bool(self.ask(lambda system, path: system.info(path)["type"] == "directory"))
 
     def matches(self) -> list[str]:
         """This URL if it exists, and otherwise the sorted URLs of the files that it matches."""
 
         def find(system: Any, path: str) -> list[str]:
-            system.invalidate_cache()
-            try:
-                system.info(path)
-            except FileNotFoundError:
-                found = system.glob(path, detail=True)
-                return [self._with_path(path, each) for each in _files_among(found)]
-            return [self.text]
+            found = system.glob(path, detail=True)
+            return [self._with_path(path, each) for each in _files_among(found)]
 
-        return self.ask(find)
+        self.ask(lambda system, _: system.invalidate_cache())
+        try:
+            self.is_folder()
+        except FileNotFoundError:
+            return self.ask(find)
+        return [self.text]
 
     def names_below(self) -> list[str]:
         """The sorted paths of all the files in this folder, from it on."""
@@ -188,10 +201,7 @@ class RemoteFile(File):
             if RemoteFile.at_url(self.url) != self:
                 raise self.outdated("has changed")
         except FileNotFoundError:
-            raise self._gone() from None
-
-    def _gone(self) -> DataError:
-        return self.outdated("has been removed, or has gone out of reach,")
+            raise self.outdated("has been removed") from None
 
     def fetch(self, ranges: list[range]) -> list[Piece]:
         """The file is checked afterwards, so no piece is from another version of it."""
@@ -206,16 +216,20 @@ class RemoteFile(File):
 
         try:
             contents = self.url.ask(read)
-        except FileNotFoundError:
-            raise self._gone() from None
-        except FetchError:
-            self.check()
+        except OSError:
+            self.check()  # This names the cause if the object is gone or has changed.
             raise
         self.check()
         return list(map(self._piece, ranges, contents))
 
     def _piece(self, wanted: range, content: bytes) -> Piece:
         if len(content) == self.size:  # A plain web server sends all, whatever is asked for.
+            if self.size > max(STREAMED_BYTES, len(wanted)):
+                warnings.warn(
+                    f"the server of {self.path} does not send ranges, so the whole file is sent "
+                    "again and again; download it first",
+                    stacklevel=2,
+                )
             return Piece(0, content)
         if len(content) != len(wanted):
             raise FetchError(

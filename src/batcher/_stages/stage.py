@@ -16,7 +16,7 @@ from batcher._core import Order
 from batcher._runtime.loop import Loop
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.facts import Facts
-from batcher._tables.chunks import Access, Chunks
+from batcher._tables.store import Access, Chunking
 from batcher._tables.table import Block
 from batcher._values.seeds import Seed
 
@@ -116,7 +116,7 @@ class Stage(ABC):
         """
         return None
 
-    def chunks(self) -> Chunks | None:
+    def chunking(self) -> Chunking | None:
         """How a store cuts the rows of this indexed stage. None if none does, or not in order."""
         return None
 
@@ -173,8 +173,8 @@ class OneToOne(Stage):
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return parents[0]
 
-    def chunks(self) -> Chunks | None:
-        return self.parent.chunks()
+    def chunking(self) -> Chunking | None:
+        return self.parent.chunking()
 
 
 class CountsElements(Stage):
@@ -256,9 +256,9 @@ class UnknownLength(ResumesBySkipping):
         self.facts = self.facts.with_unknown_length()._replace(lazy=False)
 
 
-def chunks_of_subset(stage: Stage, rows: Order) -> Chunks | None:
+def chunking_of_subset(stage: Stage, rows: Order) -> Chunking | None:
     """The chunks of those rows of `stage`, which must not go down."""
-    chunks = stage.chunks()
+    chunks = stage.chunking()
     return chunks and chunks.of_subset(rows)
 
 

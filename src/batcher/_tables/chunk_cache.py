@@ -18,7 +18,7 @@ from typing import Any
 
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import ThreadPool
-from batcher._tables.chunks import Store
+from batcher._tables.store import Store
 from batcher._tables.table import Table
 from batcher.errors import DataError
 
@@ -26,27 +26,30 @@ from batcher.errors import DataError
 SPARE_BYTES = 256 << 20
 
 
-_turns = count()
+_serial_numbers = count()
 
 
 class ChunkRead:
     """A chunk that has been asked for. To refer to this is to hold the chunk."""
 
     def __init__(self, store: Store, number: int, pool: ThreadPool) -> None:
-        self.size = len(store.chunks.cuts.part(number)) * store.chunks.row_bytes
-        self.turn = next(_turns)
+        self.size = len(store.chunking.cuts.part(number)) * store.chunking.row_bytes
+        self.serial_number = next(_serial_numbers)
         self.is_checked = False
         self._lock = Lock()
         self._found: Any = None
-        self._wait: Callable[[], Any] = partial(store.read, number)
+        self._read_here: Callable[[], Any] = partial(store.read, number)
+        self._get: Callable[[], Any] = self._read_here
         if pool.threads:
             outcome = pool.submit(_read_if_held, weakref.ref(self), store, number)
-            self._wait = partial(pool.result, outcome)
+            self._get = partial(pool.result, outcome)
 
     def result(self) -> Any:
         with self._lock:
             if self._found is None:
-                self._found = self._wait()
+                # An outcome can be waited for only once, so after any error a caller reads itself.
+                get, self._get = self._get, self._read_here
+                self._found = get()
         if isinstance(self._found, DataError):
             # The kept error must not get a traceback whose frames hold this chunk.
             raise copy(self._found) from self._found.__cause__
@@ -73,6 +76,7 @@ class ChunkCache:
         self._held: weakref.WeakValueDictionary[tuple[Store, int], ChunkRead]
         self._held = weakref.WeakValueDictionary()
         self._recent: deque[tuple[object, float]] = deque()
+        self._recent_reaches = 0.0
 
     @staticmethod
     def of(loop: Loop) -> ChunkCache:
@@ -116,9 +120,9 @@ class ChunkCache:
         """
         with self._lock:
             self._recent.append((hold, share_of_reach))
-            total = sum(share for _, share in self._recent)
-            while len(self._recent) > 2 and total > 1:
-                total -= self._recent.popleft()[1]
+            self._recent_reaches += share_of_reach
+            while len(self._recent) > 2 and self._recent_reaches > 1:
+                self._recent_reaches -= self._recent.popleft()[1]
 
     def __del__(self) -> None:
         for pool in self._pools.values():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from batcher._core import Order
 from batcher._tables.columnar import Columns
@@ -38,11 +38,16 @@ class Fetched(OnDemand):
         table, fetched = block.table.one_run(block.rows)
         return self.with_casts(table), fetched
 
+    def in_memory(self, rows: Order) -> Iterable[Block]:
+        if self.reach is None:
+            return super().in_memory(rows)
+        return (Block(*run) for run in self.runs(rows, 1, Schema()))
+
     def _fetch_until_damage(self, rows: Order, size: int, threads: int) -> Iterator[Block]:
         """The batches before a damaged row still have to arrive, so it is found by halving."""
         try:
             block = self.fetch(rows, threads)
-        except DataError:
+        except (DataError, OSError):
             if len(rows) <= size:
                 raise
         else:

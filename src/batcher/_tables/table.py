@@ -69,6 +69,10 @@ class Table(ABC):
         """`one_run`, for a table that reads this one and has seen to `expect` itself."""
         return self.one_run(rows, threads)
 
+    def in_memory(self, rows: Order) -> Iterable[Block]:
+        """The elements at `rows`, in blocks whose second reading needs nothing of a store."""
+        return [Block(self, rows)]
+
     def salvage(
         self, rows: Order, size: int, schema: Schema, threads: int = 0
     ) -> Iterator[Salvaged]:

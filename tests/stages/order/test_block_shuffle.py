@@ -110,7 +110,7 @@ def test_the_widest_lazy_column_gives_the_blocks():
 def test_the_default_is_halved_until_the_open_chunks_take_under_a_gibibyte(megabytes, lanes):
     rows = Recorded(np.broadcast_to(np.uint8(0), (1000, megabytes << 18)), 4)
     shuffled = Dataset.from_tensor_slices(Lazy(rows)).shuffle(seed=0, block_size="chunks")
-    assert f"block_size=4, open={lanes}," in repr(shuffled)
+    assert f"block_size=4, open_blocks={lanes}," in repr(shuffled)
     assert not rows.reads
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import pickle
 import threading
 import time
@@ -80,6 +81,13 @@ def test_images_are_augmented_as_they_are_in_memory():
     assert_same(augmented(Lazy(Recorded(noise(30, 6, 6), 4))), augmented(noise(30, 6, 6)))
 
 
+def test_objects_that_are_lists_are_padded_and_packed_as_they_are_in_memory():
+    lists = np.fromiter((np.arange(1, n % 5 + 2) for n in range(30)), object)
+    both = [blocks(slices(each), 8, 4) for each in (Lazy(Recorded(lists, 4)), lists)]
+    assert_same(*(list(rows.padded_batch(7, lengths=True)) for rows in both))
+    assert_same(*(list(rows.pack(6)) for rows in both))
+
+
 def test_an_array_that_writes_each_slice_over_the_last_gives_its_own_rows():
     class Reusing(Recorded):
         out = np.zeros(5, "int64")
@@ -98,6 +106,9 @@ def test_a_pickle_holds_a_mapped_array_by_its_path(tmp_path):
     pickled = pickle.dumps(dataset)
     assert len(pickled) < 5000
     assert_same(pickle.loads(pickled).peek(), dataset.peek())
+    os.truncate(tmp_path / "rows.npy", 1000)
+    with pytest.raises(DataError, match="shrunk"):
+        dataset.peek()
 
 
 # What is read
@@ -145,6 +156,21 @@ def test_blocks_of_many_chunks_and_a_plain_buffer_read_few_twice():
     array = numbers(40_000, 20)
     rows_of(slices(Lazy(array)).shuffle(500, 0).batch(32))
     assert array.rows_read < 1.2 * 40_000
+
+
+@pytest.mark.parametrize(("size", "step"), [(8, 8), (9, 8), (40, 2)])
+def test_windows_in_blocks_read_a_chunk_for_its_own_block_and_the_one_before(size, step):
+    array = numbers(20_000, 80)
+    windows = blocks(slices(Lazy(array)).windows(size, step), 1000).batch(16).to_arrays()
+    assert sorted(windows[:, 0]) == list(range(0, 20_001 - size, step))
+    assert array.rows_read < (1.5 if size == step else 2.5) * 20_000
+
+
+@pytest.mark.parametrize("order", [Dataset.shuffle, Dataset.sample])
+def test_a_store_that_fits_in_the_cache_is_read_once_in_any_order(order):
+    array = numbers(20_000, 10)
+    assert len(rows_of(order(slices(Lazy(array)), seed=0).batch(32))) == 20_000
+    assert array.rows_read <= 20_000
 
 
 @pytest.mark.parametrize("chunks", [10, None])
@@ -246,6 +272,17 @@ def test_a_damaged_chunk_comes_after_the_batches_before_it_and_the_rest_can_be_r
     assert_same(list(loaded(saved(dataset), build(numbers(2000, 10)))), whole[first_bad:])
 
 
+def test_a_failure_of_any_kind_reaches_each_branch_that_waits_for_the_chunk():
+    class Exhausted(Recorded):
+        def __getitem__(self, rows):
+            time.sleep(0.05)  # Both branches ask for the chunk in this time.
+            raise MemoryError
+
+    rows = slices(Lazy(Exhausted(np.arange(10), 10))).map(int).prefetch(2)
+    with pytest.raises(MemoryError):
+        list(Dataset.mix([rows, rows]))
+
+
 @pytest.mark.parametrize(
     ("attribute", "value", "fact"),
     [
@@ -282,6 +319,9 @@ def test_a_full_shuffle_of_compressed_chunks_warns_and_works():
     with pytest.warns(UserWarning, match="block_size"):
         assert list(rows.shuffle(seed=0)) == list(Dataset.range(110).shuffle(seed=0))
     assert len(rows.cache().shuffle(seed=0)) == 110
+    with pytest.warns(UserWarning, match="block_size") as caught:
+        Batcher(rows, 4, shuffle=True)
+    assert caught[0].filename == __file__
 
 
 def test_a_large_array_that_is_passed_bare_warns_before_it_is_loaded():

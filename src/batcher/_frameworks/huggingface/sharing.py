@@ -111,7 +111,7 @@ def _divided(stage: Stage, accelerator: Any, equal_steps: bool) -> Stage:
     assert isinstance(batch, Batching)
     whole = batch.for_ranks(world_size, 1 if accelerator.split_batches else world_size)
     if equal_steps:
-        strided = any(isinstance(each, BlockShuffle) for each in batch.upstream())
+        strided = any(isinstance(each, BlockShuffle) for each in chain[:at])
         part = Distribute(whole, rank, world_size, False, strided)
     else:  # Results are gathered rank by rank, which keeps only contiguous parts in order.
         part = DistributeUnevenly(whole, rank, world_size)

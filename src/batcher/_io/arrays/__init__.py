@@ -2,7 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
+from batcher._io.arrays.dask import DaskStore, XarrayStore
 from batcher._io.arrays.hdf5 import Hdf5Store
+from batcher._io.arrays.numpy import NumpyStore
 from batcher._io.arrays.store import ArrayStore
 from batcher._io.arrays.zarr import ZarrStore
 from batcher._values.foreign import is_instance
@@ -13,4 +17,8 @@ def store_of(array: Any) -> ArrayStore:
         return Hdf5Store(array)
     if is_instance(array, "zarr", "Array"):
         return ZarrStore(array)
-    return ArrayStore(array)
+    if is_instance(array, "xarray", "DataArray", "Variable"):
+        return XarrayStore(array)
+    if is_instance(array, "dask.array", "Array"):
+        return DaskStore(array)
+    return NumpyStore(array) if isinstance(array, np.ndarray) else ArrayStore(array)

@@ -7,6 +7,7 @@ value. So a lost chunk shows only if it was there before, which is noted for an 
 from __future__ import annotations
 
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,30 +15,40 @@ from itertools import product
 from typing import Any
 
 from batcher._io.arrays.store import ArrayStore
-from batcher._io.remote import REQUESTS_AT_ONCE, shown
+from batcher._io.remote import REQUESTS_AT_ONCE, without_credentials
 from batcher._values.foreign import is_instance
+from batcher._values.seeds import digest
 
 Version = tuple[int, int] | None
 
 
 class ZarrStore(ArrayStore):
     gives_new_arrays = True
+    threads = REQUESTS_AT_ONCE
 
     def __init__(self, array: Any) -> None:
+        is_local = is_instance(array.store, "zarr.storage", "LocalStore")
+        self.path = (
+            os.path.abspath(os.path.join(array.store.root, array.path)) if is_local else None
+        )
+        if is_local and not os.path.isabs(array.store.root):
+            # After a change of the working folder, Zarr would find no chunk and give fill values.
+            array = sys.modules["zarr"].open_array(self.path, mode="r")
         super().__init__(array)
-        self.threads = REQUESTS_AT_ONCE
-        self.name = f"the Zarr array {shown(str(getattr(array, 'store_path', array.path)))}"
-        if is_instance(array.store, "zarr.storage", "LocalStore"):
-            self.path = folder = os.path.abspath(os.path.join(array.store.root, array.path))
-            self.name = f"the Zarr array {folder}"
-            # With shards, a file holds several chunks.
-            self._file_shape = array.shards or array.chunks
+        place = self.path or without_credentials(str(getattr(array, "store_path", array.path)))
+        self.name = f"the Zarr array {place}"
+        self.secrets = getattr(getattr(array.store, "fs", None), "storage_options", None)
+        self._versions = _versions_below(self.path) if self.path else {}
+        if self.path:
+            self._file_shape = array.shards or array.chunks  # A shard holds several chunks.
             self._grid = [-(-n // m) for n, m in zip(self.shape, self._file_shape, strict=True)]
-            files = (os.path.join(at, name) for at, _, names in os.walk(folder) for name in names)
-            self._versions = {path[len(folder) + 1 :]: _version(path) for path in files}
             self._warn_of_absent_chunks()
 
-    def has_compression(self, encoding: Any) -> bool:
+    @property
+    def version(self) -> Any:
+        return self.path and digest(repr(sorted(self._versions.items())).encode())
+
+    def has_compression(self) -> bool:
         # Zarr 3 warns if it is asked for `compressor`, which is all that Zarr 2 has.
         name = "compressors" if hasattr(self.array, "compressors") else "compressor"
         return bool(getattr(self.array, name))
@@ -68,11 +79,20 @@ class ZarrStore(ArrayStore):
         super().check(())
         if self.path is None:
             return
-        starts = (self.chunks.cuts.part(number).start for number in numbers)
+        starts = (self.chunking.cuts.part(number).start for number in numbers)
         for key in self._keys({start // self._file_shape[0] for start in starts}):
             version = _version(os.path.join(self.path, key))
             if version != self._versions.get(key):
                 raise self.outdated(f"has {'changed' if version else 'lost'} its chunk {key}")
+
+
+def _versions_below(folder: str) -> dict[str, Version]:
+    """The version of each chunk's file, by its key. No name of metadata ends in a digit."""
+    walk = os.walk(folder, followlinks=True)
+    paths = (
+        os.path.join(at, name) for at, _, names in walk for name in names if name[-1].isdigit()
+    )
+    return {path[len(folder) + 1 :]: _version(path) for path in paths}
 
 
 def _version(path: str) -> Version:

@@ -7,14 +7,14 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from batcher._core import Cuts, Span
-from batcher._io.arrow.converter import Chunks as ArrowChunks
+from batcher._io.arrow.converter import Chunks
 from batcher._io.files import File
 from batcher._io.finding import for_each
 from batcher._io.parquet.reader import ParquetReader
 from batcher._io.remote import REQUESTS_AT_ONCE
-from batcher._tables.chunks import Chunks, Store
 from batcher._tables.columnar import Columns
 from batcher._tables.concatenated import concatenated
+from batcher._tables.store import Chunking, Store
 from batcher._tables.table import Table
 from batcher._values.arguments import background_threads
 
@@ -41,7 +41,7 @@ class RowGroups(Store):
         ]
         groups = [group for groups in by_file for group in groups]
         cuts = Cuts.of_sizes([group.rows for group in groups])
-        self.chunks = Chunks(cuts, max((group.size for group in groups), default=0))
+        self.chunking = Chunking(cuts, max((group.size for group in groups), default=0))
         if threads is None:
             is_remote = any(file.is_remote for file in files)
             threads = REQUESTS_AT_ONCE if is_remote else background_threads(None) + 1
@@ -65,12 +65,12 @@ class RowGroups(Store):
         chunks = self.reader.read_group(*self.places[number], converter.selection.positions)
         self._refuse_unforeseen_nulls(chunks)
         columns = [converter.column(leaf, chunks) for leaf in converter.selection.leaves]
-        return Columns(converter.selection.tree, columns, Span(self.chunks.cuts.part(number)))
+        return Columns(converter.selection.tree, columns, Span(self.chunking.cuts.part(number)))
 
     def table(self, numbers: Sequence[int], chunks: Sequence[Columns]) -> Table:
         return concatenated(chunks)
 
-    def _refuse_unforeseen_nulls(self, chunks: ArrowChunks) -> None:
+    def _refuse_unforeseen_nulls(self, chunks: Chunks) -> None:
         converter = self.reader.converter
         for at, column in chunks.items():
             for chunk in column:

@@ -12,8 +12,8 @@ from batcher._runtime.marks import Mark, Marks
 from batcher._stages.combine.alike import AlikeInputs, FirstElements
 from batcher._stages.combine.combination import Combination
 from batcher._stages.stage import Request, Stage
-from batcher._tables.chunks import Chunks
 from batcher._tables.concatenated import Concatenator, require_numberable
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block
 
 
@@ -41,9 +41,9 @@ class Concatenate(Combination):
             require_numberable(self.facts.length or 0)
         self._concatenate = Concatenator(numbers_end_to_end=True)
 
-    def chunks(self) -> Chunks | None:
+    def chunking(self) -> Chunking | None:
         """An input that is in memory is cut as the largest chunk of the others is."""
-        of_inputs = [parent.chunks() for parent in self.parents]
+        of_inputs = [parent.chunking() for parent in self.parents]
         if not (stored := [each for each in of_inputs if each]):
             return None
         largest = max(each.cuts.largest for each in stored)
@@ -52,7 +52,7 @@ class Concatenate(Combination):
             for parent, chunks in zip(self.parents, of_inputs, strict=True)
         ]
         largest_bytes = max(each.largest_bytes for each in stored)
-        return Chunks(Cuts.of_sizes(np.concatenate(sizes)), largest_bytes)
+        return Chunking(Cuts.of_sizes(np.concatenate(sizes)), largest_bytes)
 
     def holds_marks_of_inputs(self) -> bool:
         return not self.facts.indexed

@@ -11,8 +11,8 @@ from batcher._stages.combine.combination import Combination
 from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.facts import ElementSpec, Samples
 from batcher._stages.stage import Request, Stage
-from batcher._tables.chunks import Chunks, side_by_side
 from batcher._tables.concatenated import Concatenator
+from batcher._tables.store import Chunking, side_by_side
 from batcher._tables.table import Block
 from batcher._tables.zipped import Zipper
 from batcher._values.arguments import flag
@@ -81,8 +81,8 @@ class Zip(Combination):
         path = list(paths(self.tree, fields=True))[at]
         return f"input {path[0] if len(path) == 1 else path!r}"
 
-    def chunks(self) -> Chunks | None:
-        stored = [chunks for parent in self.parents if (chunks := parent.chunks())]
+    def chunking(self) -> Chunking | None:
+        stored = [chunks for parent in self.parents if (chunks := parent.chunking())]
         if not stored:
             return None
         widest, length = side_by_side(stored), self.facts.length or 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, compress
 from typing import Any
 
@@ -13,7 +13,6 @@ from batcher._runtime.runs import in_runs
 from batcher._stages.calling import caller, located
 from batcher._stages.stage import Downstream, Request, Stage, UnknownLength
 from batcher._tables.objects import ElementTable, Objects
-from batcher._tables.schema import Schema
 from batcher._tables.table import Block
 from batcher._values.arguments import function
 
@@ -27,7 +26,8 @@ class Filter(UnknownLength):
         self.arguments = (fn,)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
-        for block in chain.from_iterable(map(_in_memory, self.parent.blocks(request))):
+        parts = (block.table.in_memory(block.rows) for block in self.parent.blocks(request))
+        for block in chain.from_iterable(parts):
             done = 0
             elements = located(block.iter_owned(), block)
             for run in in_runs((each[0], bool(self.call(each))) for each in elements):
@@ -41,11 +41,3 @@ class Filter(UnknownLength):
 
     def downstream_of_parents(self, downstream: Downstream) -> Downstream:
         return super().downstream_of_parents(downstream)._replace(counts_by_rank=True)
-
-
-def _in_memory(block: Block) -> Iterable[Block]:
-    """The rows of a store are taken a run at a time, so those that pass are not read again."""
-    table = block.table
-    if table.reach is None or isinstance(table, ElementTable):
-        return [block]
-    return (Block(*run) for run in table.runs(block.rows, 1, Schema()))

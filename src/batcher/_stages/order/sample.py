@@ -52,7 +52,7 @@ class Sample(ResumesBySkipping):
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         key = self.keys.key(request.loop, request.epoch)
-        for block in self.parent.blocks(request):
+        for block in self.parent.blocks(request.with_access(request.access.scattered())):
             yield block.pick(Draws(self.length, len(block), key, self.alias_table))
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from batcher._core import Listed, Order, Span
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.keys import pin_seeds
-from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunks_of_subset
-from batcher._tables.chunks import Chunks
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunking_of_subset
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher._values.arrays import to_numpy
@@ -45,10 +45,10 @@ class Select(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return {"rows": len(self.rows), "which": self.which}
 
-    def chunks(self) -> Chunks | None:
+    def chunking(self) -> Chunking | None:
         (rows,) = self.arguments
         goes_down = rows.step < 0 if isinstance(rows, range) else (rows[1:] < rows[:-1]).any()
-        return None if goes_down else chunks_of_subset(self.parent, self.rows)
+        return None if goes_down else chunking_of_subset(self.parent, self.rows)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         return (block.pick(self.rows) for block in self.parent.blocks(request))

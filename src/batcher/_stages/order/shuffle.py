@@ -13,8 +13,8 @@ from batcher._stages.checks import require_indexed
 from batcher._stages.keys import Keys
 from batcher._stages.stage import Request, ResumesBySkipping, Stage
 from batcher._tables.backlog import Backlog
-from batcher._tables.chunks import Chunks
 from batcher._tables.joining import join
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block
 from batcher._values.arguments import choice, flag, integer, optional_integer
 from batcher._values.seeds import Seed, digest
@@ -63,12 +63,15 @@ class FullShuffle(Shuffling):
         self.facts = self.facts._replace(indexed=True)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
-        for block in self.parent.blocks(request):
+        for block in self.parent.blocks(request.with_access(request.access.scattered())):
             yield block.pick(permutation(len(block), self.key(request)))
 
 
 class BlockShuffle(Shuffling):
-    """`block_size` is a number of rows, or "chunks" for those of the store that the rows are in."""
+    """`block_size` is a number of rows, or "chunks" for those of the store that the rows are in.
+
+    One block is open in each of its `lanes`.
+    """
 
     takes_failures = True
 
@@ -85,7 +88,7 @@ class BlockShuffle(Shuffling):
         buffer_size, lanes = optional_integer("buffer_size", buffer_size, 1), OPEN_BLOCKS
         if isinstance(block_size, str):
             block_size = choice("block_size, if it is no number,", block_size, "chunks")
-            self.cuts, chunk_bytes = _own_chunks(parent)
+            self.cuts, chunk_bytes = _own_chunking(parent)
             while lanes > 1 and lanes * chunk_bytes >= OPEN_BYTES:
                 lanes //= 2
         else:
@@ -96,7 +99,10 @@ class BlockShuffle(Shuffling):
         self.lanes = max(1, min(lanes, self.cuts.count))
         self.arguments = block_size, buffer_size, seed, self.reshuffle
         self.facts = self.facts._replace(indexed=True)
-        self._settings: dict[str, Any] = {"block_size": self.cuts.largest, "open": self.lanes}
+        self._settings: dict[str, Any] = {
+            "block_size": self.cuts.largest,
+            "open_blocks": self.lanes,
+        }
         if not self.cuts.is_even:
             self._settings["blocks"] = digest(self.cuts.sizes().astype("<i8"))
 
@@ -105,14 +111,14 @@ class BlockShuffle(Shuffling):
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         access = request.access.with_blocks(self.lanes, self.cuts.largest)
-        for block in self.parent.blocks(request.with_access(access)):
-            yield block.pick(block_shuffle(self.cuts, self.lanes, self.key(request)))
+        for rows in self.parent.blocks(request.with_access(access)):
+            yield rows.pick(block_shuffle(self.cuts, self.lanes, self.key(request)))
 
 
-def _own_chunks(stage: Stage) -> Chunks:
-    if (chunks := stage.chunks()) is not None:
+def _own_chunking(stage: Stage) -> Chunking:
+    if (chunks := stage.chunking()) is not None:
         return chunks
-    if any(each.chunks() for each in stage.upstream() if not each.parents):
+    if any(each.chunking() for each in stage.upstream() if not each.parents):
         cause = next(each for each in stage.upstream() if each.parents and _scatters(each))
         raise ValueError(
             f"after {cause.title} the rows of a chunk no longer lie together, so "
@@ -127,7 +133,7 @@ def _own_chunks(stage: Stage) -> Chunks:
 
 def _scatters(stage: Stage) -> bool:
     inputs = [parent for parent in stage.parents if parent.facts.indexed]
-    return any(parent.chunks() for parent in inputs) and not stage.chunks()
+    return any(parent.chunking() for parent in inputs) and not stage.chunking()
 
 
 class BufferedShuffle(Shuffling):

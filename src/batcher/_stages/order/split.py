@@ -15,8 +15,8 @@ from batcher._core import Listed, Order, Span, permutation
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.keys import Keys, pin_seeds
 from batcher._stages.order.rounding import round_shares
-from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunks_of_subset
-from batcher._tables.chunks import Chunks
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunking_of_subset
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, flag
 from batcher._values.arrays import one_per_row
@@ -55,8 +55,8 @@ class Part(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return self._settings
 
-    def chunks(self) -> Chunks | None:
-        return chunks_of_subset(self.parent, self.rows)
+    def chunking(self) -> Chunking | None:
+        return chunking_of_subset(self.parent, self.rows)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
         for block in self.parent.blocks(request):

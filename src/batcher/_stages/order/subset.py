@@ -8,8 +8,8 @@ from typing import Any
 from batcher._core import Span
 from batcher._stages.checks import as_one_of_several
 from batcher._stages.facts import Ranks
-from batcher._stages.stage import Request, ResumesItsParent, Stage, chunks_of_subset
-from batcher._tables.chunks import Chunks
+from batcher._stages.stage import Request, ResumesItsParent, Stage, chunking_of_subset
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block
 from batcher._values.arguments import integer
 
@@ -48,9 +48,9 @@ class Subset(ResumesItsParent):
             if stop is not None and seen >= stop:
                 return
 
-    def chunks(self) -> Chunks | None:
+    def chunking(self) -> Chunking | None:
         kept = range(self.parent.facts.length or 0)[self.start : self.stop : self.step]
-        return chunks_of_subset(self.parent, Span(kept))
+        return chunking_of_subset(self.parent, Span(kept))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage:
         return self.build(parents, self.arguments)

@@ -15,13 +15,13 @@ from batcher._columns.windows import windows_of
 from batcher._core import Groups, Order, Ranges, Span
 from batcher._stages.checks import first_stage, require_indexed
 from batcher._stages.facts import ElementSpec
-from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunks_of_subset
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, chunking_of_subset
 from batcher._tables.batches import Batches, Collation
-from batcher._tables.chunks import Chunks
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.padding import LONGEST
 from batcher._tables.schema import SameShape, Schema
+from batcher._tables.store import Chunking
 from batcher._tables.table import Block, Table, TableCache
 from batcher._values.arguments import describe, integer
 from batcher._values.arrays import one_per_row
@@ -74,10 +74,11 @@ class Windows(ResumesBySkipping):
     def settings(self) -> dict[str, Any]:
         return {"size": self.size, "step": self.step, **self.series}
 
-    def chunks(self) -> Chunks | None:
-        return chunks_of_subset(self.parent, self.starts)
+    def chunking(self) -> Chunking | None:
+        return chunking_of_subset(self.parent, self.starts)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
+        request = request.with_access(request.access.for_windows(self.size, self.step))
         return map(self._windows, self.parent.blocks(request)) if self.starts else iter(())
 
     def _windows(self, block: Block) -> Block:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from batcher._columns.column import Plan, Spec
 from batcher._columns.dense import DENSE, ArrayColumn, row_numbers
 from batcher._stages.sources.slices import Slices
 from batcher._stages.stage import Request
 from batcher._tables.chunk_cache import ChunkCache
-from batcher._tables.chunked import chunked_table
-from batcher._tables.chunks import Chunks, side_by_side
 from batcher._tables.columnar import Columns
+from batcher._tables.store import Chunking, side_by_side
+from batcher._tables.store_rows import rows_of_store
 from batcher._tables.table import Block, Table
 from batcher._tables.zipped import Zipper
 from batcher._values.structure import LEAF, flatten
@@ -24,10 +24,16 @@ class Unread(ArrayColumn):
 
     def __init__(self, lazy: Lazy) -> None:
         self.source, self.store = lazy, lazy._store  # noqa: SLF001
-        self.spec, self.length = Spec(lazy.shape[1:], lazy.dtype, DENSE), len(lazy)
+        # Only reading can tell whether Python objects are lists, as h5py's of varying length are.
+        may_hold_lists = lazy.dtype == object and len(lazy.shape) == 1
+        self.spec, self.length = Spec(lazy.shape[1:], lazy.dtype, DENSE, may_hold_lists), len(lazy)
 
     def plan(self) -> Plan:
-        return row_numbers(self.length)
+        return Plan.call(_never, row_numbers(self.length))
+
+
+def _never(numbers: Any) -> NoReturn:
+    raise AssertionError("a Lazy column is read through its store")
 
 
 class LazySlices(Slices):
@@ -41,8 +47,8 @@ class LazySlices(Slices):
         compressed = any(store.is_compressed for store in self.stores)
         self.facts = self.facts._replace(compressed=compressed)
 
-    def chunks(self) -> Chunks:
-        return side_by_side([store.chunks for store in self.stores])
+    def chunking(self) -> Chunking:
+        return side_by_side([store.chunking for store in self.stores])
 
     def file_groups(self) -> list[list[str]]:
         (mapped,) = super().file_groups()
@@ -55,7 +61,7 @@ class LazySlices(Slices):
 
     def _side_by_side(self, request: Request) -> Table:
         tables = [
-            chunked_table(column.store, request.access, request.loop)
+            rows_of_store(column.store, request.access, request.loop)
             if isinstance(column, Unread)
             else Columns(LEAF, [column])
             for column in self.table.columns

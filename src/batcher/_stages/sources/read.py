@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 from batcher._io.files import File
 from batcher._io.finding import for_each, known_file
 from batcher._io.reader import Reader
-from batcher._io.remote import Options
+from batcher._io.remote import Options, shown
 from batcher._io.turns import read_in_turns
 from batcher._pickled import find
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec
 from batcher._stages.fingerprint import digest_of_names
 from batcher._stages.stage import Request, ResumesBySkipping, Stage, UnknownLength
-from batcher._tables.chunked import chunked_table
-from batcher._tables.chunks import Chunks
 from batcher._tables.columnar import Columns
+from batcher._tables.store import Chunking
+from batcher._tables.store_rows import rows_of_store
 from batcher._tables.table import Block
 from batcher._values.arguments import background_threads, integer, optional_integer
 
@@ -46,7 +46,12 @@ def _unchanged(files: list[File]) -> list[File]:
 
 
 def name_settings(paths: list[str]) -> dict[str, Any]:
-    """A digest of the files' names, in order. The folder that they share is left out."""
+    """A digest of the files' names, in order. The folder that they share is left out.
+
+    So are the credentials in URLs, which may be renewed, unless only they tell two files apart.
+    """
+    if len(set(map(shown, paths))) == len(set(paths)):
+        paths = list(map(shown, paths))
     return {"names": digest_of_names(paths)} if len(paths) > 1 else {}
 
 
@@ -66,7 +71,7 @@ class ReadByNumber(ResumesBySkipping):
         super().__init__()
         self.arguments = (reader.name, reader.arguments), stamps, num_threads, options
         self.files = _known_files(stamps, options)
-        self._settings = name_settings([file.path for file in self.files]) | reader.settings()
+        self._settings = name_settings([path for path, *_ in stamps]) | reader.settings()
         rows, columns = self.read(reader, num_threads)
         spec = ElementSpec(columns.tree, columns.specs)
         self.facts = self.facts._replace(length=rows, indexed=True, spec=spec)
@@ -103,14 +108,14 @@ class ReadLazily(ReadByNumber):
         from batcher._io.parquet.lazy import RowGroups
 
         self.store = RowGroups(reader, self.files, num_threads)
-        self.facts = self.facts._replace(compressed=self.store.chunks.cuts.largest > 1)
-        return self.store.chunks.cuts.length, reader.converter.no_rows()
+        self.facts = self.facts._replace(compressed=self.store.chunking.cuts.largest > 1)
+        return self.store.chunking.cuts.length, reader.converter.no_rows()
 
-    def chunks(self) -> Chunks:
-        return self.store.chunks
+    def chunking(self) -> Chunking:
+        return self.store.chunking
 
     def whole_pass(self, request: Request) -> list[Block]:
-        return [chunked_table(self.store, request.access, request.loop).whole()]
+        return [rows_of_store(self.store, request.access, request.loop).whole()]
 
 
 class Streaming(UnknownLength):
@@ -156,7 +161,7 @@ class ReadStream(Streaming):
         self.facts = self.facts._replace(spec=ElementSpec(columns.tree, columns.specs))
 
     def settings(self) -> dict[str, Any]:
-        names = name_settings([file.path for file in self.files])
+        names = name_settings([file.stamp[0] for file in self.files])
         return size_settings(self.files) | names | super().settings()
 
     def file_groups(self) -> list[list[str]]:

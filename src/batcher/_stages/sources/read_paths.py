@@ -9,7 +9,7 @@ from typing import Any
 
 from batcher._io.files import File, as_path
 from batcher._io.finding import file_at, for_each, known_file
-from batcher._io.remote import FetchError, Options, shown
+from batcher._io.remote import FetchError, Options
 from batcher._runtime.loop import Loop
 from batcher._stages.sources.generator import FromGenerator
 from batcher._stages.sources.read import (
@@ -62,7 +62,7 @@ class ReadPaths(Streaming):
         self.arguments += listed_files, self._discovered, options
         # After a filter, not every listed file is read, so their sizes must not be compared.
         sizes = size_settings(self._listed.values() if parent.facts.knows_length else ())
-        self._settings = sizes | name_settings(list(map(shown, names)))
+        self._settings = sizes | name_settings(names)
         # A generator may write one file anew for each element, and may be costly to run twice.
         self._is_generated = any(isinstance(source, FromGenerator) for source in self._sources)
         self._is_prepared = False

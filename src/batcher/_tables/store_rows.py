@@ -11,11 +11,12 @@ import numpy as np
 from batcher._core import Order, Span
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import ThreadPool
+from batcher._tables import chunk_cache
 from batcher._tables.chunk_cache import ChunkCache, ChunkRead
-from batcher._tables.chunks import Access, Store
 from batcher._tables.concatenated import sort_by_part
 from batcher._tables.fetched import Fetched
 from batcher._tables.joining import join
+from batcher._tables.store import Access, Store
 from batcher._tables.table import Block, Reach, Table
 
 # Rows in their stored order are read this many chunks ahead for each thread, or this many bytes if
@@ -25,45 +26,53 @@ CHUNKS_PER_THREAD, AHEAD_BYTES = 8, 64 << 20
 MOST_BYTES_AROUND_BLOCKS = 2 << 30
 
 
-def chunked_table(store: Store, access: Access, loop: Loop) -> Table:
+def rows_of_store(store: Store, access: Access, loop: Loop) -> Table:
     cache = ChunkCache.of(loop)
-    return cache.table((store, access), partial(Chunked, store, access, cache))
+    return cache.table((store, access), partial(StoreRows, store, access, cache))
 
 
-class Chunked(Fetched):
+def _rows_ahead(store: Store, access: Access) -> int:
+    """How far ahead to look, in the rows of all ranks."""
+    cuts, chunk_bytes = store.chunking
+    if access.is_scattered:  # So a store that fits in the cache is read once.
+        return chunk_cache.SPARE_BYTES // store.chunking.row_bytes
+    chunks = min(CHUNKS_PER_THREAD * store.threads, AHEAD_BYTES // max(1, chunk_bytes))
+    return access.open_rows or max(2, chunks) * cuts.largest
+
+
+class StoreRows(Fetched):
     """The rows of `store`, in one loop."""
 
     reach: Reach
 
     def __init__(self, store: Store, access: Access, cache: ChunkCache) -> None:
         store = store.for_blocks(access.block_rows) if access.block_rows else store
-        (cuts, chunk_bytes), row_bytes = store.chunks, store.chunks.row_bytes
+        (cuts, chunk_bytes), row_bytes = store.chunking, store.chunking.row_bytes
         self.store, self.threads = store, store.threads if access.uses_threads else 0
         self.numbers, self.typical_bytes = Span(range(cuts.length)), row_bytes
-        chunks_ahead = min(CHUNKS_PER_THREAD * store.threads, AHEAD_BYTES // max(1, chunk_bytes))
-        rows_ahead = access.open_rows or max(2, chunks_ahead) * cuts.largest
-        self.reach = Reach(max(1, rows_ahead // access.ranks), weakref.ref(cache))
+        rows_ahead = _rows_ahead(store, access) // access.ranks
+        self.reach = Reach(max(1, rows_ahead), weakref.ref(cache))
         # There must be room for the open rows and the next ones, and for the chunks at their edges.
         around_blocks = min(2 * access.open_blocks * chunk_bytes, MOST_BYTES_AROUND_BLOCKS)
         cache.room += 2 * access.open_rows * row_bytes + max(2 * chunk_bytes, around_blocks)
 
     def expect(self, rows: Order) -> object:
         cache = self.reach.cache()
-        numbers, _ = self.store.chunks.cuts.locate(rows)
+        numbers, _ = self.store.chunking.cuts.locate(rows)
         return cache and cache.hold(self.store, numbers, cache.pool(self.threads))
 
     def fetch(self, rows: Order, threads: int) -> Block:
         """The rows where they lie in their chunks, if those all fit in the cache."""
         cache = self.reach.cache()
         assert cache is not None, "a block has outlived its loop"
-        numbers, positions = self.store.chunks.cuts.locate(rows)
+        numbers, positions = self.store.chunking.cuts.locate(rows)
         pool = cache.pool(self.threads)
         held = cache.hold(self.store, numbers, pool)
         if len(held) < len(numbers):
             block = self._copied(numbers, positions, held, pool)
         else:
             # Waiting first for the one that was asked for last spares a wake-up for each other.
-            max(held.values(), key=attrgetter("turn")).result()
+            max(held.values(), key=attrgetter("serial_number")).result()
             chunks = [held[number].result() for number in numbers]
             block = Block(self.store.table(numbers, chunks), positions)
         self.store.check(n for n in numbers if n not in held or not held[n].is_checked)
@@ -75,7 +84,7 @@ class Chunked(Fetched):
         self, numbers: list[int], positions: Order, held: dict[int, ChunkRead], pool: ThreadPool
     ) -> Block:
         """Copy the rows out of one chunk after another, so that few are in memory at once."""
-        sizes = np.array([len(self.store.chunks.cuts.part(number)) for number in numbers])
+        sizes = np.array([len(self.store.chunking.cuts.part(number)) for number in numbers])
         parts, _, back = sort_by_part(positions, np.cumsum(sizes) - sizes)
         wanted = {numbers[at]: rows for at, rows in parts.items()}
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from batcher._tables.table import Table
 
 
-class Chunks(NamedTuple):
+class Chunking(NamedTuple):
     """Where some rows are cut into chunks, and what the largest chunk takes in memory."""
 
     cuts: Cuts
@@ -24,7 +24,7 @@ class Chunks(NamedTuple):
     def row_bytes(self) -> int:
         return max(1, self.largest_bytes // self.cuts.largest)
 
-    def of_subset(self, rows: Order) -> Chunks:
+    def of_subset(self, rows: Order) -> Chunking:
         """The chunks of just `rows`, which must not go down."""
         ends = np.cumsum(self.cuts.sizes())
         # Bisect for all the chunks at once, to find how many of the rows lie before each one's end.
@@ -32,20 +32,20 @@ class Chunks(NamedTuple):
         for bit in reversed(range(len(rows).bit_length())):
             tried = np.minimum(before + (1 << bit), len(rows))
             before = np.where(rows.pick(Listed(tried - 1)).to_array() < ends, tried, before)
-        return Chunks(Cuts.of_sizes(np.diff(before, prepend=0)), self.largest_bytes)
+        return Chunking(Cuts.of_sizes(np.diff(before, prepend=0)), self.largest_bytes)
 
 
-def side_by_side(columns: Sequence[Chunks]) -> Chunks:
+def side_by_side(columns: Sequence[Chunking]) -> Chunking:
     """The chunks of the widest of `columns`, with the bytes of all."""
     widest, *others = sorted(columns, key=lambda each: -each.row_bytes)
     beside = sum(each.row_bytes for each in others) * widest.cuts.largest
-    return Chunks(widest.cuts, widest.largest_bytes + beside)
+    return Chunking(widest.cuts, widest.largest_bytes + beside)
 
 
 class Store(ABC):
     """Rows that lie outside memory, such as in an HDF5 file or a bucket."""
 
-    chunks: Chunks
+    chunking: Chunking
     threads: int  # How many chunks may be read at once.
 
     @abstractmethod
@@ -73,8 +73,16 @@ class Access(NamedTuple):
     open_rows: int = 0  # Shuffles draw from this many rows at a time.
     open_blocks: int = 0  # A block shuffle has this many blocks open.
     block_rows: int = 0  # Each of those has up to this many rows.
+    is_scattered: bool = False  # True if any row may come next, as in a full shuffle.
     ranks: int = 1  # This process takes one of so many parts.
     uses_threads: bool = True
+
+    def scattered(self) -> Access:
+        return self._replace(is_scattered=True)
+
+    def for_windows(self, size: int, step: int) -> Access:
+        """The access to rows, if this is that to their windows, each of which reads its own."""
+        return self._replace(open_rows=self.open_rows * size, block_rows=self.block_rows * step)
 
     def with_buffer(self, rows: int) -> Access:
         return self._replace(open_rows=self.open_rows + rows)
