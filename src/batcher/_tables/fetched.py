@@ -13,8 +13,9 @@ from batcher._tables.schema import Schema
 from batcher._tables.table import Block, Reach, cut
 from batcher.errors import DataError
 
-# A run of a store copies few rows or none, so it may be long: half a reach, up to this many rows.
-LONGEST_RUN = 1 << 16
+# A run of a store copies few rows or none, so it may be long. But the caller still has the last run
+# when it asks for the next, so longer ones would hold more chunks.
+RUNS_IN_REACH, LONGEST_RUN = 4, 1 << 16
 
 
 class Fetched(OnDemand):
@@ -69,7 +70,7 @@ class Fetched(OnDemand):
         expected = done = 0
         while done < len(rows):
             ahead = min(cache.rows_used, reach.rows)
-            length = size * max(1, min(ahead // 2, LONGEST_RUN) // size)
+            length = size * max(1, min(ahead // RUNS_IN_REACH, LONGEST_RUN) // size)
             while expected < len(rows) and (len(coming) < 2 or expected + length <= done + ahead):
                 run = rows.slice(expected, expected + length)
                 coming.append((run, self.expect(run)))
