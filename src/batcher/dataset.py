@@ -111,7 +111,7 @@ class Dataset(LikeDataLoader):
     def list_files(pattern: Any, *, storage_options: Mapping[str, Any] | None = None) -> Dataset:
         """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
         from batcher._io.finding import find_paths
-        from batcher._io.remote import check_options
+        from batcher._io.urls import check_options
 
         paths = find_paths(pattern, options=check_options(storage_options))
         return derive(Dataset, Slices(sorted(paths)))

@@ -28,7 +28,7 @@ from batcher._images.steps import (
 )
 from batcher._io.files import as_path
 from batcher._io.image_folder import find_classes
-from batcher._io.remote import Options, check_options
+from batcher._io.urls import Options, check_options
 
 __all__ = [
     "CenterCrop",

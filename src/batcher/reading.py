@@ -18,7 +18,6 @@ from batcher._io.files import as_path
 from batcher._io.finding import file_at, find_paths, for_each, with_ranges_expanded
 from batcher._io.image_folder import find_images
 from batcher._io.parquet.folders import open_folders
-from batcher._io.remote import Options, check_options, is_url, shown
 from batcher._io.tfrecord.features import (
     DTYPES,
     Feature,
@@ -26,6 +25,7 @@ from batcher._io.tfrecord.features import (
     RawFeature,
     VarLenFeature,
 )
+from batcher._io.urls import Options, check_options, is_url, shown
 from batcher._loops.base_dataset import derive, stage_of
 from batcher._stages.sources.image_folder import ReadImageFolder
 from batcher._stages.sources.read import ReadIndexed, ReadLazily, ReadStream, Recipe, Stamps

@@ -13,7 +13,8 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from batcher._io.files import File, as_path
-from batcher._io.remote import REQUESTS_AT_ONCE, Options, RemoteFile, Url, is_url, shown
+from batcher._io.remote import RemoteFile
+from batcher._io.urls import REQUESTS_AT_ONCE, Options, Url, is_url, shown
 from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from batcher._io.arrays.store import COMPRESSIONS, ArrayStore
-from batcher._io.remote import REQUESTS_AT_ONCE, without_credentials
+from batcher._io.urls import REQUESTS_AT_ONCE, without_credentials
 
 
 class DaskStore(ArrayStore):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from batcher._columns.dense import ChunkedColumn
 from batcher._columns.kinds import as_column
 from batcher._core import Cuts, Ranges, Span
-from batcher._io.remote import Options, cleaned
+from batcher._io.urls import Options, cleaned
 from batcher._tables.columnar import Columns
 from batcher._tables.concatenated import concatenated
 from batcher._tables.store import Chunking, Store

@@ -15,7 +15,7 @@ from itertools import product
 from typing import Any
 
 from batcher._io.arrays.store import ArrayStore
-from batcher._io.remote import REQUESTS_AT_ONCE, without_credentials
+from batcher._io.urls import REQUESTS_AT_ONCE, without_credentials
 from batcher._values.foreign import is_instance
 from batcher._values.seeds import digest
 

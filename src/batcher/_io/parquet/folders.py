@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from batcher._io.finding import find_paths, for_each
-from batcher._io.remote import Options, Url, is_url, shown
+from batcher._io.urls import Options, Url, is_url, shown
 
 # Such a table keeps files whose rows it has deleted or replaced, and lists the live ones here.
 TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}

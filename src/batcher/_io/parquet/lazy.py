@@ -11,7 +11,7 @@ from batcher._io.arrow.converter import Chunks
 from batcher._io.files import File
 from batcher._io.finding import for_each
 from batcher._io.parquet.reader import ParquetReader
-from batcher._io.remote import REQUESTS_AT_ONCE
+from batcher._io.urls import REQUESTS_AT_ONCE
 from batcher._tables.columnar import Columns
 from batcher._tables.concatenated import concatenated
 from batcher._tables.store import Chunking, Store
@@ -29,7 +29,7 @@ class Place(NamedTuple):
 
 class RowGroups(Store):
     def __init__(self, reader: ParquetReader, files: Sequence[File], threads: int | None) -> None:
-        self.reader, reader.keeps_footers = reader, True
+        self.reader, reader.footers.reopened = reader, True
         reader.settle_types(files)
         by_file = for_each(reader.row_groups, files)
         self.places = [

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 from batcher._columns.column import Column
 from batcher._io.arrow import pa
@@ -24,13 +23,13 @@ from batcher._io.arrow.selection import (
 from batcher._io.arrow.types import ColumnType, check_axes, merged_type
 from batcher._io.files import File
 from batcher._io.finding import for_each
-from batcher._io.parquet.file import CheckedFile, open_parquet
+from batcher._io.parquet.file import CheckedFile
 from batcher._io.parquet.filters import Filters
+from batcher._io.parquet.footers import KEPT_FOOTERS, Footers, unless_damaged
 from batcher._io.parquet.partitions import Partitions
 from batcher._io.parquet.sizes import RowGroup
 from batcher._io.parquet.times import INT96_UNITS
 from batcher._io.reader import Reader, parsing_threads
-from batcher._io.remote import FetchError
 from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import parallel_map
@@ -39,15 +38,12 @@ from batcher._tables.table import Block
 from batcher._values.arguments import describe
 from batcher.errors import DataError
 
-T = TypeVar("T")
-
 # A stream chooses its dtypes by the footers of its files. Of a `Dataset` of paths, which may never
 # end, it takes this many.
 SURVEYED_FILES = 64
 # Decoding takes a few megabytes for each column, so long files are loaded in groups of columns.
 # Our threads share the groups out, and pyarrow's help with one that has more than a few columns.
 LONG_FILE_ROWS, MOST_GROUPS, FEW_COLUMNS = 50_000, 12, 4
-KEPT_FOOTERS = 256
 
 
 class ParquetReader(Reader):
@@ -66,15 +62,10 @@ class ParquetReader(Reader):
     ) -> None:
         if not isinstance(int96_unit, str) or int96_unit not in INT96_UNITS:
             raise ValueError(f"int96_unit must be one of {INT96_UNITS}, got {describe(int96_unit)}")
-        self.columns, self.int96_unit, self.folders = columns, int96_unit, folders
+        self.columns, self.folders = columns, folders
         self.filters = None if filters is None else Filters(filters)
         self.arguments = columns, int96_unit, filters, folders
-        self.keeps_footers = False  # Those of remote files are kept in any case.
-        self._footer_of = lru_cache(KEPT_FOOTERS)(_read_footer)
-
-    def open(self, file: File) -> AbstractContextManager[CheckedFile]:
-        footer = self._footer_of(file) if self.keeps_footers or file.is_remote else None
-        return open_parquet(file, self.int96_unit, footer)
+        self.footers = Footers(int96_unit)
 
     def settings(self) -> dict[str, Any]:
         return {"filters": self.filters.digest} if self.filters else {}
@@ -107,7 +98,7 @@ class ParquetReader(Reader):
         runs = chain.from_iterable(self._runs(file, self.selection.positions) for file in files)
         self.converter.observe(next(runs, {}))
         del runs  # This closes its file.
-        _unless_damaged(self._note_nulls, files)
+        unless_damaged(self._note_nulls, files)
         return self.converter.no_rows()
 
     def stream(self, file: File, num_threads: int | None = 0) -> Iterator[Any]:
@@ -155,13 +146,13 @@ class ParquetReader(Reader):
         """The schema of the first file, and of each that differs from the one before."""
 
         def schema_of(file: File) -> Any:
-            with self.open(file) as parquet:
+            with self.footers.open(file) as parquet:
                 return parquet.schema
 
         latest = schema_of(files[0])
         schemas = {files[0]: latest}
         for some in in_lists(files[1:], KEPT_FOOTERS):
-            for file, schema in zip(some, _unless_damaged(schema_of, some), strict=True):
+            for file, schema in zip(some, unless_damaged(schema_of, some), strict=True):
                 if schema is not None and schema != latest:
                     latest = schemas[file] = schema
         return schemas
@@ -222,7 +213,7 @@ class ParquetReader(Reader):
         keys = {at: str(self.selection.keys[at]) for at in types if not types[at].holds_nulls}
         if not keys:
             return
-        with self.open(file) as parquet:
+        with self.footers.open(file) as parquet:
             with_nulls = parquet.columns_with_nulls(set(keys.values()))
             in_file = self._types_in(file, parquet.schema) if parquet.footer.num_rows else {}
         found = {at for at, key in keys.items() if key in with_nulls}
@@ -246,7 +237,7 @@ class ParquetReader(Reader):
 
     def _count(self, file: File) -> int:
         """The rows that pass the filters. A footer that contradicts itself is not believed."""
-        with self.open(file) as parquet:
+        with self.footers.open(file) as parquet:
             footer = parquet.footer
             rows = [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
         is_believed = sum(rows) == footer.num_rows and min(rows, default=0) >= 0
@@ -257,7 +248,7 @@ class ParquetReader(Reader):
     def row_groups(self, file: File) -> list[RowGroup]:
         """The row groups that have rows which pass the filters, each with the number of those."""
         names = [self._origin(at)[0] for at in self.selection.positions]
-        with self.open(file) as parquet:
+        with self.footers.open(file) as parquet:
             stored, _, numbers = self._plan(parquet, names)
             groups = [parquet.listed_group(stored, number) for number in numbers]
         if any(group.rows < 0 for group in groups):
@@ -301,7 +292,7 @@ class ParquetReader(Reader):
         self, file: File, names: list[str], use_threads: bool, group: int | None = None
     ) -> Iterator[Any]:
         """Yield the columns and partition keys `names` of a file or one group, as Arrow tables."""
-        with self.open(file) as parquet:
+        with self.footers.open(file) as parquet:
             stored, keys, groups = self._plan(parquet, names)
             if group is None:
                 # pyarrow's own threads must not call into Python, as they would for a remote file.
@@ -346,25 +337,6 @@ class ParquetReader(Reader):
                 nulls = pa.nulls(len(table), self._arrow_type(field.name))
                 table = table.set_column(at, field.name, nulls)
         return table
-
-
-def _read_footer(file: File) -> Any:
-    with open_parquet(file, "ns") as parquet:
-        return parquet.footer
-
-
-def _unless_damaged(function: Callable[[File], T], files: Sequence[File]) -> list[T | None]:
-    """`function` of each file, or None. Damage is raised again when the file has its turn."""
-
-    def attempt(file: File) -> T | None:
-        try:
-            return function(file)
-        except FetchError:  # It may not come again, and the types must not depend on it.
-            raise
-        except DataError:
-            return None
-
-    return for_each(attempt, files)
 
 
 def _is_data(name: str) -> bool:

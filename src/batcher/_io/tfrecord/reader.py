@@ -28,9 +28,9 @@ from batcher._core import (
 from batcher._io.compression import check_compression
 from batcher._io.files import CHUNK_BYTES, File, map_files
 from batcher._io.reader import Reader
-from batcher._io.remote import FetchError
 from batcher._io.tfrecord.features import DTYPES, Feature
 from batcher._io.tfrecord.records import Records
+from batcher._io.urls import FetchError
 from batcher._tables.columnar import Columns
 from batcher._tables.table import Block
 from batcher._values.arguments import describe, skips_errors

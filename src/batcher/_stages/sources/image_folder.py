@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batcher._columns.files import FileColumn
-from batcher._io.remote import Options, Url, is_url, shown
+from batcher._io.urls import Options, Url, is_url, shown
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, ResumesBySkipping
 from batcher._tables.columnar import Columns

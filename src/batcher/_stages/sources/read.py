@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from batcher._io.files import File
 from batcher._io.finding import for_each, known_file
 from batcher._io.reader import Reader
-from batcher._io.remote import Options, shown
 from batcher._io.turns import read_in_turns
+from batcher._io.urls import Options, shown
 from batcher._pickled import find
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec

@@ -9,7 +9,7 @@ from typing import Any
 
 from batcher._io.files import File, as_path
 from batcher._io.finding import file_at, for_each, known_file
-from batcher._io.remote import FetchError, Options
+from batcher._io.urls import FetchError, Options
 from batcher._runtime.loop import Loop
 from batcher._stages.sources.generator import FromGenerator
 from batcher._stages.sources.read import (
