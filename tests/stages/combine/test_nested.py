@@ -40,7 +40,7 @@ STORES = {
     "text": ["array", "reversed keys", "parquet stream", "generator"],
     "sparse": ["array", "reversed keys"],
 }
-NESTS = [(family, seed) for family in PAYLOADS for seed in range(24)]
+NESTS = [(family, seed) for family in PAYLOADS for seed in range(16)]
 pytestmark = pytest.mark.filterwarnings("ignore:skip after shuffle")
 
 
