@@ -11,12 +11,13 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from copy import copy
-from functools import partial
 from itertools import count
+from queue import SimpleQueue
 from threading import Lock
 from typing import Any
 
 from batcher._runtime.loop import Loop
+from batcher._runtime.runs import in_lists
 from batcher._runtime.threads import ThreadPool
 from batcher._tables.store import Store
 from batcher._tables.table import Table
@@ -33,34 +34,37 @@ class ChunkRead:
     """A chunk that has been asked for. To refer to this is to hold the chunk."""
 
     def __init__(self, store: Store, number: int, pool: ThreadPool) -> None:
+        self.store, self.number = store, number
         self.size = len(store.chunking.cuts.part(number)) * store.chunking.row_bytes
         self.serial_number = next(_serial_numbers)
         self.is_checked = False
-        self._lock = Lock()
+        self.outcome: SimpleQueue[Any] | None = SimpleQueue() if pool.threads else None
+        self._pool, self._lock = pool, Lock()
         self._found: Any = None
-        self._read_here: Callable[[], Any] = partial(store.read, number)
-        self._get: Callable[[], Any] = self._read_here
-        if pool.threads:
-            outcome = pool.submit(_read_if_held, weakref.ref(self), store, number)
-            self._get = partial(pool.result, outcome)
 
     def result(self) -> Any:
         with self._lock:
-            if self._found is None:
-                # An outcome can be waited for only once, so after any error a caller reads itself.
-                get, self._get = self._get, self._read_here
-                self._found = get()
+            if self.outcome is not None:
+                self._found, self.outcome = self._pool.result(self.outcome), None
+            if self._found is None:  # No thread has read it.
+                self._found = self.store.read(self.number)
         if isinstance(self._found, DataError):
             # The kept error must not get a traceback whose frames hold this chunk.
             raise copy(self._found) from self._found.__cause__
         return self._found
 
 
-def _read_if_held(hold: weakref.ref[ChunkRead], store: Store, number: int) -> Any:
+def _read_those_held(store: Store, reads: list[weakref.ref[ChunkRead]]) -> None:
+    """After any failure but a `DataError`, whoever needs a chunk reads it, and so meets that."""
+    outcomes: dict[int, Any] = {
+        read.number: read.outcome for read in (each() for each in reads) if read
+    }
+    found = [None] * len(outcomes)
     try:
-        return hold() is not None and store.read(number)
-    except DataError as error:
-        return error
+        found = store.read_several(list(outcomes))
+    finally:
+        for outcome, chunk in zip(outcomes.values(), found, strict=True):
+            outcome.put((chunk, None))
 
 
 class ChunkCache:
@@ -100,7 +104,7 @@ class ChunkCache:
 
     def hold(self, store: Store, numbers: Iterable[int], pool: ThreadPool) -> dict[int, ChunkRead]:
         """Those of the chunks that are held already or that fit, which `pool` starts to read."""
-        reads, room = {}, None
+        reads, new, room = {}, [], None
         with self._lock:
             for number in numbers:
                 read = self._held.get((store, number))
@@ -109,8 +113,11 @@ class ChunkCache:
                 if read is None and room is not None and room > 0:
                     read = self._held[store, number] = ChunkRead(store, number, pool)
                     room -= read.size
+                    new.append(weakref.ref(read))
                 if read is not None:
                     reads[number] = read
+            for some in in_lists(new if pool.threads else (), store.chunks_per_call):
+                pool.submit(_read_those_held, store, some)
         return reads
 
     def keep(self, hold: object, share_of_reach: float) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from batcher._core import Cuts, Listed, Order
+from batcher.errors import DataError
 
 if TYPE_CHECKING:
     from batcher._tables.table import Table
@@ -46,7 +47,8 @@ class Store(ABC):
     """Rows that lie outside memory, such as in an HDF5 file or a bucket."""
 
     chunking: Chunking
-    threads: int  # How many chunks may be read at once.
+    threads: int  # How many calls may read at once.
+    chunks_per_call = 1  # How many `read_several` should be given, to share the cost of a call.
 
     @abstractmethod
     def read(self, number: int) -> Any:
@@ -55,6 +57,16 @@ class Store(ABC):
     @abstractmethod
     def table(self, numbers: Sequence[int], chunks: Sequence[Any]) -> Table:
         """The rows of those chunks end to end, where they lie and with their own row numbers."""
+
+    def read_several(self, numbers: Sequence[int]) -> list[Any]:
+        """Each chunk, or the `DataError` that it gives."""
+        return list(map(self._read_or_error, numbers))
+
+    def _read_or_error(self, number: int) -> Any:
+        try:
+            return self.read(number)
+        except DataError as error:
+            return error
 
     def for_blocks(self, rows: int) -> Store:
         """This store, cut to suit blocks of so many rows if it can be read in any units."""

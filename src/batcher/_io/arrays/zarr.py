@@ -6,10 +6,11 @@ value. So a lost chunk shows only if it was there before, which is noted for an 
 
 from __future__ import annotations
 
+import asyncio
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -20,6 +21,8 @@ from batcher._values.foreign import is_instance
 from batcher._values.seeds import digest
 
 Version = tuple[int, int] | None
+
+CALL_BYTES = 2 << 20
 
 
 class ZarrStore(ArrayStore):
@@ -37,6 +40,8 @@ class ZarrStore(ArrayStore):
         super().__init__(array)
         place = self.path or without_credentials(str(getattr(array, "store_path", array.path)))
         self.name = f"the Zarr array {place}"
+        if hasattr(array, "async_array"):
+            self.chunks_per_call = max(1, min(CALL_BYTES // self.chunking.largest_bytes, 16))
         self.secrets = getattr(getattr(array.store, "fs", None), "storage_options", None)
         self._versions = _versions_below(self.path) if self.path else {}
         if self.path:
@@ -56,6 +61,21 @@ class ZarrStore(ArrayStore):
     def slice(self, rows: range) -> Any:
         """Indexing would take the slice for a more general selection, which is slower."""
         return self.array.get_basic_selection(slice(rows.start, rows.stop))
+
+    def read_several(self, numbers: Sequence[int]) -> list[Any]:
+        """Each call crosses to Zarr's event loop and back, which costs as much as a small chunk."""
+        parts = list(map(self.chunking.cuts.part, numbers))
+
+        async def read_all() -> list[Any]:
+            read = self.array.async_array.getitem
+            return await asyncio.gather(*(read(slice(rows.start, rows.stop)) for rows in parts))
+
+        if len(parts) > 1:
+            with suppress(Exception):  # Read one by one, each chunk gives its own error.
+                return list(
+                    map(self._values, sys.modules["zarr.core.sync"].sync(read_all()), parts)
+                )
+        return super().read_several(numbers)
 
     def _keys(self, bands: Iterable[int]) -> Iterator[str]:
         """The names of the files at these places along the first axis."""
