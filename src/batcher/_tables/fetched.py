@@ -61,15 +61,15 @@ class Fetched(OnDemand):
     def _expected(self, rows: Order, size: int, reach: Reach) -> Iterator[Order]:
         """`rows` in runs of whole batches, each of which was expected up to a reach before.
 
-        Runs start at one batch, and are expected no further ahead than the loop has come. So a
-        peek or a resume reads little more than its first batch needs.
+        Runs start at one batch, and are expected at most twice as far ahead as the loop has come.
+        So a peek or a resume reads little more than its first batch needs.
         """
         cache = reach.cache()
         assert cache is not None, "a block has outlived its loop"
         coming: deque[tuple[Order, object]] = deque()
         expected = done = 0
         while done < len(rows):
-            ahead = min(cache.rows_used, reach.rows)
+            ahead = min(2 * cache.rows_used, reach.rows)
             length = size * max(1, min(ahead // RUNS_IN_REACH, LONGEST_RUN) // size)
             while expected < len(rows) and (len(coming) < 2 or expected + length <= done + ahead):
                 run = rows.slice(expected, expected + length)

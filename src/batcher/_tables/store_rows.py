@@ -19,9 +19,9 @@ from batcher._tables.joining import join
 from batcher._tables.store import Access, Store
 from batcher._tables.table import Block, Reach, Table
 
-# Rows in their stored order are read this many chunks ahead for each thread, or this many bytes if
-# that is less, but at least two chunks.
-CHUNKS_PER_THREAD, AHEAD_BYTES = 8, 64 << 20
+# Rows in their stored order are read ahead by this many times the chunks that are read at once, or
+# by this many bytes if that is less, but by at least two chunks.
+READS_AHEAD, AHEAD_BYTES = 8, 64 << 20
 # Blocks that are far smaller than chunks could each hold one. They get at most this many bytes.
 MOST_BYTES_AROUND_BLOCKS = 2 << 30
 
@@ -36,7 +36,8 @@ def _rows_ahead(store: Store, access: Access) -> int:
     cuts, chunk_bytes = store.chunking
     if access.is_scattered:  # So a store that fits in the cache is read once.
         return chunk_cache.SPARE_BYTES // store.chunking.row_bytes
-    chunks = min(CHUNKS_PER_THREAD * store.threads, AHEAD_BYTES // max(1, chunk_bytes))
+    at_once = store.threads * store.chunks_per_call
+    chunks = min(READS_AHEAD * at_once, AHEAD_BYTES // max(1, chunk_bytes))
     return access.open_rows or max(2, chunks) * cuts.largest
 
 

@@ -22,7 +22,7 @@ from batcher._values.seeds import digest
 
 Version = tuple[int, int] | None
 
-CALL_BYTES = 2 << 20
+CALL_BYTES = 1 << 20
 
 
 class ZarrStore(ArrayStore):
@@ -41,7 +41,8 @@ class ZarrStore(ArrayStore):
         place = self.path or without_credentials(str(getattr(array, "store_path", array.path)))
         self.name = f"the Zarr array {place}"
         if hasattr(array, "async_array"):
-            self.chunks_per_call = max(1, min(CALL_BYTES // self.chunking.largest_bytes, 16))
+            self.chunks_per_call = max(1, min(CALL_BYTES // self.chunking.largest_bytes, 8))
+            self.threads = REQUESTS_AT_ONCE // self.chunks_per_call
         self.secrets = getattr(getattr(array.store, "fs", None), "storage_options", None)
         self._versions = _versions_below(self.path) if self.path else {}
         if self.path:
@@ -72,9 +73,8 @@ class ZarrStore(ArrayStore):
 
         if len(parts) > 1:
             with suppress(Exception):  # Read one by one, each chunk gives its own error.
-                return list(
-                    map(self._values, sys.modules["zarr.core.sync"].sync(read_all()), parts)
-                )
+                sliced = sys.modules["zarr.core.sync"].sync(read_all())
+                return list(map(self._values, sliced, parts))
         return super().read_several(numbers)
 
     def _keys(self, bands: Iterable[int]) -> Iterator[str]:
