@@ -50,6 +50,8 @@ class Request(NamedTuple):
 
     def for_one_of(self, ranks: int) -> Request:
         """This request, from a stage that keeps one of so many parts."""
+        if ranks == 1:
+            return self
         return self.with_access(self.access._replace(ranks=self.access.ranks * ranks))
 
 

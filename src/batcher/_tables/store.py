@@ -90,7 +90,8 @@ class Access(NamedTuple):
     uses_threads: bool = True
 
     def scattered(self) -> Access:
-        return self._replace(is_scattered=True)
+        """What later shuffles have open then says nothing of which rows lie together."""
+        return Access(is_scattered=True, ranks=self.ranks, uses_threads=self.uses_threads)
 
     def for_windows(self, size: int, step: int) -> Access:
         """The access to rows, if this is that to their windows, each of which reads its own."""
