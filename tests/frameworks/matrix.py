@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from helpers import LOOPBACK, run_python
 
-from batcher import Batcher, Dataset, read_fixed_length
+from batcher import Batcher, Dataset, Lazy, read_fixed_length
 
 KINDS = ["plain", "several epochs", "endless", "filtered", "streamed file"]
 FINITE_KINDS = [kind for kind in KINDS if kind != "endless"]
@@ -24,6 +24,8 @@ def loader_of(kind, folder, batch_size=3, *, count=ROWS, rows_as=None, seed=0, *
     rows = Dataset.range(1, count + 1)
     if kind == "filtered":
         rows = Dataset.range(-4, count + 1).shuffle(seed=seed).filter(lambda row: row > 0)
+    elif kind == "endless":  # Its loop, and so its chunks, must last from one call to the next.
+        rows = Dataset.from_tensor_slices(Lazy(np.arange(1, count + 1)))
     elif kind == "streamed file":
         path = folder / f"rows-{count}-{os.getpid()}" / "rows.bin"
         if not path.exists():

@@ -26,7 +26,6 @@ from batcher.errors import DataError
 # A loop may hold this many bytes, besides what its shuffles have open.
 SPARE_BYTES = 256 << 20
 
-
 _serial_numbers = count()
 
 

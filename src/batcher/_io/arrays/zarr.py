@@ -6,7 +6,6 @@ value. So a lost chunk shows only if it was there before, which is noted for an 
 
 from __future__ import annotations
 
-import asyncio
 import os
 import sys
 import warnings
@@ -22,7 +21,8 @@ from batcher._values.seeds import digest
 
 Version = tuple[int, int] | None
 
-CALL_BYTES = 1 << 20
+# Small chunks are read together, up to this many and this many bytes.
+CALL_CHUNKS, CALL_BYTES = 8, 1 << 20
 
 
 class ZarrStore(ArrayStore):
@@ -41,7 +41,8 @@ class ZarrStore(ArrayStore):
         place = self.path or without_credentials(str(getattr(array, "store_path", array.path)))
         self.name = f"the Zarr array {place}"
         if hasattr(array, "async_array"):
-            self.chunks_per_call = max(1, min(CALL_BYTES // self.chunking.largest_bytes, 8))
+            fitting = CALL_BYTES // self.chunking.largest_bytes
+            self.chunks_per_call = max(1, min(fitting, CALL_CHUNKS))
             self.threads = REQUESTS_AT_ONCE // self.chunks_per_call
         self.secrets = getattr(getattr(array.store, "fs", None), "storage_options", None)
         self._versions = _versions_below(self.path) if self.path else {}
@@ -65,6 +66,8 @@ class ZarrStore(ArrayStore):
 
     def read_several(self, numbers: Sequence[int]) -> list[Any]:
         """Each call crosses to Zarr's event loop and back, which costs as much as a small chunk."""
+        import asyncio  # It is slow to import, and Zarr has done so already.
+
         parts = list(map(self.chunking.cuts.part, numbers))
 
         async def read_all() -> list[Any]:
