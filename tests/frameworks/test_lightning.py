@@ -561,11 +561,11 @@ def test_endless_evaluation_with_no_limit_is_reported(tmp_path):
 
 def test_a_long_run_keeps_no_batches_and_no_threads(tmp_path):
     loader = loader_of("filtered", tmp_path, 1, count=50).prefetch(2).as_torch()
-    before = threading.active_count()
+    before = set(threading.enumerate())  # Those of earlier tests may end at any collection.
     short = loader_of("plain", tmp_path, 1, count=3)
     run = fit([loader, short], max_steps=2990)
     assert [step[0] for step in run.trained] == by_epoch(loader, 60, 50)[:2990]
-    assert threading.active_count() == before
+    assert set(threading.enumerate()) <= before
 
 
 def test_the_example_gives_ranks_a_new_order_in_each_epoch(tmp_path):

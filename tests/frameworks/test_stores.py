@@ -153,6 +153,25 @@ def test_spawned_ranks_get_the_store_by_reference_and_share_an_epoch(build):
     assert_same(x, X[y])
 
 
+def test_a_child_that_is_forked_after_a_loop_over_dask_reads_it_too():
+    script = """if True:
+        import multiprocessing, signal, batcher, dask.array
+        array = dask.array.arange(1000, chunks=10) + 1
+        array.compute()  # which starts the pool that a child cannot use
+        loader = batcher.Batcher(batcher.Lazy(array), 10, num_threads=0)
+
+        def print_sum():
+            signal.alarm(30)
+            print(sum(loader).sum(), flush=True)
+
+        print_sum()
+        child = multiprocessing.get_context("fork").Process(target=print_sum)
+        child.start()
+        child.join()
+    """
+    assert run_python("-W", "ignore", "-c", script).split() == ["500500"] * 2
+
+
 def damage_hdf5():
     with h5py.File("x.h5") as file:
         start = file["group/x"].id.get_chunk_info_by_coord((600, 0, 0)).byte_offset
