@@ -16,7 +16,7 @@ demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/built $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses=2
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m "not thorough"
 
 test-oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/has-oldest .venv-oldest/built

@@ -48,6 +48,7 @@ SOURCES = {
     "lines": lambda count, folder: read_lines(write_lines(folder / f"{count}", count), stream=True),
     "interleaved": interleaved,
 }
+QUICK_SOURCES = ["array", "generator"]
 
 
 def first_stages(source):
@@ -59,6 +60,12 @@ def random_pairs(count, seed):
     rng = random.Random(seed)
     sources = rng.choices(list(SOURCES), k=count)
     return [(each, rng.choice(first_stages(each)), rng.choice(list(STAGES))) for each in sources]
+
+
+def further_chains():
+    sources = [source for source in SOURCES if source not in QUICK_SOURCES]
+    alone = [(source, stage) for source in sources for stage in first_stages(source)]
+    return alone + random_pairs(30, seed=0)
 
 
 class Cost(NamedTuple):
@@ -133,8 +140,8 @@ def _small_steady_blocks(monkeypatch):
 @pytest.mark.usefixtures("_small_steady_blocks")
 @pytest.mark.parametrize(
     "chain",
-    [(source, stage) for source in SOURCES for stage in first_stages(source)]
-    + random_pairs(30, seed=0),
+    [(source, stage) for source in QUICK_SOURCES for stage in first_stages(source)]
+    + [pytest.param(chain, marks=pytest.mark.thorough) for chain in further_chains()],
     ids=", ".join,
 )
 def test_ten_times_the_elements(chain, tmp_path):

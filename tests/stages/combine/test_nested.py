@@ -40,7 +40,11 @@ STORES = {
     "text": ["array", "reversed keys", "parquet stream", "generator"],
     "sparse": ["array", "reversed keys"],
 }
-NESTS = [(family, seed) for family in PAYLOADS for seed in range(16)]
+NESTS = [
+    pytest.param((family, seed), marks=pytest.mark.thorough if seed >= 4 else ())
+    for family in PAYLOADS
+    for seed in range(24)
+]
 pytestmark = pytest.mark.filterwarnings("ignore:skip after shuffle")
 
 
