@@ -62,10 +62,13 @@ def random_pairs(count, seed):
     return [(each, rng.choice(first_stages(each)), rng.choice(list(STAGES))) for each in sources]
 
 
-def further_chains():
-    sources = [source for source in SOURCES if source not in QUICK_SOURCES]
-    alone = [(source, stage) for source in sources for stage in first_stages(source)]
-    return alone + random_pairs(30, seed=0)
+def chains():
+    for source in SOURCES:
+        marks = () if source in QUICK_SOURCES else pytest.mark.thorough
+        for stage in first_stages(source):
+            yield pytest.param((source, stage), marks=marks)
+    for chain in random_pairs(30, seed=0):
+        yield pytest.param(chain, marks=pytest.mark.thorough)
 
 
 class Cost(NamedTuple):
@@ -138,12 +141,7 @@ def _small_steady_blocks(monkeypatch):
 
 @pytest.mark.memory
 @pytest.mark.usefixtures("_small_steady_blocks")
-@pytest.mark.parametrize(
-    "chain",
-    [(source, stage) for source in QUICK_SOURCES for stage in first_stages(source)]
-    + [pytest.param(chain, marks=pytest.mark.thorough) for chain in further_chains()],
-    ids=", ".join,
-)
+@pytest.mark.parametrize("chain", list(chains()), ids=", ".join)
 def test_ten_times_the_elements(chain, tmp_path):
     cost_of(24, tmp_path, *chain)  # for its imports
     few, many = (cost_of(count, tmp_path, *chain) for count in (FEW, MANY))
