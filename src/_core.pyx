@@ -4,6 +4,7 @@
 include "kernels/system/platform.pxi"
 include "kernels/system/memory.pxi"
 include "kernels/system/scratch.pxi"
+include "kernels/system/lifeline.pxi"
 
 # Which rows come next: orders map positions to row numbers, and never touch data.
 include "kernels/order/random.pxi"

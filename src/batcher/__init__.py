@@ -66,7 +66,7 @@ else:
 
     def __getattr__(name: str) -> object:
         """What a `Batcher` does not need is imported at its first use, so start-up stays quick."""
-        if name in ("huggingface", "image", "tf1"):
+        if name in ("huggingface", "image", "tf1", "torch"):
             return _importlib.import_module(f"batcher.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'batcher' has no attribute {name!r}")

@@ -87,6 +87,39 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, FromTable(table, columns))
 
     @staticmethod
+    def from_sequence(
+        sequence: Any,
+        *,
+        num_parallel_calls: int | None = None,
+        processes: bool = False,
+        seed: int | None = None,
+        on_error: str = "raise",
+    ) -> Dataset:
+        """The items of anything with `__len__` and `__getitem__`, such as a torch `Dataset`.
+
+        Parameters
+        ----------
+        sequence
+            It is asked for a row, by a Python int, only when that row is due on this rank.
+        num_parallel_calls, processes, on_error
+            As in `map`.
+        seed
+            With `processes`, the global generators of `random`, numpy and torch are seeded for each
+            row from this, the epoch and the row's number. Draws from them then resume exactly.
+
+        Examples
+        --------
+        >>> rows = Dataset.from_sequence([("cat", 0), ("dog", 1), ("owl", 2)])
+        >>> rows.batch(2, collate_fn=dict).peek()
+        {'cat': 0, 'dog': 1}
+        """
+        from batcher._stages.sources.sequence import FromSequence
+
+        drawing = None if seed is None else Seed(seed)
+        stage = FromSequence(sequence, num_parallel_calls, processes, drawing, on_error)
+        return derive(Dataset, stage)
+
+    @staticmethod
     def range(*args: int) -> Dataset:
         """The values of the built-in `range`, as int64, using no memory."""
         bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]
@@ -215,15 +248,22 @@ class Dataset(LikeDataLoader):
         *,
         pad_remainder: bool = False,
         num_threads: int | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
     ) -> Dataset:
         """Stack consecutive elements. The last batch is short, dropped or padded.
 
         With `pad_remainder` every element is `(batch, mask)`, and the rows that fill the last
         batch are zero or empty, and `False` in `mask`. `num_threads` counts background threads:
         0 does all the work in the caller, and `None` picks from the usable CPUs.
+
+        With `collate_fn`, a batch is what that makes of the list of this rank's rows.
         """
-        stage = Batch(self._stage, batch_size, drop_remainder, pad_remainder, num_threads)
-        return self._then(stage)
+        batching = batch_size, drop_remainder, pad_remainder, num_threads
+        if collate_fn is None:
+            return self._then(Batch(self._stage, *batching))
+        from batcher._stages.batching.collated_batch import CollatedBatch
+
+        return self._then(CollatedBatch(self._stage, *batching, collate_fn))
 
     def padded_batch(
         self,
@@ -345,6 +385,7 @@ class Dataset(LikeDataLoader):
         fn: Callable[..., Any],
         num_parallel_calls: int | None = None,
         *,
+        processes: bool = False,
         on_error: str = "raise",
     ) -> Dataset:
         """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
@@ -352,12 +393,15 @@ class Dataset(LikeDataLoader):
         `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
         number, `fn` runs only for those that this rank receives.
 
+        With `processes`, it is a number of worker processes, by default one for each usable CPU.
+        Each has a copy of `fn`, and lives for as long as the dataset does. Needs loky.
+
         With `on_error="skip"`, a row for which `fn` raises is left out, with a warning. If rows can
         be reached by number, its batch is short or has it masked, and no other row moves.
         """
         from batcher._stages.transform.map import Map
 
-        return self._then_mapped(Map(self._stage, fn, num_parallel_calls, on_error))
+        return self._then_mapped(Map(self._stage, fn, num_parallel_calls, on_error, processes))
 
     def random_map(
         self,
@@ -365,6 +409,7 @@ class Dataset(LikeDataLoader):
         *,
         seed: int | None = None,
         num_parallel_calls: int | None = None,
+        processes: bool = False,
         on_error: str = "raise",
     ) -> Dataset:
         """`map`, with a `np.random.Generator` as the last argument.
@@ -374,7 +419,7 @@ class Dataset(LikeDataLoader):
         from batcher._stages.transform.map import RandomMap
 
         return self._then_mapped(
-            RandomMap(self._stage, fn, num_parallel_calls, Seed(seed), on_error)
+            RandomMap(self._stage, fn, num_parallel_calls, Seed(seed), on_error, processes)
         )
 
     def map_images(
@@ -447,14 +492,17 @@ class Dataset(LikeDataLoader):
         loop.epoch = self._tracker.counter.epoch
         return self._then(cache(self._stage, loop))
 
-    def as_torch(self, device: Any = None) -> Dataset:
+    def as_torch(self, device: Any = None, *, pin_memory: bool = False) -> Dataset:
         """Numeric columns as tensors, with no copy on the CPU.
 
         A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
+
+        `pin_memory` copies them to pinned memory. A CUDA `device` does so by itself, and each
+        element is then copied to the device while the step before it runs.
         """
         from batcher._stages.transform.torch import AsTorch
 
-        tensors = self._then(AsTorch(self._stage, device))
+        tensors = self._then(AsTorch(self._stage, device, pin_memory))
         tracker_of(tensors).shares_feed = self._stage.facts.endless
         return tensors
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from batcher._loops.base_dataset import assemble, derive, stage_of, tracker_of
@@ -42,6 +43,8 @@ class Batcher(Dataset):
     block_size
         Shuffle in blocks of this many rows, or in a store's own "chunks": see `Dataset.shuffle`.
         Each rank then gets every `world_size`-th row, and so reads only its own blocks.
+    collate_fn
+        Makes each batch of the list of this rank's rows, in place of stacking them.
 
     Examples
     --------
@@ -66,6 +69,7 @@ class Batcher(Dataset):
         world_size: int = _ONE_PROCESS,
         num_threads: int | None = None,
         block_size: int | str | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
     ) -> None:
         size = integer("batch_size", batch_size, 1) * integer("world_size", world_size, 1)
         epochs = optional_integer("epochs", epochs)
@@ -80,7 +84,9 @@ class Batcher(Dataset):
         elif buffer_size is not None or block_size is not None:
             name = "buffer_size" if block_size is None else "block_size"
             raise ValueError(f"{name} has no effect without shuffle=True")
-        batches = rows.batch(size, drop_last, pad_remainder=pad_last, num_threads=num_threads)
+        batches = rows.batch(
+            size, drop_last, pad_remainder=pad_last, num_threads=num_threads, collate_fn=collate_fn
+        )
         is_default, strided = world_size is _ONE_PROCESS, block_size is not None
         share = Distribute(stage_of(batches), rank, world_size, is_default, strided)
         part = derive(Dataset, share, batches)

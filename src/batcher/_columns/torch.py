@@ -21,16 +21,19 @@ _PLAIN = frozenset({bool, int, float, str, bytes, type(None)})
 
 
 class Tensors:
-    """Makes tensors on `device`. A tensor on the CPU keeps its array alive, and shares it."""
+    """Makes tensors on `device`. A tensor on the CPU keeps its array alive, and shares it.
 
-    def __init__(self, device: Any) -> None:
+    If it `pins`, each is first copied to pinned memory, from which CUDA can copy in the background.
+    """
+
+    def __init__(self, device: Any, pins: bool = False) -> None:
         import torch
 
-        self.device, self.torch = device, torch
+        self.device, self.pins, self.torch = device, pins, torch
 
     def converter(self) -> partial[Any]:
         """A function that converts a whole element. The core walks its plain tuples and dicts."""
-        share = self.dense if self.device else self.torch.from_numpy
+        share = self.dense if self.device or self.pins else self.torch.from_numpy
         return partial(map_plain_arrays, share, self._nested, DEEPEST)
 
     def _nested(self, value: Any, lists_around: int = 0) -> Any:
@@ -53,8 +56,17 @@ class Tensors:
             return value if stays else self.dense(np.asarray(value))
         if (kind := kind_of(value)) is not None:
             return kind.to_torch(value, self.dense) if _is_shared(kind.dtype_of(value)) else value
-        is_tensor = isinstance(value, self.torch.Tensor)
-        return value.to(self.device) if self.device and is_tensor else value
+        if isinstance(value, self.torch.Tensor):
+            return self._placed(value)
+        # A collate function may make a batch of its own class, which torch pins in the same way.
+        return value.pin_memory() if self.pins and hasattr(value, "pin_memory") else value
+
+    def _placed(self, tensor: Any) -> Any:
+        is_plain = tensor.is_cpu and tensor.layout is self.torch.strided and not tensor.is_nested
+        if self.pins and is_plain:
+            pinned = tensor.contiguous().pin_memory()
+            return pinned.to(self.device, non_blocking=True) if self.device else pinned
+        return tensor.to(self.device) if self.device else tensor
 
     def dense(self, array: NDArray[Any]) -> Any:
         if not _viewable(array):
@@ -65,7 +77,7 @@ class Tensors:
             tensor = self.torch.from_numpy(
                 array.view("uint64") if array.dtype.char == "Q" else array
             )
-        return tensor.to(self.device) if self.device else tensor
+        return self._placed(tensor) if self.device or self.pins else tensor
 
 
 def _is_shared(dtype: np.dtype[Any]) -> bool:

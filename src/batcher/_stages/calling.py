@@ -31,14 +31,25 @@ def caller(stage: Stage, fn: Callable[..., Any], skips: bool = False) -> Callabl
     calling = partial(call, fn, partial(_note_element, *naming))
     if skips:
         calling = partial(_or_failure, calling, *naming)
-    return partial(_unless_failed, calling) if stage.parent.facts.has_failures else calling
+    return partial(_unless_failed, calling) if stage.facts.has_failures else calling
 
 
 def origin(stage: Stage, fn: Callable[..., Any]) -> str:
     """How a note names a stage and its function. The second of a kind gets a number."""
     ordinal = sum(each.name == stage.name for each in stage.upstream())
-    name = getattr(fn, "__name__", type(fn).__name__)
-    return f"{stage.name}({name})" + (f", {stage.name} number {ordinal}" if ordinal > 1 else "")
+    number = f", {stage.name} number {ordinal}" if ordinal > 1 else ""
+    return f"{stage.name}({_name_of(fn)}){number}"
+
+
+def named_as(original: Any, wrapper: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """`wrapper` with its first `arguments`, which errors call by the name of `original`."""
+    named = partial(wrapper, *arguments)
+    vars(named)["__name__"] = _name_of(original)
+    return named
+
+
+def _name_of(fn: Any) -> str:
+    return str(getattr(fn, "__name__", type(fn).__name__))
 
 
 def note_origin(error: BaseException, origin: str, place: str) -> None:

@@ -14,7 +14,7 @@ class Keys:
     def __init__(self, stage: Stage, seed: Seed) -> None:
         self.name, self.seed = stage.name, seed
         # Two stages of one kind may be given the same seed, so each is told apart by its number.
-        self.ordinal = stage.parent.facts.lineage.count(stage.name)
+        self.ordinal = stage.facts.lineage[:-1].count(stage.name)
 
     def key(self, loop: Loop, epoch: int) -> int:
         return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)

@@ -19,6 +19,7 @@ from batcher._values.foreign import (
     is_instance,
     is_null,
     is_other_table,
+    is_sequence,
 )
 from batcher._values.structure import check_depth
 
@@ -31,8 +32,10 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
     if array is None and is_other_table(value):
         raise TypeError(f"{name} is a table, {type(value).__name__}; pass it to Dataset.from_table")
     if array is None or not array.ndim:
+        gives_rows = array is None and is_sequence(value) and not isinstance(value, str | bytes)
         raise TypeError(
             f"{name} must be an array, list or range with one entry per row, got {describe(value)}"
+            + ("; Dataset.from_sequence takes what gives its rows one by one" if gives_rows else "")
         )
     return array
 
@@ -123,7 +126,7 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
         f"{name} must hold only numbers, only text or only bytes, got a list of "
         f"{' and '.join(sorted(kind.__name__ for kind in kinds))} in which {name}{place} is "
         f"{describe(items[odd])}; convert the values, or pass np.array(values, dtype=object) to "
-        "keep them as they are"
+        "keep them as they are; Dataset.from_sequence takes a list of whole rows"
     )
 
 

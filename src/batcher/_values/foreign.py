@@ -45,6 +45,12 @@ def is_other_table(value: object) -> bool:
     return hasattr(value, "__arrow_c_stream__") or is_instance(value, "datasets", "Dataset")
 
 
+def is_sequence(value: object) -> bool:
+    """Whether `value` gives rows by number. torch's `IterableDataset` only inherits the method."""
+    has_methods = hasattr(type(value), "__len__") and hasattr(type(value), "__getitem__")
+    return has_methods and not is_instance(value, "torch.utils.data", "IterableDataset")
+
+
 def is_stored_elsewhere(value: Any) -> bool:
     """Whether `value` is an array that has to be read to be in memory, as h5py's and Zarr's are."""
     in_memory = ("__array_interface__", "__dlpack__", "__arrow_c_array__")

@@ -1,4 +1,5 @@
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.slice cimport PySlice_GetIndicesEx
 
 cdef enum:
     # This many positions are mapped at a time, so that scratch space fits on the stack.
@@ -137,6 +138,17 @@ cdef class Listed(Order):
 
     cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
         memcpy(rows, self.rows + start, count * sizeof(int64_t))
+
+    def slice(self, start, stop, step=1):
+        """Consecutive numbers are read where they lie, with no step in between."""
+        cdef Py_ssize_t first, end, stride, length
+        PySlice_GetIndicesEx(slice(start, stop, step), self.length, &first, &end, &stride, &length)
+        if stride != 1 or length in (0, self.length):
+            return Order.slice(self, start, stop, step)
+        cdef Listed part = Listed.__new__(Listed)
+        part.hold(self.array, self.limit)
+        part.rows, part.length = self.rows + first, length
+        return part
 
 
 def list_orders(list orders not None):

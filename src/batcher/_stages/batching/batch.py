@@ -22,6 +22,7 @@ from batcher._values.arguments import background_threads, integer
 class Batch(Batching):
     name = "batch"
     takes_failures = True
+    stacks_rows = True  # False if a batch need not have the columns of its rows.
 
     def __init__(
         self, parent: Stage, size: int, drop: bool, pad: bool, num_threads: int | None
@@ -66,6 +67,9 @@ class Batch(Batching):
         schema = Schema(same_shape, self.ragged)
         return Collation(schema, self.pad, background_threads(self.num_threads))
 
+    def table(self, rows: Block, numbers: range, size: int, collation: Collation) -> Batches:
+        return Batches(rows, numbers, size, collation)
+
     def blocks(self, request: Request) -> Iterator[Block]:
         collation, made = self.collation(), 0
         if self.parent.facts.has_failures:
@@ -74,7 +78,7 @@ class Batch(Batching):
         blocks = self.parent.blocks(self.of_rows(request).with_demand(request.demand * self.size))
         for rows, count, marks in self._cut(blocks):
             size = self.size if self.pad else len(rows) // count
-            yield Batches(rows, range(made, made + count), size, collation).whole(marks)
+            yield self.table(rows, range(made, made + count), size, collation).whole(marks)
             made += count
 
     def _pass_again(self, request: Request) -> Iterator[Block]:

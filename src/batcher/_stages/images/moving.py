@@ -42,7 +42,9 @@ def opened(stage: Stage, column: Path | None, as_run: Callable[[Stage], Stage]) 
         else:
             later.insert(0, stage)
         stage = stage.parent
-    if not isinstance(stage, Batch) or stage.parent.facts.batch_axes or stage.parent.facts.masks:
+    if not (isinstance(stage, Batch) and stage.stacks_rows):
+        return None
+    if stage.parent.facts.batch_axes or stage.parent.facts.masks:
         return None
     # A cast after a batch changes its padding too, and one before it does not.
     if stage.pad and any(cast.scaling.offset.any() for cast in casts):

@@ -36,7 +36,9 @@ class Subset(ResumesItsParent):
         seen = self.start + (made - 1) * step + 1 if made else 0  # Of the parent's elements.
         if stop is not None and seen >= stop:
             return
-        demand = request.demand if stop is None else min(request.demand, stop)
+        # A stream is not read further ahead for a shard, since it may block.
+        demand = request.demand * (step if self.facts.lazy else 1)
+        demand = demand if stop is None else min(demand, stop)
         for block in self.parent_blocks(request.with_demand(demand).for_one_of(step)):
             request.loop.check_open()
             first = self.start + made * step - seen

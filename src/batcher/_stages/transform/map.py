@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from batcher._columns.snapshot import snapshot
 from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
-from batcher._runtime.threads import parallel_map
-from batcher._stages.calling import caller, located
+from batcher._stages.calling import named_as
+from batcher._stages.calls import Calls, Function
 from batcher._stages.keys import Keys
 from batcher._stages.stage import OneToOne, Request, Stage
 from batcher._stages.transform.elementwise import remake
 from batcher._tables.columnar import Columns
-from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
-from batcher._values.arguments import (
-    AUTOTUNE,
-    function,
-    optional_integer,
-    skips_errors,
-    usable_cpus,
-)
+from batcher._values.arguments import function
 from batcher._values.seeds import Seed, derive_key
 
 
@@ -41,70 +31,30 @@ class Map(OneToOne):
         fn: Callable[..., Any],
         parallel_calls: int | None,
         on_error: str = "raise",
+        processes: bool = False,
     ) -> None:
         super().__init__(parent)
-        function("fn", fn)
-        self.parallel_calls = optional_integer("num_parallel_calls", parallel_calls, AUTOTUNE)
-        if self.parallel_calls == 0:
-            raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
-        skips = skips_errors(on_error)
-        self.arguments, self.call = (fn, self.parallel_calls, on_error), caller(self, fn, skips)
+        self.function = Function(self, function("fn", fn), parallel_calls, processes, on_error)
+        self.arguments = fn, self.function.parallel_calls, on_error, self.function.in_processes
         self.facts = self.facts.with_new_elements(None)._replace(
-            indexed=parent.facts.indexed, has_failures=parent.facts.has_failures or skips
+            indexed=parent.facts.indexed,
+            has_failures=parent.facts.has_failures or self.function.skips,
         )
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
         """The blocks from which the calls for the elements of `block` are made."""
         return [block]
 
-    def inputs(self, *sources: Block) -> Iterator[Any]:
-        """The argument of `call` for each element of `sources`."""
-        block = sources[0]
-        return located(block.iter_owned() if self.parallel_calls else block, block)
-
     def blocks(self, request: Request) -> Iterator[Block]:
         loop, blocks = request.loop, self.parent.blocks(request)
-        threads = usable_cpus() if self.parallel_calls == AUTOTUNE else self.parallel_calls
-        calls = Calls(self, loop, threads or 0)
+        calls = self.function.calls(request, may_borrow=self.facts.lazy)
         if not self.facts.lazy:
             # A stream is mapped as it comes, so that a buffer after it holds the results.
-            return remake(blocks, partial(calls.on_stream, request.demand))
-        return (
-            Mapped(calls, self.sources(loop, block), calls.are_borrowed).whole(block.marks)
-            for block in blocks
-        )
+            return remake(blocks, partial(self._on_stream, calls, request.demand))
+        return (calls.table(self.sources(loop, block)).whole(block.marks) for block in blocks)
 
-
-@dataclass(frozen=True)
-class Calls:
-    """How one loop calls the function of `stage`: on `threads`, or with 0 in the caller."""
-
-    stage: Map
-    loop: Loop
-    threads: int
-
-    @property
-    def are_borrowed(self) -> bool:
-        """Whether results are handed on uncopied, which is safe if each is used before the next."""
-        return self.stage.facts.lazy and not self.threads
-
-    def __call__(self, *sources: Block) -> Iterator[Any]:
-        return self._results(self.stage.inputs(*sources))
-
-    def on_stream(self, size: int, blocks: Iterator[Block]) -> Iterator[list[Any]]:
-        inputs = (self.stage.inputs(*self.stage.sources(self.loop, block)) for block in blocks)
-        return in_lists(self._results(chain.from_iterable(inputs)), size)
-
-    def _results(self, inputs: Iterable[Any]) -> Iterator[Any]:
-        call = self.stage.call
-        if self.threads:
-            return parallel_map(partial(_owned_result, call), inputs, self.threads, self.loop)
-        return map(call, inputs) if self.are_borrowed else map(snapshot, map(call, inputs))
-
-
-def _owned_result(call: Callable[[Any], Any], argument: Any) -> Any:
-    """Copy a result on the thread that made it, before that thread can write over it."""
-    return snapshot(call(argument))
+    def _on_stream(self, calls: Calls, size: int, blocks: Iterator[Block]) -> Iterator[list[Any]]:
+        return in_lists(calls.on_stream(map(partial(self.sources, calls.loop), blocks)), size)
 
 
 class RandomMap(Map):
@@ -119,11 +69,12 @@ class RandomMap(Map):
         parallel_calls: int | None,
         seed: Seed,
         on_error: str = "raise",
+        processes: bool = False,
     ) -> None:
-        super().__init__(parent, fn, parallel_calls, on_error)
+        drawing = named_as(fn, _call_with_generator, function("fn", fn))
+        super().__init__(parent, drawing, parallel_calls, on_error, processes)
         self.seed, self.keys = seed, Keys(self, seed)
-        self.arguments = fn, self.parallel_calls, seed, on_error
-        self.call = partial(_call_with_generator, self.call)
+        self.arguments = fn, self.arguments[1], seed, *self.arguments[2:]
         self.facts = self.keys.added_to(self.facts, chooses_rows=False)._replace(varies=True)
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
@@ -133,10 +84,7 @@ class RandomMap(Map):
         offsets = range(start + step, start + step * len(block) + 1, step)
         return [block, Columns.of((np.broadcast_to(key, len(block)), offsets)).whole()]
 
-    def inputs(self, *sources: Block) -> Iterator[Any]:
-        return zip(super().inputs(*sources), sources[1], strict=True)
 
-
-def _call_with_generator(call: Callable[..., Any], argument: Any) -> Any:
-    element, (key, offset) = argument
-    return call(element, np.random.Generator(np.random.PCG64(int(key) << 64 | int(offset))))
+def _call_with_generator(fn: Callable[..., Any], *arguments: Any) -> Any:
+    key, offset = arguments[-1]
+    return fn(*arguments[:-1], np.random.Generator(np.random.PCG64(int(key) << 64 | int(offset))))

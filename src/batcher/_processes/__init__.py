@@ -1,0 +1,18 @@
+"""Calls of a user's function in loky's worker processes.
+
+`pool` runs in the loop's process and `worker` in the others. They exchange `messages`, which are
+pickles in the slots of a `mailbox`.
+
+This module gives loky, or the command that installs it.
+"""
+
+try:
+    import cloudpickle
+    import loky
+except ImportError as error:
+    raise ImportError(
+        "processes=True needs loky: pip install loky psutil, "
+        "or pip install 'numpy-batcher[processes]'"
+    ) from error
+
+__all__ = ["cloudpickle", "loky"]

@@ -1,0 +1,184 @@
+"""The worker processes of one stage, and the order in which their outcomes come."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, wait
+from functools import cache, partial
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from batcher._processes import loky, messages
+from batcher._processes.mailbox import SharedFile, Slot
+from batcher._processes.messages import Outcome
+from batcher._processes.worker import Worker, run_task
+from batcher._runtime.loop import Loop
+from batcher._runtime.runs import ErrorLast
+from batcher._runtime.threads import POLL_SECONDS
+
+# A task costs the loop's process about half a millisecond, so it should take far longer than that.
+TASK_SECONDS = 0.03
+TASK_BYTES = 4 << 20
+MOST_CALLS_IN_TASK = 512
+# Each worker has this many tasks waiting, and more if those would not make two batches.
+TASKS_AHEAD = 3
+MOST_TASKS_AHEAD = 256
+
+# Each worker has one CPU's worth of work, so threads of its own would only compete with the others.
+THREAD_LIMITS = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+
+# The arguments of one call. None stands for an element that needs no call.
+Arguments = tuple[Any, ...] | None
+
+_pools: weakref.WeakSet[ProcessPool] = weakref.WeakSet()
+
+
+class Task(NamedTuple):
+    future: Future[tuple[float, int]]
+    slot: Slot
+    calls: int
+
+
+class ProcessPool:
+    """`size` processes that each have a copy of `function`. They end when this object is freed."""
+
+    def __init__(self, function: Callable[..., Any], size: int) -> None:
+        if multiprocessing.current_process().daemon:
+            raise RuntimeError(
+                "a daemonic process, such as a DataLoader's worker, cannot start workers of its "
+                "own; leave out processes=True, or loop in the main process"
+            )
+        self.size, self._owner = size, os.getpid()
+        self._mailbox, self._new_slots = SharedFile.nameless(), count()
+        self._free_slots: list[int] = []
+        self._calls_in_task: int | None = None  # None until a task has been timed.
+        lifeline, self._held_end = _lifeline()
+        worker = Worker(self._mailbox, lifeline, *_function_file(function))
+        self._executor = loky.ProcessPoolExecutor(
+            size,
+            initializer=worker.begin,
+            env={name: os.environ.get(name, "1") for name in THREAD_LIMITS},
+        )
+        self.stop = weakref.finalize(self, _kill_workers, self._executor, self._owner)
+        _pools.add(self)
+
+    @property
+    def is_usable(self) -> bool:
+        """False once it is stopped, and in a fork of the process that it belongs to."""
+        return self.stop.alive and self._owner == os.getpid()
+
+    def map(self, calls: Iterable[Arguments], demand: int, loop: Loop) -> Iterator[Outcome]:
+        """The outcome of each call, in order. An error from `calls` comes after those before it."""
+        pending: deque[Task] = deque()
+        try:
+            with ErrorLast(self._tasks(iter(calls))) as tasks:
+                self._top_up(pending, tasks, demand)
+                while pending:
+                    self._wait_for(pending[0], loop)
+                    self._top_up(pending, tasks, demand)
+                    outcomes = pending[0].slot.reader()
+                    for _ in range(pending[0].calls):
+                        yield messages.read_outcome(outcomes)
+                    self._free_slots.append(pending.popleft().slot.number)
+                    if not pending:
+                        self._top_up(pending, tasks, demand)
+        except KeyboardInterrupt:
+            self.stop()  # The function may be stuck, and loky may have been cut short anywhere.
+            raise
+        except (BrokenExecutor, loky.process_executor.ShutdownExecutorError) as error:
+            self.stop()
+            raise RuntimeError(
+                "a worker process has died, as one does if it crashes or the system runs out of "
+                "memory; try without processes=True to see a crash, or lower num_parallel_calls. "
+                "The next loop starts new workers"
+            ) from error
+        finally:
+            for task in pending if self.is_usable else ():
+                task.slot.is_wanted = False
+                task.future.add_done_callback(partial(_free, self._free_slots, task.slot.number))
+
+    def _tasks(self, calls: Iterator[Arguments]) -> Iterator[Task]:
+        with ErrorLast(calls) as remaining:
+            while arguments := list(islice(remaining, self._calls_in_task or 1)):
+                yield self._submit(arguments)
+
+    def _top_up(self, pending: deque[Task], tasks: Iterator[Task], demand: int) -> None:
+        calls_in_task = self._calls_in_task
+        for_demand = min(2 * demand // calls_in_task + 1, MOST_TASKS_AHEAD) if calls_in_task else 0
+        wanted = max(TASKS_AHEAD * self.size, for_demand)
+        pending.extend(islice(tasks, max(0, wanted - len(pending))))
+
+    def _submit(self, arguments: list[Arguments]) -> Task:
+        slot = Slot(self._mailbox, self._take_slot())
+        try:
+            with slot.writer() as out:
+                messages.write_arguments(arguments, out)
+        except Exception as problem:
+            self._free_slots.append(slot.number)
+            raise TypeError(
+                f"an element cannot be pickled for a worker process ({problem}); make it in the "
+                "function that runs there, or leave out processes=True"
+            ) from problem
+        slot.is_wanted = True
+        future = self._executor.submit(run_task, slot.number)
+        _stop_pools_at_exit()
+        return Task(future, slot, len(arguments))
+
+    def _take_slot(self) -> int:
+        try:
+            return self._free_slots.pop()
+        except IndexError:
+            return next(self._new_slots)
+
+    def _wait_for(self, task: Task, loop: Loop) -> None:
+        """Wait until the outcomes of `task` are in its slot, and size later tasks by its cost."""
+        while not (task.future.done() or wait([task.future], POLL_SECONDS).done):
+            loop.check_open()
+        seconds, size = task.future.result()
+        fitting = int(task.calls / max(seconds / TASK_SECONDS, size / TASK_BYTES))
+        self._calls_in_task = max(1, min(fitting, MOST_CALLS_IN_TASK))
+
+
+def _free(slots: list[int], number: int, _: object) -> None:
+    slots.append(number)
+
+
+def _lifeline() -> tuple[SharedFile, SharedFile]:
+    """The ends of a pipe. Workers exit when the second is closed, as it is if its holder dies."""
+    watched, held = os.pipe()
+    return SharedFile(watched, "r"), SharedFile(held, "w")
+
+
+def _function_file(function: Callable[..., Any]) -> tuple[SharedFile, int]:
+    file = SharedFile.nameless()
+    try:
+        return file, messages.write_function(function, file)
+    except Exception as problem:
+        raise TypeError(
+            f"the function or sequence cannot be pickled for worker processes ({problem}); have "
+            "it open its files and connections at its first call, or leave out processes=True"
+        ) from problem
+
+
+def _kill_workers(executor: Any, owner: int) -> None:
+    if os.getpid() == owner:
+        executor.shutdown(wait=False, kill_workers=True)
+
+
+@cache
+def _stop_pools_at_exit() -> None:
+    """loky waits for running calls at exit. This hook is added after its own, and so runs first."""
+    threading._register_atexit(lambda: [pool.stop() for pool in list(_pools)])  # type: ignore
+
+
+def _let_go_of_lifelines() -> None:
+    for pool in _pools:
+        pool._held_end.close()
+
+
+os.register_at_fork(after_in_child=_let_go_of_lifelines)
