@@ -167,6 +167,9 @@ def long_loops(steps):
         "a map over a stream": lines.map(int),
         "a filtered stream in a buffer": stored.filter(lambda n: n < steps).shuffle(10_000),
         "a threaded map, prefetched": Dataset.range(steps).shuffle().map(same, 2).prefetch(64),
+        "a sequence on processes, collated": Batcher(
+            Dataset.from_sequence(range(steps), processes=True), 1, shuffle=True, collate_fn=list
+        ),
     }
 
 

@@ -28,6 +28,7 @@ STAGES = {
     "buffered shuffle": lambda rows: rows.shuffle(20, seed=0),
     "repeat": lambda rows: rows.repeat(2),
     "batch": lambda rows: rows.batch(4, drop_remainder=True),
+    "collated batch": lambda rows: rows.batch(4, drop_remainder=True, collate_fn=np.array),
     "padded_batch": lambda rows: rows.padded_batch(4, drop_remainder=True),
     "batch_by_length": lambda rows: rows.map(as_sequence).batch_by_length(4, pool_size=8),
     "pack": lambda rows: rows.map(as_sequence).pack(4, pool_size=8).map(same),

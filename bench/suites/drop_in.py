@@ -44,7 +44,9 @@ def run():
     dataset = TensorDataset(*tensors)
     compare(f"TensorDataset, {ROWS:,} x {FEATURES}, batch {BATCH_SIZE}", dataset, 25, shuffle=True)
     compare("A part from random_split", random_split(dataset, [0.9, 0.1])[0], shuffle=True)
-    compare("A sampler that is read index by index", dataset, sampler=SubsetRandomSampler(range(ROWS)))
+    compare(
+        "A sampler that is read index by index", dataset, sampler=SubsetRandomSampler(range(ROWS))
+    )
     compare("A subclass, which is not sped up", Subclassed(*tensors), 0.98, shuffle=True)
     images = torch.randint(256, (20_000, 3, 64, 64), dtype=torch.uint8), torch.arange(20_000)
     compare("Rows of 12 KB", TensorDataset(*images), shuffle=True)

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, default_collate
 from batcher import Batcher, Dataset
 from bench.harness import Contender, race, report, require, speedups
 
-ROWS, BATCH_SIZE, WORKERS, ROUNDS = 4096, 64, 2, 7
+ROWS, BATCH_SIZE, WORKERS, ROUNDS = 2048, 64, 2, 7
 ROW_SECONDS = 0.0005
 ROW_BYTES_AND_TARGETS = {"small rows": (64, 0.95), "150 KB rows": (224 * 224 * 3, 0.8)}
 

@@ -50,6 +50,7 @@ STAGES = {
 }
 PYTHON_STAGES = {
     "padded_batch": lambda rows: rows.padded_batch(64, [ROW_BYTES + 1]).unbatch(),
+    "collated batch": lambda rows: rows.batch(64, collate_fn=np.stack).unbatch(),
     "batch_by_length": lambda rows: rows.map(same).batch_by_length(64, pool_size=1024).unbatch(),
     "pack": lambda rows: rows.map(same).pack(ROW_BYTES, pool_size=1024).map(same),
     "map": lambda rows: rows.map(same),

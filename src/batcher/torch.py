@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch.utils.data
 
@@ -10,8 +10,10 @@ from batcher._frameworks.torch.iterator import gathering_iterator
 
 __all__ = ["DataLoader"]
 
+_Row = TypeVar("_Row", covariant=True)
 
-class DataLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
+
+class DataLoader(torch.utils.data.DataLoader[_Row]):  # type: ignore[misc]
     """torch's own class, with its arguments, its batches and its use of the random generators.
 
     It gathers each batch in the core if the collate function is the default, and the dataset is a

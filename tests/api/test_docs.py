@@ -69,8 +69,10 @@ def test_the_examples_in_docstrings_hold(name):
 
 def test_the_oldest_versions_that_are_tested_are_those_that_are_declared():
     text = (ROOT / "pyproject.toml").read_text()
-    required = re.findall(r"^(?:dependencies|images|remote|tables) = (.*)", text, re.MULTILINE)
+    required = re.findall(
+        r"^(?:dependencies|images|processes|remote|tables) = (.*)", text, re.MULTILINE
+    )
     declared = re.findall(r'"(\w+)>=([\d.]+)"', "".join(required))
-    assert len(declared) == 5
+    assert len(declared) == 6
     for package, version in declared:
         assert re.search(rf'^oldest = [^]]*"{package}=={version}(\.0)*"', text, re.MULTILINE)

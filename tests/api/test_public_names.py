@@ -11,7 +11,7 @@ from batcher import Batcher, DataError, Dataset, OutOfRangeError, image, tf1
 INTERFACE = """
 AUTOTUNE
 Batcher(data, batch_size, *, shuffle=False, seed=None, epochs=1, drop_last=False, pad_last=False,
-    buffer_size=None, rank=0, world_size=1, num_threads=None, block_size=None)
+    buffer_size=None, rank=0, world_size=1, num_threads=None, block_size=None, collate_fn=None)
 DataError
 Dataset
 DatasetIterator
@@ -70,8 +70,9 @@ tf1.string_input_producer(string_tensor, num_epochs=None, shuffle=True, seed=Non
     shared_name=None, name=None, cancel_op=None)
 Dataset.as_keras()
 Dataset.as_numpy_iterator()
-Dataset.as_torch(device=None)
-Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_threads=None)
+Dataset.as_torch(device=None, *, pin_memory=False)
+Dataset.batch(batch_size, drop_remainder=False, *, pad_remainder=False, num_threads=None,
+    collate_fn=None)
 Dataset.batch_by_length(batch_size=None, *, max_tokens=None, column=None, pool_size=16384,
     size_multiple=1, drop_remainder=False, pad_remainder=False, padded_shapes=None,
     padding_values=None, lengths=False, padding_side='right', pad_to_multiple_of=1,
@@ -84,12 +85,14 @@ Dataset.count()
 Dataset.distribute(rank, world_size, *, strided=False)
 Dataset.filter(fn)
 Dataset.from_generator(fn, *, with_epoch=False)
+Dataset.from_sequence(sequence, *, num_parallel_calls=None, processes=False, seed=None,
+    on_error='raise')
 Dataset.from_table(table, columns=None)
 Dataset.from_tensor_slices(data)
 Dataset.list_files(pattern, *, storage_options=None)
 Dataset.load_state_dict(state)
 Dataset.make_one_shot_iterator()
-Dataset.map(fn, num_parallel_calls=None, *, on_error='raise')
+Dataset.map(fn, num_parallel_calls=None, *, processes=False, on_error='raise')
 Dataset.map_images(*steps, column=None, seed=None, on_error='raise', num_threads=None)
 Dataset.mix(datasets, weights=None)
 Dataset.pack(length, *, split=False, pool_size=4096, padding_values=None, truncate_to=None)
@@ -98,7 +101,7 @@ Dataset.padded_batch(batch_size, padded_shapes=None, padding_values=None, drop_r
     pad_to_multiple_of=1, truncate_to=None)
 Dataset.peek()
 Dataset.prefetch(buffer_size)
-Dataset.random_map(fn, *, seed=None, num_parallel_calls=None, on_error='raise')
+Dataset.random_map(fn, *, seed=None, num_parallel_calls=None, processes=False, on_error='raise')
 Dataset.range(*args)
 Dataset.repeat(count=None)
 Dataset.sample(num_samples=None, *, weights=None, seed=None)

@@ -5,7 +5,9 @@ cloudpickle copies what a worker cannot import, such as a lambda or a class of t
 
 from __future__ import annotations
 
+import copyreg
 import io
+import marshal
 import mmap
 import pickle
 import random
@@ -13,7 +15,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import IO, Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -50,7 +52,7 @@ class WorkerTraceback(Exception):
 
 def write_function(function: Callable[..., Any], file: SharedFile) -> int:
     """Write the large arrays of `function`, and then the rest of it. Returns where that starts."""
-    spans = []
+    spans: list[slice] = []
 
     def write_apart(buffer: pickle.PickleBuffer) -> bool:
         """Returns True for a buffer that is to stay inside the pickle."""
@@ -92,7 +94,11 @@ def read_with_classes(file: Any, **options: Any) -> Any:
 
 
 def write_value(value: Any, out: IO[bytes]) -> None:
-    if (problem := _write_or_problem((value, None, None), out)) is not None:
+    """Plain pickle is tried first, since it is three times as quick for a small row."""
+    message = value, None, None
+    if _write_or_problem(message, out, _plain_pickler) is None:
+        return
+    if (problem := _write_or_problem(message, out, _InboundPickler)) is not None:
         error = TypeError(
             f"a result cannot be pickled to leave its worker process ({problem}); return arrays, "
             "numbers, text or other objects that pickle takes, or leave out processes=True"
@@ -106,14 +112,14 @@ def write_error(error: BaseException, out: IO[bytes]) -> None:
     bare = _Error(type(error), error.args, {})
     spelled_out = _Error(type(error), tuple(map(repr, error.args)), {})
     for each in (error, bare, spelled_out, RuntimeError(repr(error))):
-        if _write_or_problem((None, each, where), out) is None:
+        if _write_or_problem((None, each, where), out, _InboundPickler) is None:
             return
 
 
-def _write_or_problem(message: Any, out: IO[bytes]) -> Exception | None:
+def _write_or_problem(message: Any, out: IO[bytes], pickler: Any) -> Exception | None:
     start = out.tell()
     try:
-        _InboundPickler(out).dump(message)
+        pickler(out).dump(message)
     except Exception as problem:
         out.seek(start)
         return problem
@@ -142,12 +148,26 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, pickle.HIGHEST_PROTOCOL, **options)
 
     def reducer_override(self, value: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch and type(value) is getattr(torch, "Tensor", None) and not vars(value):
-            # torch's pickle is slow, and holds all of the storage of which a row is a view.
-            with suppress(TypeError, RuntimeError):
-                return _as_tensor, (value.numpy(),)
-        return super().reducer_override(value)
+        return _reduced_tensor(value) if _is_tensor(value) else super().reducer_override(value)
+
+
+def _plain_pickler(file: IO[bytes]) -> pickle.Pickler:
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    if torch := sys.modules.get("torch"):
+        pickler.dispatch_table = {**copyreg.dispatch_table, torch.Tensor: _reduced_tensor}
+    return pickler
+
+
+def _is_tensor(value: object) -> bool:
+    return type(value) is getattr(sys.modules.get("torch"), "Tensor", None)
+
+
+def _reduced_tensor(tensor: Any) -> Any:
+    """torch's own pickle is slow, and holds all of the storage of which a row is a view."""
+    if not vars(tensor):
+        with suppress(TypeError, RuntimeError):  # numpy cannot hold this one.
+            return _as_tensor, (tensor.numpy(),)
+    return tensor.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
 
 def _as_tensor(array: Any) -> Any:
@@ -163,6 +183,8 @@ class _OutboundPickler(_Pickler):
         self.dump(self._copied.copy())
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is np.int64:  # Row numbers are the usual arguments, and numpy's way is slow.
+            return np.int64, (int(value),)
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented:
             _originals[id(value)], self._copied[value] = value, id(value)
@@ -176,6 +198,8 @@ class _FunctionPickler(_OutboundPickler):
         self._libraries = {id(_global_generator(name)): name for name in libraries}
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need.
+            return marshal.loads, (marshal.dumps(value),)
         # After `from random import random`, each worker would draw from a copy of one state.
         if id(value) in self._libraries:
             return _global_generator, (self._libraries[id(value)],)

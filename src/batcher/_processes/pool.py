@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, wait
 from functools import cache, partial
 from itertools import count, islice
+from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
 from batcher._processes import loky, messages
@@ -21,10 +22,12 @@ from batcher._runtime.loop import Loop
 from batcher._runtime.runs import ErrorLast
 from batcher._runtime.threads import POLL_SECONDS
 
-# A task costs the loop's process about half a millisecond, so it should take far longer than that.
-TASK_SECONDS = 0.03
-TASK_BYTES = 4 << 20
-MOST_CALLS_IN_TASK = 512
+# A task costs the loop's process about a millisecond, so it should take far longer than that.
+TASK_SECONDS = 0.06
+TASK_BYTES = 8 << 20
+MOST_CALLS_IN_TASK = 128  # Later rows may be far slower than those that were timed.
+# The last tasks of a block shrink to this part of the usual size, so that all workers end together.
+SMALLEST_PART = 8
 # Each worker has this many tasks waiting, and more if those would not make two batches.
 TASKS_AHEAD = 3
 MOST_TASKS_AHEAD = 256
@@ -57,26 +60,33 @@ class ProcessPool:
         self._mailbox, self._new_slots = SharedFile.nameless(), count()
         self._free_slots: list[int] = []
         self._calls_in_task: int | None = None  # None until a task has been timed.
-        lifeline, self._held_end = _lifeline()
+        lifeline, self.held_end = _lifeline()
         worker = Worker(self._mailbox, lifeline, *_function_file(function))
         self._executor = loky.ProcessPoolExecutor(
             size,
             initializer=worker.begin,
             env={name: os.environ.get(name, "1") for name in THREAD_LIMITS},
         )
-        self.stop = weakref.finalize(self, _kill_workers, self._executor, self._owner)
+        # This also runs before a process of multiprocessing's waits for its children to exit.
+        kill_workers = partial(self._executor.shutdown, wait=False, kill_workers=True)
+        self.stop = Finalize(self, kill_workers, exitpriority=100)
         _pools.add(self)
 
     @property
     def is_usable(self) -> bool:
         """False once it is stopped, and in a fork of the process that it belongs to."""
-        return self.stop.alive and self._owner == os.getpid()
+        return self.stop.still_active() and self._owner == os.getpid()
 
-    def map(self, calls: Iterable[Arguments], demand: int, loop: Loop) -> Iterator[Outcome]:
-        """The outcome of each call, in order. An error from `calls` comes after those before it."""
+    def map(
+        self, calls: Iterable[Arguments], length: int, demand: int, loop: Loop
+    ) -> Iterator[Outcome]:
+        """The outcome of each call, in order. An error from `calls` comes after those before it.
+
+        There are at most `length` calls, and the loop waits for `demand` outcomes at a time.
+        """
         pending: deque[Task] = deque()
         try:
-            with ErrorLast(self._tasks(iter(calls))) as tasks:
+            with ErrorLast(self._tasks(calls, length)) as tasks:
                 self._top_up(pending, tasks, demand)
                 while pending:
                     self._wait_for(pending[0], loop)
@@ -102,10 +112,15 @@ class ProcessPool:
                 task.slot.is_wanted = False
                 task.future.add_done_callback(partial(_free, self._free_slots, task.slot.number))
 
-    def _tasks(self, calls: Iterator[Arguments]) -> Iterator[Task]:
+    def _tasks(self, calls: Iterable[Arguments], length: int) -> Iterator[Task]:
         with ErrorLast(calls) as remaining:
-            while arguments := list(islice(remaining, self._calls_in_task or 1)):
+            while arguments := list(islice(remaining, self._task_size(length))):
+                length -= len(arguments)
                 yield self._submit(arguments)
+
+    def _task_size(self, calls_left: int) -> int:
+        usual = self._calls_in_task or 1
+        return max(1, usual // SMALLEST_PART, min(usual, calls_left // self.size))
 
     def _top_up(self, pending: deque[Task], tasks: Iterator[Task], demand: int) -> None:
         calls_in_task = self._calls_in_task
@@ -165,11 +180,6 @@ def _function_file(function: Callable[..., Any]) -> tuple[SharedFile, int]:
         ) from problem
 
 
-def _kill_workers(executor: Any, owner: int) -> None:
-    if os.getpid() == owner:
-        executor.shutdown(wait=False, kill_workers=True)
-
-
 @cache
 def _stop_pools_at_exit() -> None:
     """loky waits for running calls at exit. This hook is added after its own, and so runs first."""
@@ -178,7 +188,7 @@ def _stop_pools_at_exit() -> None:
 
 def _let_go_of_lifelines() -> None:
     for pool in _pools:
-        pool._held_end.close()
+        pool.held_end.close()
 
 
 os.register_at_fork(after_in_child=_let_go_of_lifelines)

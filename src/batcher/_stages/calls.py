@@ -17,7 +17,14 @@ from batcher._stages.stage import Request, Stage
 from batcher._tables.failures import Failure
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
-from batcher._values.arguments import AUTOTUNE, flag, optional_integer, skips_errors, usable_cpus
+from batcher._values.arguments import (
+    AUTOTUNE,
+    LARGEST,
+    flag,
+    optional_integer,
+    skips_errors,
+    usable_cpus,
+)
 
 if TYPE_CHECKING:
     from batcher._processes.messages import Outcome
@@ -59,14 +66,15 @@ class Function:
         demand = -(-request.demand // request.access.ranks)
         return Calls(self, request.loop, workers, may_borrow and not workers, demand)
 
-    def in_pool(self, inputs: Iterable[Input], calls: Calls) -> Iterator[Any]:
+    def in_pool(self, inputs: Iterable[Input], length: int, calls: Calls) -> Iterator[Any]:
         from batcher._processes.pool import ProcessPool
 
         pool = self._pool
         if pool is None or not pool.is_usable:
             pool = self._pool = ProcessPool(self.fn, calls.workers)
         sent: deque[Located] = deque()
-        for outcome in pool.map(starmap(partial(_send, sent), inputs), calls.demand, calls.loop):
+        arguments = starmap(partial(_send, sent), inputs)
+        for outcome in pool.map(arguments, length, calls.demand, calls.loop):
             failure, block, position = sent.popleft()
             opening = self._open if outcome.has_arrived else self._open_or_raise
             yield failure or opening((outcome, block, position))
@@ -106,19 +114,21 @@ class Calls:
         return Mapped(self, sources, self.are_borrowed)
 
     def __call__(self, *sources: Block) -> Iterator[Any]:
-        return self._results(self._inputs(*sources))
+        return self._results(self._inputs(*sources), len(sources[0]))
 
     def on_stream(self, stream: Iterable[list[Block]]) -> Iterator[Any]:
         """The results for one list of sources after another, with no pause between them."""
-        return self._results(chain.from_iterable(starmap(self._inputs, stream)))
+        return self._results(chain.from_iterable(starmap(self._inputs, stream)), LARGEST)
 
     def _inputs(self, block: Block, *more: Block) -> Iterator[Input]:
-        return zip(located(block.iter_owned() if self.workers else block, block), *more, strict=True)
+        return zip(
+            located(block.iter_owned() if self.workers else block, block), *more, strict=True
+        )
 
-    def _results(self, inputs: Iterable[Input]) -> Iterator[Any]:
+    def _results(self, inputs: Iterable[Input], length: int) -> Iterator[Any]:
         call = self.function.call
         if self.function.in_processes:
-            return self.function.in_pool(inputs, self)
+            return self.function.in_pool(inputs, length, self)
         if self.workers:
             return parallel_map(partial(_owned_result, call), inputs, self.workers, self.loop)
         return starmap(call, inputs) if self.are_borrowed else map(snapshot, starmap(call, inputs))

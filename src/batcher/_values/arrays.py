@@ -24,6 +24,7 @@ from batcher._values.foreign import (
 from batcher._values.structure import check_depth
 
 NUMBERS = (int, float, complex, np.number, np.bool_)
+_FOR_WHOLE_ROWS = "Dataset.from_sequence takes an object whose items are whole rows"
 
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
@@ -35,7 +36,7 @@ def as_array(value: Any, name: str) -> NDArray[Any]:
         gives_rows = array is None and is_sequence(value) and not isinstance(value, str | bytes)
         raise TypeError(
             f"{name} must be an array, list or range with one entry per row, got {describe(value)}"
-            + ("; Dataset.from_sequence takes what gives its rows one by one" if gives_rows else "")
+            + (f"; {_FOR_WHOLE_ROWS}" if gives_rows else "")
         )
     return array
 
@@ -117,7 +118,8 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
     if any(hasattr(kind, "shape") and not issubclass(kind, np.generic) for kind in kinds):
         raise TypeError(
             f"{name} is a list of arrays, which is ambiguous; pass a tuple for several columns, "
-            "np.stack() for rows of one shape, or Ragged.from_rows() for rows of differing lengths"
+            "np.stack() for rows of one shape, or Ragged.from_rows() for rows of differing "
+            f"lengths; {_FOR_WHOLE_ROWS}"
         )
     family = next((kind for kind in (NUMBERS, str, bytes) if isinstance(items[0], kind)), ())
     odd = next(i for i, item in enumerate(items) if not isinstance(item, family))
@@ -126,7 +128,7 @@ def _from_list(values: list[Any], name: str) -> NDArray[Any]:
         f"{name} must hold only numbers, only text or only bytes, got a list of "
         f"{' and '.join(sorted(kind.__name__ for kind in kinds))} in which {name}{place} is "
         f"{describe(items[odd])}; convert the values, or pass np.array(values, dtype=object) to "
-        "keep them as they are; Dataset.from_sequence takes a list of whole rows"
+        f"keep them as they are; {_FOR_WHOLE_ROWS}"
     )
 
 

@@ -147,9 +147,10 @@ def _view(tensor: Any) -> NDArray[Any]:
 def _numpy_dtype(dtype: Any) -> np.dtype[Any] | None:
     """None for a type that numpy lacks, such as bfloat16, which is copied as integers."""
     try:
-        return np.dtype(torch.empty(0, dtype=dtype, device="cpu").numpy().dtype)
+        empty: NDArray[Any] = torch.empty(0, dtype=dtype, device="cpu").numpy()
     except TypeError:
         return None
+    return empty.dtype
 
 
 def _tensor_plan(column: Column, dtype: Any) -> Plan:

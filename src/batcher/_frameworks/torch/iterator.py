@@ -30,7 +30,7 @@ def gathering_iterator(loader: Any) -> GatheringIterator | None:
     if not (is_valid and loader.batch_sampler is not None and _collates_by_default(loader)):
         return None
     source = _source_of(loader.dataset)
-    return source and GatheringIterator(loader, source)
+    return None if source is None else GatheringIterator(loader, source)
 
 
 def _collates_by_default(loader: Any) -> bool:

@@ -23,13 +23,18 @@ class AsTorch(OneToOne):
 
         super().__init__(parent)
         self.device = None if device is None else torch.device(device)
-        self.arguments = None if device is None else str(self.device), flag("pin_memory", pin_memory)
+        self.arguments = (
+            None if device is None else str(self.device),
+            flag("pin_memory", pin_memory),
+        )
         to_cuda = self.device is not None and self.device.type == "cuda"
         if pin_memory and not (to_cuda or torch.cuda.is_available()):
             warnings.warn("pin_memory has no effect, since there is no CUDA device", stacklevel=3)
             pin_memory = False
         convert = Tensors(self.device, pins=to_cuda or pin_memory).converter()
-        self._convert = partial(_to_cuda, convert, self.device) if to_cuda else partial(map, convert)
+        self._convert = (
+            partial(_to_cuda, convert, self.device) if to_cuda else partial(map, convert)
+        )
 
     def blocks(self, request: Request) -> Iterator[Block]:
         for block in self.parent.blocks(request):
