@@ -20,7 +20,7 @@ def seeded(loader_class, dataset, options):
     return loader_class(dataset, BATCH_SIZE, **options)
 
 
-def compare(label, dataset, target=None, **options):
+def compare(label, dataset, target=None, rounds=ROUNDS, **options):
     expected = list(seeded(DataLoader, dataset, options))
 
     def check(batches):
@@ -32,7 +32,7 @@ def compare(label, dataset, target=None, **options):
         Contender(name, partial(seeded, loader_class, dataset, options), check)
         for name, loader_class in classes.items()
     ]
-    seconds = race(field, ROUNDS)
+    seconds = race(field, rounds)
     print(label)
     for name, samples in seconds.items():
         report(name, [len(dataset) / 1e6 / each for each in samples], "M rows/s")
@@ -47,6 +47,8 @@ def run():
     compare(
         "A sampler that is read index by index", dataset, sampler=SubsetRandomSampler(range(ROWS))
     )
-    compare("A subclass, which is not sped up", Subclassed(*tensors), 0.98, shuffle=True)
+    # Only many short rounds can tell a difference of 2% from the noise.
+    tenth = Subclassed(*(tensor[: ROWS // 10] for tensor in tensors))
+    compare("A subclass, which is not sped up", tenth, 0.98, rounds=101, shuffle=True)
     images = torch.randint(256, (20_000, 3, 64, 64), dtype=torch.uint8), torch.arange(20_000)
     compare("Rows of 12 KB", TensorDataset(*images), shuffle=True)

@@ -1,6 +1,8 @@
 """Pinned memory and copies to a CUDA device. Without one, only the order of the calls is tested."""
 
 from contextlib import nullcontext
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from resuming import loaded, saved_after
 from torch.utils.data import TensorDataset
 
 from batcher import Batcher, Dataset, Ragged
-from batcher._stages.transform import torch as stage
+from batcher._stages.transform import cuda
 from batcher.torch import DataLoader
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -27,10 +29,11 @@ def test_batches_are_pinned():
 
 @needs_cuda
 @pytest.mark.parametrize("step_cycles", [0, 10**7])
-def test_no_batch_is_overwritten_while_its_copy_or_its_step_runs(step_cycles):
+@pytest.mark.parametrize("ahead", [0, 2])
+def test_no_batch_is_overwritten_while_its_copy_or_its_step_runs(step_cycles, ahead):
     rows = np.broadcast_to(np.arange(400, dtype="float32")[:, None], (400, 1 << 18))
     bounds = []
-    for batch in Batcher(rows, 8).as_torch("cuda"):
+    for batch in Batcher(rows, 8).as_torch("cuda").prefetch(ahead):
         torch.cuda._sleep(step_cycles)  # The loop runs ahead of the device, and frees its batches.
         bounds.append(torch.stack(batch.aminmax(dim=1)))
     assert torch.cat(bounds, 1).tolist() == [[*range(400)]] * 2
@@ -52,37 +55,34 @@ def test_without_a_device_pinning_warns_and_changes_nothing():
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Stands in for CUDA, and lists the waits and the copies."""
-    made = []
-
-    class Stream:
-        def __init__(self, name):
-            self.name = name
-
-        def wait_stream(self, other):
-            made.append(f"{self.name} waits")
+    """Stands in for CUDA, and lists the copies and the waits for them."""
+    made, stepping = [], SimpleNamespace(device="cuda:0")
 
     def copy(tensor, device, non_blocking):
         made.append(f"copy {int(tensor.ravel()[0])}")
         return tensor
 
-    monkeypatch.setattr(stage, "_copy_stream", lambda _: Stream("copying"))
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: Stream("stepping"))
+    def record_event():
+        return SimpleNamespace(synchronize=partial(made.append, f"wait for {made[-2]}"))
+
+    monkeypatch.setattr(cuda, "_copy_stream", lambda _: SimpleNamespace(record_event=record_event))
+    monkeypatch.setattr(cuda, "pinned", torch.clone)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stepping)
     monkeypatch.setattr(torch.cuda, "stream", nullcontext)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
     monkeypatch.setattr(torch.Tensor, "to", copy)
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda _, s: made.append(s is stepping))
     return made
 
 
 def test_a_step_waits_for_its_own_copy_and_not_for_the_next(calls):
-    for batch in Dataset.range(3).batch(1).as_torch("cuda:0"):
+    for batch in Dataset.range(3).batch(1).as_torch("cuda"):
         calls.append(f"step {int(batch)}")
-    waits = ["stepping waits", "copying waits"]
+    is_kept_for_the_steps = True
     assert calls == [
-        *[*waits, "copy 0"],
-        *[*waits, "copy 1", "step 0"],
-        *[*waits, "copy 2", "step 1"],
-        *["stepping waits", "step 2"],
+        *["copy 0", is_kept_for_the_steps],
+        *["copy 1", is_kept_for_the_steps, "wait for copy 0", "step 0"],
+        *["copy 2", is_kept_for_the_steps, "wait for copy 1", "step 1"],
+        *["wait for copy 2", "step 2"],
     ]
 
 

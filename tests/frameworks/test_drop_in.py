@@ -6,7 +6,6 @@ import multiprocessing
 import pickle
 import random
 import sys
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -89,6 +88,9 @@ LEFT_TO_TORCH = {
     "mixed dtypes": lambda: (
         data.TensorDataset(torch.arange(20)) + data.TensorDataset(torch.ones(3))
     ),
+    "clips, channels last": lambda: data.TensorDataset(
+        torch.arange(ROWS * 120).reshape(ROWS, 2, 4, 5, 3).permute(0, 1, 4, 2, 3)
+    ),
     "subset of lists": lambda: data.Subset(pair(), [[row, 0] for row in range(ROWS)]),
     "stack of tensors": lambda: data.StackDataset(*pair().tensors),
     "list": lambda: [{"name": str(row), "value": [row, 0.5]} for row in range(ROWS)],
@@ -165,7 +167,9 @@ WORKERS = {
 def described(batch):
     if isinstance(batch, torch.Tensor):
         values = batch.detach().resolve_conj().contiguous().reshape(-1).view(torch.uint8).tolist()
-        return type(batch), batch.dtype, batch.shape, batch.requires_grad, values
+        strides = [step for step, n in zip(batch.stride(), batch.shape, strict=True) if n > 1]
+        layout = batch.shape, batch.numel() and strides
+        return type(batch), batch.dtype, layout, batch.requires_grad, values
     if isinstance(batch, dict):
         return type(batch), [(key, described(each)) for key, each in batch.items()]
     return (type(batch), list(map(described, batch))) if isinstance(batch, list | tuple) else batch
@@ -250,6 +254,8 @@ CHANGES = {
     "through numpy": write_through_numpy,
     "replaced": replace_tensors,
     "swapped": swap_data,
+    "narrowed": lambda dataset: setattr(dataset, "tensors", (dataset.tensors[0][:, :-1],)),
+    "reshaped": lambda dataset: dataset.tensors[0].unsqueeze_(1),
     "shared": lambda dataset: dataset.tensors[0].share_memory_().add_(1),
     "gradients": lambda dataset: dataset.tensors[0].requires_grad_(),
 }
@@ -277,6 +283,12 @@ def test_persistent_workers_see_the_present_indices_of_a_subset():
     assert next(iter(loader))[1].tolist() == [1, 2]
     subset.indices[0] = 7
     assert next(iter(loader))[1].tolist() == [7, 2]
+    loader._iterator._shutdown_workers()
+
+
+def test_a_concatenation_of_more_parts_than_are_worth_checking_has_torchs_batches():
+    parts = [pair(2, first) for first in range(0, 200, 2)]
+    assert_as_in_torch(lambda: data.ConcatDataset(parts), SAMPLING["shuffled"])
 
 
 def test_batches_can_be_kept_and_written_to():
@@ -298,7 +310,7 @@ def test_batches_can_be_kept_and_written_to():
     ],
 )
 @pytest.mark.parametrize("dataset", ["pair", "concatenation", "random_split"])
-def test_unusual_indices_and_options_give_torchs_batches_or_errors(dataset, options):
+def test_unusual_indices_and_options_give_torchs_batches_or_errors(dataset, options, monkeypatch):
     def outcomes(loader_class):
         torch.manual_seed(0)
         loader, loop = loader_class(GATHERED[dataset](), **options), None
@@ -309,11 +321,9 @@ def test_unusual_indices_and_options_give_torchs_batches_or_errors(dataset, opti
             except Exception as error:
                 yield type(error), str(error)
 
-    expects_complaint = "prefetch_factor" in options  # torch's half-made iterator, as it is freed.
-    with pytest.MonkeyPatch.context() if expects_complaint else nullcontext() as patch:
-        if patch:
-            patch.setattr(data.dataloader._MultiProcessingDataLoaderIter, "__del__", lambda _: None)
-        assert list(outcomes(DataLoader)) == list(outcomes(data.DataLoader))
+    # torch's half-made iterator would complain as it is freed.
+    monkeypatch.setattr(data.dataloader._MultiProcessingDataLoaderIter, "__del__", lambda _: None)
+    assert list(outcomes(DataLoader)) == list(outcomes(data.DataLoader))
 
 
 def test_a_changed_default_collate_is_honoured(monkeypatch):

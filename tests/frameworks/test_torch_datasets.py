@@ -4,7 +4,7 @@ import pytest
 import torch
 from helpers import naming, run_python
 from resuming import loaded, saved
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn.utils.rnn import pack_sequence, pad_sequence
 from torch.utils import data
 
 from batcher import Batcher, Dataset, Permutation
@@ -63,6 +63,31 @@ def test_draws_from_torchs_generator_resume_exactly_and_tensors_arrive_whole():
         assert torch.equal(batch[1], images[batch[3], 0].bfloat16())
     torch.testing.assert_close(list(loaded(state, build(1))), batches[7:], rtol=0, atol=0)
     assert len(torch.cat([batch[2] for batch in batches]).unique()) == 80
+
+
+def test_workers_keep_the_default_dtype_and_tensors_that_share_memory():
+    series = torch.arange(100_000, dtype=torch.bfloat16)
+    windows, scratch = series.unfold(0, 50_000, 1), torch.zeros(4)  # The windows would take 5 GB.
+    start = scratch[:2]
+
+    def item(row):
+        scratch.fill_(row)
+        return start, windows[row, :3], torch.ones(1), windows.stride()
+
+    torch.set_default_dtype(torch.float64)
+    try:
+        ours, threads = (list(Dataset.range(3).map(item, 1, processes=p)) for p in (True, False))
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(ours, threads, rtol=0, atol=0)
+    assert len(scratch.resize_(1000)) == 1000
+
+
+def test_a_packed_sequence_moves_as_it_would_by_itself():
+    rows = Dataset.from_sequence([torch.ones(2), torch.ones(1)])
+    loader = Batcher(rows, 2, collate_fn=lambda rows: [pack_sequence(rows)]).as_torch("meta")
+    (packed,) = loader.peek()
+    assert (packed.data.device.type, packed.batch_sizes.tolist()) == ("meta", [2, 1])
 
 
 def test_a_row_that_is_the_first_to_import_torch_is_seeded_too():

@@ -12,6 +12,7 @@ import os
 import pickle
 import pickletools
 import pkgutil
+import random
 import shutil
 import tempfile
 from functools import partial
@@ -327,6 +328,28 @@ def tensors():
     return Batcher((range(12), np.arange(12) / 2), 2, shuffle=True, seed=21).as_torch("cpu")
 
 
+def collated_sequence():
+    rows = Dataset.from_sequence(
+        [np.arange(n % 3 + 1) + n for n in range(12)], num_parallel_calls=2
+    )
+    return Batcher(rows, 2, shuffle=True, seed=40, collate_fn=np.concatenate)
+
+
+class Draws:
+    """Python and numpy both promise never to change what these two calls give for a seed."""
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, row):
+        return row, random.random(), np.random.rand()
+
+
+def seeded_workers():
+    rows = Dataset.from_sequence(Draws(), num_parallel_calls=1, processes=True, seed=41)
+    return Batcher(rows, 1, shuffle=True, seed=42)
+
+
 ROW_NUMBER_CASES = {"v1-usual": usual, "v1-every-stage": every_stage}
 CASES = ROW_NUMBER_CASES | {
     "v1-functions": functions,
@@ -372,6 +395,8 @@ CASES = ROW_NUMBER_CASES | {
     "v2-skipping-archive": skipping_archive,
     "v2-lazy-arrays": lazy_arrays,
     "v2-lazy-files": lazy_files,
+    "v2-collated-sequence": collated_sequence,
+    "v2-seeded-workers": seeded_workers,
     "v2-one-chain": functions,  # whose state has version 1, and whose pickle has format 2
 }
 TORCH_CASES = {"v1-tensors": tensors}  # which tests/frameworks loads

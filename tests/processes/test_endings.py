@@ -75,10 +75,15 @@ def output_of(folder, method, body):
 @pytest.mark.parametrize("method", START_METHODS)
 def test_a_script_gets_the_rows_of_threads_with_ranks_and_resuming(method, tmp_path):
     body = """
+        import functools
         from random import random
+        @functools.lru_cache(9)
+        def scaled(row): return row and scaled(row - 1) + scale
         class Rows:
+            @functools.cached_property
+            def width(self): return 3
             def __len__(self): return 50
-            def __getitem__(self, row): return np.full(3, row * scale), random()
+            def __getitem__(self, row): return np.full(self.width, scaled(row)), random()
         def loader(rows, rank):
             return Batcher(rows, 4, shuffle=True, seed=0, epochs=2, rank=rank, world_size=2)
         scale = 2
@@ -101,7 +106,7 @@ def test_a_script_gets_the_rows_of_threads_with_ranks_and_resuming(method, tmp_p
 @pytest.mark.parametrize("method", START_METHODS)
 def test_a_killed_worker_is_an_error_and_the_next_loop_resumes_on_new_ones(method, tmp_path):
     body = """
-        large = lambda n: (n, os.getpid(), np.ones(40_000))
+        large = lambda n: time.sleep(0.001) or (n, os.getpid(), np.ones(40_000))
         rows = Dataset.range(600).map(large, 2, processes=True)
         loader, seen, errors = Batcher(rows, 5, shuffle=True, seed=0), [], []
         while len(seen) < 600:
@@ -118,7 +123,7 @@ def test_a_killed_worker_is_an_error_and_the_next_loop_resumes_on_new_ones(metho
     """
     printed = output_of(tmp_path, method, body)
     assert printed.startswith("1 a worker process has died")
-    assert "SIGKILL" in printed
+    assert "-9" in printed
 
 
 STUCK = """
@@ -176,13 +181,19 @@ def test_a_loop_after_ctrl_c_has_new_workers(tmp_path):
 def test_workers_end_with_their_dataset_and_what_they_print_is_not_lost(tmp_path):
     body = """
         def use():
-            rows = Dataset.range(2).map(lambda n: print("row", n) or os.getpid(), 1, processes=True)
+            def report(n):
+                print("row", n)
+                return os.getpid() // int(n)
+            rows = Dataset.range(2).map(report, 1, processes=True, on_error="skip")
             worker = psutil.Process(rows.to_arrays().tolist()[0])
             del rows
             for _ in range(1000):
                 time.sleep(0.01 * (worker.is_running() or me.num_threads() > threads))
             assert not worker.is_running()
             return me.num_fds(), me.num_threads()
+        import gc
+        gc.disable()
+        warnings.filterwarnings("ignore", ".*skipped")
         me = psutil.Process()
         threads = me.num_threads()
         assert use() == use()
@@ -191,16 +202,67 @@ def test_workers_end_with_their_dataset_and_what_they_print_is_not_lost(tmp_path
 
 
 @pytest.mark.thorough
-def test_a_loop_that_is_left_early_does_not_hold_up_the_next(tmp_path):
+def test_the_calls_of_a_loop_that_is_left_early_are_not_made(tmp_path):
     body = """
-        def slow_from_the_second_batch(row):
-            time.sleep(0.5 * (700 <= row < 5000))
-            return row
-        rows = Dataset.range(5001).map(slow_from_the_second_batch, 1, processes=True)
+        late = []
+        def count_late_calls(row):
+            while row >= 700 and not os.path.exists(__file__ + ".left"):
+                time.sleep(0.01)
+            late.extend([row] if 700 <= row < 5000 else [])
+            return len(late)
+        rows = Dataset.range(5001).map(count_late_calls, 1, processes=True)
         rows.batch(500).peek()
+        open(__file__ + ".left", "w").close()
         print(rows.skip(5000).peek())
     """
-    assert output_of(tmp_path, "loky", body) == "5000\n"
+    assert output_of(tmp_path, "loky", body) in ("0\n", "1\n")  # One call may have been under way.
+
+
+@pytest.mark.thorough
+def test_a_death_is_seen_while_a_child_of_the_worker_lives(tmp_path):
+    body = """
+        def leave_a_child_and_die(row):
+            if not os.fork():
+                while not os.path.exists(__file__ + ".seen"):
+                    time.sleep(0.01)
+            os._exit(3)
+        try:
+            Dataset.range(1).map(leave_a_child_and_die, 1, processes=True).peek()
+        except RuntimeError as error:
+            print(error.__cause__)
+        open(__file__ + ".seen", "w").close()
+    """
+    assert output_of(tmp_path, "loky", body).endswith("has exit code 3\n")
+
+
+@pytest.mark.thorough
+def test_a_signal_that_the_script_handles_does_not_end_its_workers(tmp_path):
+    body = """
+        signal.signal(signal.SIGTERM, lambda *_: print("saving"))
+        rows = Dataset.range(1).map(lambda n: os.getpid(), 1, processes=True)
+        worker = rows.peek()
+        os.killpg(os.getpgid(0), signal.SIGTERM)
+        print(rows.peek() == worker)
+    """
+    assert output_of(tmp_path, "loky", body) == "saving\nTrue\n"
+
+
+@pytest.mark.thorough
+def test_a_spawned_rank_uses_the_classes_of_its_script_and_exits(tmp_path):
+    body = """
+        import multiprocessing
+        class Rows(list):
+            def __getitem__(self, row): return -row
+        def rank():
+            global rows
+            rows = Dataset.from_sequence(Rows([0, 0]), num_parallel_calls=1, processes=True)
+            print(list(rows))
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("spawn").Process(target=rank)
+            child.start()
+            child.join()
+    """
+    assert output_of(tmp_path, "loky", body) == "[0, -1]\n"
 
 
 @pytest.mark.thorough

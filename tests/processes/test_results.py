@@ -171,11 +171,16 @@ def test_errors_keep_their_type_and_args_and_come_after_the_rows_before_them():
     class Locked(Exception):
         pass
 
+    class Missing(OSError):
+        def __new__(cls, path):
+            return super().__new__(cls, 2, "gone", path)
+
     def act(row):
         locked = Locked("held")
         locked.lock = threading.Lock()
         errors = [KeyError("a", 1), Picky(7, why="no"), FileNotFoundError(2, "gone", "x.png")]
-        errors += [locked, StopIteration(), SystemExit(3)]
+        errors += [locked, StopIteration(), SystemExit(3), Missing("y.png")]
+        errors += [np.exceptions.AxisError(3, 1)]
         if row % 10 == 9:
             raise errors[row // 10]
         return row
@@ -187,7 +192,7 @@ def test_errors_keep_their_type_and_args_and_come_after_the_rows_before_them():
             next(loop)
         return caught.value
 
-    rows = on_processes(Dataset.range(60), act)
+    rows = on_processes(Dataset.range(80), act)
     error = error_in(rows, KeyError)
     assert (error.args, error.__notes__) == (("a", 1), ["raised in map(act), on row 9"])
     assert "raise errors[row // 10]" in str(error.__cause__)
@@ -197,6 +202,9 @@ def test_errors_keep_their_type_and_args_and_come_after_the_rows_before_them():
     assert error_in(rows.skip(30), Locked).args == ("held",)
     assert "act raised StopIteration" in str(error_in(rows.skip(40), RuntimeError))
     assert error_in(rows.skip(50), SystemExit).code == 3
+    error = error_in(rows.skip(60), Missing)
+    assert (error.errno, error.filename) == (2, "y.png")
+    assert str(error_in(rows.skip(70), IndexError)) == str(np.exceptions.AxisError(3, 1))
 
 
 def test_rows_that_raise_are_skipped_but_a_result_that_cannot_be_sent_is_an_error():
@@ -220,10 +228,13 @@ def test_a_function_or_an_element_that_cannot_be_pickled_is_refused():
     lock = threading.Lock()
     with pytest.raises(TypeError, match=naming("function", "lock", "first call")):
         on_processes(Dataset.range(2), lambda n: lock.locked()).peek()
+    loop = iter(on_processes(Dataset.from_sequence([*range(300), lock]), int))
+    assert list(islice(loop, 300)) == [*range(300)]
     with pytest.raises(TypeError, match=naming("element", "lock", "processes")):
-        on_processes(Dataset.from_sequence([lock]), str).peek()
+        next(loop)
 
 
+@pytest.mark.thorough
 def test_a_memory_map_goes_to_the_workers_by_its_path(tmp_path):
     np.save(tmp_path / "rows.npy", numbered((100, 1000)))
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r+")
@@ -233,6 +244,27 @@ def test_a_memory_map_goes_to_the_workers_by_its_path(tmp_path):
     assert as_lists(rows) == [1, -1, 2001]
 
 
+@pytest.mark.thorough
+def test_large_views_keep_their_values_and_windows_are_not_spread_out():
+    table = numbered((3000, 40))
+    views = [table[:, :-1], table[::-1, ::-1], table.T, table[:, ::8], table.astype("M8[s]")]
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(50_000), 25_000)  # 5 GB
+    rows = on_processes(Dataset.range(1), lambda _: (views, windows[-1], windows.strides))
+    assert_same(rows.peek(), (views, windows[-1], windows.strides))
+
+
+@pytest.mark.thorough
+def test_a_function_that_a_worker_cannot_unpickle_is_refused():
+    class Unreadable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    held = Unreadable()
+    with pytest.raises(TypeError, match=naming("unpickle", "no number", "module")):
+        on_processes(Dataset.range(1), lambda _: held).peek()
+
+
+@pytest.mark.thorough
 def test_a_pickle_of_a_running_dataset_starts_workers_of_its_own():
     rows = Dataset.range(-3, 0).map(abs, 1, processes=True)
     assert as_lists(rows) == as_lists(pickle.loads(pickle.dumps(rows))) == [3, 2, 1]

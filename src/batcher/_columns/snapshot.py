@@ -28,8 +28,7 @@ def _copy_other(value: Any, depth: int) -> Any:
     if is_nested(value) or isinstance(value, list):
         check_depth(DEEPEST - depth)
         if isinstance(value, tuple | list):
-            items = copy_nested(_copy_other, depth, list(value))
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+            return _with_items(value, copy_nested(_copy_other, depth, list(value)))
         copied = copy(value) if isinstance(value, MutableMapping) else {}
         for key, item in value.items():
             copied[key] = copy_nested(_copy_other, depth - 1, item)
@@ -45,6 +44,20 @@ def _copy_other(value: Any, depth: int) -> Any:
     if is_instance(value, "pyarrow", "Scalar"):
         return deepcopy(value)
     return value if isinstance(value, str | bytes | type) else _copy_if_viewable(value)
+
+
+def _with_items(sequence: Any, items: list[Any]) -> Any:
+    """A tuple or list like `sequence`. A user's subclass may have any constructor."""
+    kind = type(sequence)
+    if not hasattr(sequence, "__dict__"):
+        return kind(*items) if hasattr(sequence, "_fields") else kind(items)
+    if isinstance(sequence, tuple):
+        copied: Any = tuple.__new__(kind, items)
+    else:
+        copied = list.__new__(kind)
+        list.extend(copied, items)
+    vars(copied).update(vars(sequence))
+    return copied
 
 
 def _copy_objects(objects: NDArray[Any], depth: int) -> NDArray[Any]:

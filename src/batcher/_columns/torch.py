@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,22 +23,25 @@ _PLAIN = frozenset({bool, int, float, str, bytes, type(None)})
 
 
 class Tensors:
-    """Makes tensors on `device`. A tensor on the CPU keeps its array alive, and shares it.
+    """Makes tensors that share their arrays, and hands each to `place`, which may move it.
 
-    If it `pins`, each is first copied to pinned memory, from which CUDA can copy in the background.
+    With `pins_objects`, a batch of the user's own class is pinned by its method, as in torch.
     """
 
-    def __init__(self, device: Any, pins: bool = False) -> None:
+    def __init__(self, place: Callable[[Any], Any] | None, pins_objects: bool = False) -> None:
         import torch
 
-        self.device, self.pins, self.torch = device, pins, torch
+        self.place, self.pins_objects, self.torch = place, pins_objects, torch
 
     def converter(self) -> partial[Any]:
         """A function that converts a whole element. The core walks its plain tuples and dicts."""
-        share = self.dense if self.device or self.pins else self.torch.from_numpy
+        share = self.dense if self.place else self.torch.from_numpy
         return partial(map_plain_arrays, share, self._nested, DEEPEST)
 
     def _nested(self, value: Any, lists_around: int = 0) -> Any:
+        # This namedtuple has a field that must stay on the CPU, and so moves itself.
+        if is_instance(value, "torch.nn.utils.rnn", "PackedSequence"):
+            return self.place(value) if self.place else value
         if not is_nested(value):
             return self._leaf(value, lists_around)
         tree, leaves = flatten(value)
@@ -56,17 +61,9 @@ class Tensors:
             return value if stays else self.dense(np.asarray(value))
         if (kind := kind_of(value)) is not None:
             return kind.to_torch(value, self.dense) if _is_shared(kind.dtype_of(value)) else value
-        if isinstance(value, self.torch.Tensor):
-            return self._placed(value)
-        # A collate function may make a batch of its own class, which torch pins in the same way.
-        return value.pin_memory() if self.pins and hasattr(value, "pin_memory") else value
-
-    def _placed(self, tensor: Any) -> Any:
-        is_plain = tensor.is_cpu and tensor.layout is self.torch.strided and not tensor.is_nested
-        if self.pins and is_plain:
-            pinned = tensor.contiguous().pin_memory()
-            return pinned.to(self.device, non_blocking=True) if self.device else pinned
-        return tensor.to(self.device) if self.device else tensor
+        if self.place and isinstance(value, self.torch.Tensor):
+            return self.place(value)
+        return value.pin_memory() if self.pins_objects and hasattr(value, "pin_memory") else value
 
     def dense(self, array: NDArray[Any]) -> Any:
         if not _viewable(array):
@@ -77,7 +74,21 @@ class Tensors:
             tensor = self.torch.from_numpy(
                 array.view("uint64") if array.dtype.char == "Q" else array
             )
-        return self._placed(tensor) if self.device or self.pins else tensor
+        return self.place(tensor) if self.place else tensor
+
+
+def can_be_pinned(value: Any) -> bool:
+    """Whether `value` is a dense tensor on the CPU."""
+    torch = sys.modules["torch"]
+    is_on_cpu = isinstance(value, torch.Tensor) and value.is_cpu
+    return bool(is_on_cpu and value.layout is torch.strided and not value.is_nested)
+
+
+def pinned(value: Any) -> Any:
+    """`pin_memory()`, also for a broadcast tensor, which that refuses. The layout is kept."""
+    if not can_be_pinned(value):
+        return value
+    return sys.modules["torch"].empty_like(value, pin_memory=True).copy_(value)
 
 
 def _is_shared(dtype: np.dtype[Any]) -> bool:

@@ -1,7 +1,7 @@
 """Calls of a user's function in loky's worker processes.
 
-`pool` runs in the loop's process and `worker` in the others. They exchange `messages`, which are
-pickles in the slots of a `mailbox`.
+`pool` runs in the loop's process and `worker` in the others. Each worker reads a `function_file`,
+and then turns the arguments in the slots of a `mailbox` into `outcomes`.
 
 This module gives loky, or the command that installs it.
 """

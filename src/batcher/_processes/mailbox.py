@@ -33,8 +33,8 @@ class SharedFile(io.FileIO):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _inherited, (DupFd(self.fileno()), "r+" if self.writable() else "r")
 
-    def __del__(self) -> None:
-        self.close()
+    # A finalizer that was written in Python could swallow a Ctrl-C.
+    __del__ = io.FileIO.close
 
 
 def _inherited(descriptor: Any, mode: str) -> SharedFile:

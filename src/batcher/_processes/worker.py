@@ -15,32 +15,44 @@ import numpy as np
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import exit_when_closed
-from batcher._processes import loky, messages
+from batcher._processes import loky
+from batcher._processes.function_file import FunctionFile
 from batcher._processes.mailbox import SharedFile, Slot
+from batcher._processes.outcomes import write_error, write_value
+from batcher._processes.pickling import receive
+
+# A terminal or a scheduler sends these and Ctrl-C to all the processes of a job. If the loop's
+# process handles one, as to save a checkpoint, then that decides what follows.
+JOB_SIGNALS = signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
 
 
 class Worker:
     """A pool gives each of its processes one of these, and the process then inherits its files."""
 
-    def __init__(
-        self, mailbox: SharedFile, lifeline: SharedFile, function_file: SharedFile, start: int
-    ) -> None:
-        self.mailbox, self.lifeline = mailbox, lifeline
-        self.function_place = function_file, start
+    def __init__(self, mailbox: SharedFile, lifeline: SharedFile, file: FunctionFile) -> None:
+        self.mailbox, self.lifeline, self.file = mailbox, lifeline, file
+        handled = [each for each in JOB_SIGNALS if signal.getsignal(each) != signal.SIG_DFL]
+        self.ignored_signals = [signal.SIGINT, *handled]
 
     def begin(self) -> None:
         global _worker
         _worker = self
         exit_when_closed(self.lifeline.fileno())
-        # A terminal sends Ctrl-C to the workers too, but it is the loop that decides what follows.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in self.ignored_signals:
+            signal.signal(number, lambda *_: None)  # Programs that it runs would inherit SIG_IGN.
         # loky would take the pages of mapped data for a leak, and replace the worker.
         loky.process_executor._MEMORY_LEAK_CHECK_DELAY = math.inf
 
     @cached_property
     def function(self) -> Callable[..., Any]:
         """It is read in the first task, so that an error in that reaches the loop."""
-        function: Callable[..., Any] = messages.read_function(*self.function_place)
+        try:
+            function: Callable[..., Any] = self.file.read()
+        except Exception as problem:
+            raise TypeError(
+                f"a worker process cannot unpickle the function or sequence ({problem!r}); define "
+                "what it lacks in a module that can be imported, or leave out processes=True"
+            ) from problem
         # A fork, or a module that seeds as it is imported, leaves all workers with the same states.
         random.seed()
         np.random.seed()
@@ -51,7 +63,7 @@ class Worker:
 
     def run(self, slot: Slot) -> tuple[float, int]:
         function, began = self.function, perf_counter()
-        all_arguments = messages.read_with_classes(slot.reader())
+        all_arguments = receive(slot.reader())
         with slot.writer() as out:
             for arguments in all_arguments:
                 if not slot.is_wanted:
@@ -59,9 +71,9 @@ class Worker:
                 try:
                     value = None if arguments is None else snapshot(function(*arguments))
                 except BaseException as error:
-                    messages.write_error(error, out)
+                    write_error(error, out)
                 else:
-                    messages.write_value(value, out)
+                    write_value(value, out)
             size = out.tell()
         # Workers are killed when they are no longer needed, which would lose what they had printed.
         for stream in filter(None, (sys.stdout, sys.stderr)):

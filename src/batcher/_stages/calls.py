@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 from batcher._columns.snapshot import snapshot
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import MOST_THREADS, parallel_map
-from batcher._stages.calling import Located, caller, located, named_as
+from batcher._stages.calling import caller, located
 from batcher._stages.stage import Request, Stage
-from batcher._tables.failures import Failure
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
 from batcher._values.arguments import (
@@ -27,14 +25,13 @@ from batcher._values.arguments import (
 )
 
 if TYPE_CHECKING:
-    from batcher._processes.messages import Outcome
-    from batcher._processes.pool import Arguments, ProcessPool
+    from batcher._stages.pool_calls import PoolCalls
 
 # A located element, and any further arguments for its call.
 Input = tuple[Any, ...]
 
 
-class Function:
+class UserFunction:
     """A user's function as `stage` calls it. Its worker processes live for as long as it does."""
 
     def __init__(
@@ -48,16 +45,14 @@ class Function:
         self.parallel_calls = optional_integer("num_parallel_calls", parallel_calls, AUTOTUNE)
         if self.parallel_calls == 0:
             raise ValueError("num_parallel_calls must be positive, None or AUTOTUNE, got 0")
-        self.fn, self.skips = fn, skips_errors(on_error)
+        self.skips = skips_errors(on_error)
         self.in_processes = flag("processes", processes)
         self.call = caller(stage, fn, self.skips)
-        self._pool: ProcessPool | None = None
+        self.pool_calls: PoolCalls | None = None
         if self.in_processes:
-            import batcher._processes  # noqa: F401 (A missing loky is reported now.)
+            from batcher._stages import pool_calls
 
-            # An outcome is opened by a caller too, so errors are noted and skipped as in the loop.
-            self._open = caller(stage, named_as(fn, _value_of), self.skips)
-            self._open_or_raise = caller(stage, named_as(fn, _value_of))
+            self.pool_calls = pool_calls.PoolCalls(stage, fn, self.skips)
 
     def calls(self, request: Request, may_borrow: bool) -> Calls:
         """With `may_borrow`, each result is used before the next is made."""
@@ -65,35 +60,6 @@ class Function:
         workers = min(usable_cpus() if workers == AUTOTUNE else workers, MOST_THREADS)
         demand = -(-request.demand // request.access.ranks)
         return Calls(self, request.loop, workers, may_borrow and not workers, demand)
-
-    def in_pool(self, inputs: Iterable[Input], length: int, calls: Calls) -> Iterator[Any]:
-        from batcher._processes.pool import ProcessPool
-
-        pool = self._pool
-        if pool is None or not pool.is_usable:
-            pool = self._pool = ProcessPool(self.fn, calls.workers)
-        sent: deque[Located] = deque()
-        arguments = starmap(partial(_send, sent), inputs)
-        for outcome in pool.map(arguments, length, calls.demand, calls.loop):
-            failure, block, position = sent.popleft()
-            opening = self._open if outcome.has_arrived else self._open_or_raise
-            yield failure or opening((outcome, block, position))
-
-
-def _send(sent: deque[Located], each: Located, *more: Any) -> Arguments:
-    """The arguments for a worker. Where the element stands, or its failure, is kept in `sent`."""
-    element, block, position = each
-    if isinstance(element, Failure):
-        sent.append(each)
-        return None
-    sent.append((None, block, position))
-    return (*element, *more) if type(element) is tuple else (element, *more)
-
-
-def _value_of(outcome: Outcome) -> Any:
-    if outcome.error is not None:
-        raise outcome.error
-    return outcome.value
 
 
 @dataclass(frozen=True)
@@ -103,7 +69,7 @@ class Calls:
     A call takes an element from each of some *sources*, which are blocks of equal length.
     """
 
-    function: Function
+    function: UserFunction
     loop: Loop
     workers: int
     are_borrowed: bool  # True if results are handed on uncopied.
@@ -127,8 +93,8 @@ class Calls:
 
     def _results(self, inputs: Iterable[Input], length: int) -> Iterator[Any]:
         call = self.function.call
-        if self.function.in_processes:
-            return self.function.in_pool(inputs, length, self)
+        if in_pool := self.function.pool_calls:
+            return in_pool.results(inputs, length, self.workers, self.demand, self.loop)
         if self.workers:
             return parallel_map(partial(_owned_result, call), inputs, self.workers, self.loop)
         return starmap(call, inputs) if self.are_borrowed else map(snapshot, starmap(call, inputs))

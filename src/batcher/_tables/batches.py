@@ -30,7 +30,7 @@ from batcher._tables.failures import Failure, SoundRows, in_place, report
 from batcher._tables.objects import ElementTable, Objects
 from batcher._tables.padding import Padding
 from batcher._tables.schema import Schema
-from batcher._tables.table import Block
+from batcher._tables.table import Block, Table
 from batcher._values.arrays import ranges
 from batcher._values.structure import flatten
 from batcher.ragged import offsets_of
@@ -94,11 +94,19 @@ class BatchTable(ElementTable):
         """The same table with only one rank's part of each batch."""
 
     @abstractmethod
-    def pieces(self, rows: Order) -> Iterator[Gather]: ...
-
-    @abstractmethod
     def rows_of(self, batches: Order) -> Order:
         """The rows of the source's table that are in `batches`."""
+
+    def rows_in(self, elements: Order) -> Order | None:
+        table, inner = self.source.table, self.rows_of(elements)
+        return (table.rows_in(inner) or table.numbers.pick(inner)) if inner else None
+
+
+class Gathered(BatchTable):
+    """The base of those whose batches the core gathers from columns."""
+
+    @abstractmethod
+    def pieces(self, rows: Order) -> Iterator[Gather]: ...
 
     def iter_owned(self, rows: Order) -> Iterator[Any]:
         return chain.from_iterable(
@@ -106,11 +114,7 @@ class BatchTable(ElementTable):
             for gather in self.pieces(rows)
         )
 
-    def rows_in(self, elements: Order) -> Order | None:
-        table, inner = self.source.table, self.rows_of(elements)
-        return (table.rows_in(inner) or table.numbers.pick(inner)) if inner else None
-
-    def working_ahead(self) -> BatchTable | None:
+    def working_ahead(self) -> Table | None:
         table = self.source.table
         if not isinstance(table, Columns) or self.collation.leaves_python_work(table):
             return None
@@ -119,7 +123,7 @@ class BatchTable(ElementTable):
         return ahead
 
 
-class Batches(BatchTable):
+class EvenBatches(BatchTable):
     """`source` cut into equal batches, one for each of `numbers`, and padded to `size` rows."""
 
     def __init__(self, source: Block, numbers: range, size: int, collation: Collation) -> None:
@@ -134,13 +138,32 @@ class Batches(BatchTable):
     def smallest(self) -> int:
         return self.size
 
-    def share(self, part: RankPart) -> Batches:
+    def share(self, part: RankPart) -> EvenBatches:
         if part.world_size == 1:
             return self
         start, size = part.within(self.size)
         shared = copy(self)
         shared.size, shared.real = size, self.real[start :: part.step][:size]
         return shared
+
+    def compact(self, rows: Order) -> Block | None:
+        if not self.real or self.source.table.stored:
+            return None
+        compact = copy(self)
+        compact.source = Block(self.source.table, self.rows_of(rows)).compacted()
+        compact.numbers = list_orders([self.numbers.pick(rows)])
+        compact.stride, compact.real = len(self.real), range(len(self.real))
+        return compact.whole()
+
+    def rows_of(self, batches: Order) -> Order:
+        if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
+            return self.source.rows
+        real = self.real
+        return self.source.rows.pick(Groups(batches, len(real), self.stride, real.start, real.step))
+
+
+class Batches(EvenBatches, Gathered):
+    """Equal batches that have the columns of their rows."""
 
     def pieces(self, rows: Order) -> Iterator[Gather]:
         collation, source, real = self.collation, self.source, len(self.real)
@@ -169,15 +192,6 @@ class Batches(BatchTable):
             plan = self.collation.plan(sound_rows.latest)
             yield gather_sound_rows(plan, run, self.size, failures, masked, threads)
 
-    def compact(self, rows: Order) -> Block | None:
-        if not self.real or self.source.table.stored:
-            return None
-        compact = copy(self)
-        compact.source = Block(self.source.table, self.rows_of(rows)).compacted()
-        compact.numbers = list_orders([self.numbers.pick(rows)])
-        compact.stride, compact.real = len(self.real), range(len(self.real))
-        return compact.whole()
-
     def unbatch(self, rows: Order) -> list[Block] | None:
         if (
             self.collation.masked
@@ -202,14 +216,8 @@ class Batches(BatchTable):
         recast.collation = self.collation._replace(schema=self.collation.schema.unused())
         return recast
 
-    def rows_of(self, batches: Order) -> Order:
-        if len(self.real) == self.stride and batches.is_range(len(self.numbers)):
-            return self.source.rows
-        real = self.real
-        return self.source.rows.pick(Groups(batches, len(real), self.stride, real.start, real.step))
 
-
-class ListedBatches(BatchTable):
+class ListedBatches(Gathered):
     """Batches that differ in size: each has the rows of `source` between two `bounds`.
 
     `source` is of a `Columns` table. A table of one batch may go past its end, with blank rows.

@@ -7,20 +7,15 @@ from itertools import islice
 from typing import Any
 
 from batcher._core import Order
-from batcher._tables.batches import Batches, Collation
+from batcher._tables.batches import Collation, EvenBatches
 from batcher._tables.failures import Failure, report
-from batcher._tables.objects import ElementTable
 from batcher._tables.table import Block
 
 
-class CollatedBatches(Batches):
-    """`collate` takes a batch's rows with their block and position, as a `caller` does.
-
-    Nothing is known of what it makes, so none of the short cuts through columns applies.
-    """
+class CollatedBatches(EvenBatches):
+    """`collate` takes a batch's rows with their block and position, as a `caller` does."""
 
     borrowed = True
-    iter_owned = ElementTable.iter_owned
 
     def __init__(
         self,
@@ -33,7 +28,7 @@ class CollatedBatches(Batches):
         super().__init__(source, numbers, size, collation)
         self.collate, self.typical_bytes = collate, None
 
-    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:  # type: ignore[override]
+    def pieces(self, rows: Order) -> Iterator[Iterator[Any]]:
         yield self._batches(Block(self, rows))
 
     def _batches(self, block: Block) -> Iterator[Any]:
@@ -48,12 +43,3 @@ class CollatedBatches(Batches):
         failures = {at: row for at, row in enumerate(batch) if isinstance(row, Failure)}
         report(failures, leave_nothing=len(failures) == len(batch))
         return [row for at, row in enumerate(batch) if at not in failures]
-
-    def unbatch(self, rows: Order) -> None:
-        return None
-
-    def recast(self, cast: Any) -> None:
-        return None
-
-    def working_ahead(self) -> None:
-        return None

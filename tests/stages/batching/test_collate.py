@@ -37,6 +37,21 @@ def test_rows_are_as_they_were_made_and_the_result_is_the_batch():
     assert loader.peek()["got"][0][0] is rows[0][0]
 
 
+@pytest.mark.parametrize("base", [list, tuple])
+def test_a_row_may_be_a_sequence_of_a_class_with_its_own_constructor(base):
+    class Named(base):
+        def __new__(cls, name, values):
+            return base.__new__(cls, values)
+
+        def __init__(self, name, values):
+            self.name = name
+            if base is list:
+                self.extend(values)
+
+    ((row,),) = Batcher(Dataset.from_sequence([Named("a", [1, 2])]), 1, collate_fn=list)
+    assert (type(row), row.name, list(row)) == (Named, "a", [1, 2])
+
+
 def test_rows_of_columns_have_their_structure():
     data = {"tokens": Ragged.from_rows([[1], [2, 3]]), "name": ["a", "b"]}
     (batch,) = Batcher(data, 2, collate_fn=list)

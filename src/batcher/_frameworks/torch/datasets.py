@@ -17,6 +17,7 @@ from batcher._columns.dense import ConcatenatedColumn, DenseColumn, PickedColumn
 from batcher._core import Listed, Tree
 from batcher._frameworks.torch.indices import as_integers
 from batcher._values.structure import LEAF, graft
+from batcher._values.tensors import is_plain_tensor, storage_bytes
 
 
 class NeedsTorch(Exception):
@@ -47,27 +48,35 @@ class TensorSource:
     """The plan for the batches of `dataset`. It may be run only while `is_current`."""
 
     def __init__(self, dataset: Any) -> None:
-        self._leaves: list[Any] = []
+        self._leaves: list[
+            tuple[Any, tuple[Any, ...]]
+        ] = []  # Each `TensorDataset`, and its tensors.
         columns = self._columns_of(dataset)
         (self.tree, self.collators), self.length = columns.plan(), columns.length
-        self._addresses = self._present_addresses()
+        self._layouts = [
+            (tensor, (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype))
+            for _, tensors in self._leaves
+            for tensor in tensors
+        ]
+        self.parts = len(self._layouts) / len(self.collators)  # The tensors under a typical column.
 
     def is_current(self) -> bool:
-        """False once a tensor is replaced, needs gradients, or has moved and freed its memory."""
-        return self._present_addresses() == self._addresses
-
-    def _present_addresses(self) -> list[Any]:
-        return [
-            type(tensor) is not torch.Tensor or tensor.requires_grad or tensor.data_ptr()
-            for dataset in self._leaves
-            for tensor in dataset.tensors
-        ]
+        """False once a tensor is replaced or reshaped, needs gradients, or has moved in memory."""
+        for dataset, tensors in self._leaves:
+            if dataset.tensors is not tensors:
+                return False
+        for tensor, layout in self._layouts:
+            present = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+            if tensor.requires_grad or present != layout:
+                return False
+        return True
 
     def _columns_of(self, dataset: Any) -> TensorColumns:
         # A subclass may give other rows than its tensors hold, so only the exact classes count.
         kind = type(dataset)
         if kind is TensorDataset:
-            self._leaves.append(dataset)
+            _require(type(dataset.tensors) is tuple)  # A list could change unnoticed.
+            self._leaves.append((dataset, dataset.tensors))
             return _side_by_side(list(map(_of_tensor, dataset.tensors)))
         if kind is Subset:
             return _picked(self._columns_of(dataset.dataset), dataset.indices)
@@ -87,10 +96,10 @@ def _require(condition: object) -> None:
 
 
 def _of_tensor(tensor: Any) -> TensorColumns:
-    _require(type(tensor) is torch.Tensor and tensor.is_cpu and tensor.layout is torch.strided)
-    _require(not (tensor.requires_grad or tensor.is_nested or tensor.is_quantized))
-    _require(not (tensor.is_conj() or tensor.is_neg() or any(getattr(tensor, "names", ()))))
-    _require(tensor.dim() and (tensor.data_ptr() or not tensor.numel()))
+    _require(is_plain_tensor(tensor) and tensor.dim())
+    # torch keeps rows of four or more axes channels last, and a model's rounding depends on that.
+    row_strides = list(tensor.stride()[1:])
+    _require(len(row_strides) < 4 or row_strides == sorted(row_strides, reverse=True))
     return TensorColumns(LEAF, [DenseColumn(_view(tensor))], [tensor.dtype])
 
 
@@ -124,23 +133,12 @@ def _end_to_end(parts: Sequence[TensorColumns], ends: Sequence[int]) -> TensorCo
     return parts[0]._replace(columns=list(map(ConcatenatedColumn, by_column)))
 
 
-class _Memory:
-    """Shows numpy the memory of a tensor. After `Tensor.numpy`, its owner could not resize it."""
-
-    def __init__(self, tensor: Any, dtype: np.dtype[Any]) -> None:
-        self.tensor = tensor.detach()
-        self.__array_interface__ = {
-            "data": (tensor.data_ptr(), True),
-            "shape": tuple(tensor.shape),
-            "strides": tuple(stride * dtype.itemsize for stride in tensor.stride()),
-            "typestr": dtype.str,
-            "version": 3,
-        }
-
-
 def _view(tensor: Any) -> NDArray[Any]:
     dtype = _numpy_dtype(tensor.dtype) or np.dtype(f"i{tensor.element_size()}")
-    return np.asarray(_Memory(tensor, dtype)) if tensor.numel() else np.empty(tensor.shape, dtype)
+    if not tensor.numel():
+        return np.empty(tensor.shape, dtype)
+    offset, *strides = (dtype.itemsize * n for n in (tensor.storage_offset(), *tensor.stride()))
+    return np.ndarray(tensor.shape, dtype, storage_bytes(tensor), offset, strides)
 
 
 @cache

@@ -67,8 +67,7 @@ def _in_batches(draws: Iterable[Order], size: int, drop_last: bool) -> Iterator[
     for drawn in draws:
         rows = list_orders([left, drawn]) if left else drawn
         whole = len(rows) - len(rows) % size
-        for start in range(0, whole, size):
-            yield rows.slice(start, start + size)
+        yield from map(rows.slice, range(0, whole, size), range(size, whole + 1, size))
         left = rows.slice(whole, None)
     if left and not drop_last:
         yield left

@@ -23,6 +23,10 @@ from batcher._frameworks.torch.datasets import NeedsTorch, TensorSource
 from batcher._frameworks.torch.indices import index_batches
 from batcher._values.arguments import background_threads
 
+# Every tensor is checked for changes before each batch. If a concatenation has more parts than this
+# for each row of the batch, those checks would take longer than torch takes to fetch the rows.
+MOST_PARTS_PER_ROW = 3
+
 
 def gathering_iterator(loader: Any) -> GatheringIterator | None:
     """None if `loader` needs torch's own code, be it only to raise torch's own error."""
@@ -94,14 +98,17 @@ class GatheringIterator(_BaseDataLoaderIter):  # type: ignore[misc]
         """torch makes the batch of any unusual indices, or raises its own error for them."""
         if not isinstance(indices, Order):
             return self._fetcher.fetch(indices)
-        source = self._source
-        if source is not None and not source.is_current():
+        source, size = self._source, indices.length
+        if source is None or source.parts > MOST_PARTS_PER_ROW * size:
+            source = None
+        elif not source.is_current():
             source = self._source = _source_of(self._dataset)
-        if source is not None and 0 < indices.limit <= source.length:
-            return next(
-                Gather(source.tree, source.collators, indices, indices.length, False, self._threads)
-            )
-        return self._fetcher.fetch(indices.to_array().tolist())
+        if source is None or indices.limit > source.length:
+            return self._fetcher.fetch(indices.to_array().tolist())
+        return next(Gather(source.tree, source.collators, indices, size, False, self._threads))
+
+    def _shutdown_workers(self) -> None:
+        """There are none, but scripts call this to end persistent workers."""
 
 
 class _IndexBatches:

@@ -11,7 +11,7 @@ from batcher._stages.batching.batching import Batching
 from batcher._stages.facts import Facts
 from batcher._stages.stage import Downstream, Request, Stage, as_call
 from batcher._tables.backlog import Backlog
-from batcher._tables.batches import Batches, Collation
+from batcher._tables.batches import Batches, Collation, EvenBatches
 from batcher._tables.failures import SoundRows
 from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
@@ -67,7 +67,7 @@ class Batch(Batching):
         schema = Schema(same_shape, self.ragged)
         return Collation(schema, self.pad, background_threads(self.num_threads))
 
-    def table(self, rows: Block, numbers: range, size: int, collation: Collation) -> Batches:
+    def table(self, rows: Block, numbers: range, size: int, collation: Collation) -> EvenBatches:
         return Batches(rows, numbers, size, collation)
 
     def blocks(self, request: Request) -> Iterator[Block]:

@@ -36,7 +36,8 @@ class Subset(ResumesItsParent):
         seen = self.start + (made - 1) * step + 1 if made else 0  # Of the parent's elements.
         if stop is not None and seen >= stop:
             return
-        # A stream is not read further ahead for a shard, since it may block.
+        # A shard waits for `step` of its parent's elements for each of its own. Only a lazy parent
+        # is told so, since a stream would read that far ahead, and might block.
         demand = request.demand * (step if self.facts.lazy else 1)
         demand = demand if stop is None else min(demand, stop)
         for block in self.parent_blocks(request.with_demand(demand).for_one_of(step)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from batcher._stages.calling import named_as
-from batcher._stages.calls import Function
+from batcher._stages.calls import UserFunction
 from batcher._stages.keys import Keys
 from batcher._stages.stage import Request, ResumesBySkipping
 from batcher._tables.columnar import Columns
@@ -34,7 +34,7 @@ class FromSequence(ResumesBySkipping):
         _check(sequence)
         self.sequence, self.seed = sequence, seed
         item = named_as(sequence, _item if seed is None else _seeded_item, sequence)
-        self.function = function = Function(self, item, parallel_calls, processes, on_error)
+        self.function = function = UserFunction(self, item, parallel_calls, processes, on_error)
         self.arguments = sequence, function.parallel_calls, function.in_processes, seed, on_error
         self.numbers = Columns.of(range(len(sequence)))
         self.numbers.stored = True

@@ -11,7 +11,7 @@ import numpy as np
 from batcher._runtime.loop import Loop
 from batcher._runtime.runs import in_lists
 from batcher._stages.calling import named_as
-from batcher._stages.calls import Calls, Function
+from batcher._stages.calls import Calls, UserFunction
 from batcher._stages.keys import Keys
 from batcher._stages.stage import OneToOne, Request, Stage
 from batcher._stages.transform.elementwise import remake
@@ -34,7 +34,7 @@ class Map(OneToOne):
         processes: bool = False,
     ) -> None:
         super().__init__(parent)
-        self.function = Function(self, function("fn", fn), parallel_calls, processes, on_error)
+        self.function = UserFunction(self, function("fn", fn), parallel_calls, processes, on_error)
         self.arguments = fn, self.function.parallel_calls, on_error, self.function.in_processes
         self.facts = self.facts.with_new_elements(None)._replace(
             indexed=parent.facts.indexed,
@@ -74,7 +74,8 @@ class RandomMap(Map):
         drawing = named_as(fn, _call_with_generator, function("fn", fn))
         super().__init__(parent, drawing, parallel_calls, on_error, processes)
         self.seed, self.keys = seed, Keys(self, seed)
-        self.arguments = fn, self.arguments[1], seed, *self.arguments[2:]
+        parallel_calls, processes = self.function.parallel_calls, self.function.in_processes
+        self.arguments = fn, parallel_calls, seed, on_error, processes
         self.facts = self.keys.added_to(self.facts, chooses_rows=False)._replace(varies=True)
 
     def sources(self, loop: Loop, block: Block) -> list[Block]:
