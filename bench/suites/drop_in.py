@@ -3,7 +3,13 @@
 from functools import partial
 
 import torch
-from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset, random_split
+from torch.utils.data import (
+    ConcatDataset,
+    DataLoader,
+    SubsetRandomSampler,
+    TensorDataset,
+    random_split,
+)
 
 import batcher.torch
 from bench.harness import Contender, race, report, require, speedups
@@ -47,6 +53,8 @@ def run():
     compare(
         "A sampler that is read index by index", dataset, sampler=SubsetRandomSampler(range(ROWS))
     )
+    parts = [TensorDataset(*part) for part in zip(*(t.chunk(500) for t in tensors), strict=True)]
+    compare("A ConcatDataset of 500 parts", ConcatDataset(parts), shuffle=True)
     # Only many short rounds can tell a difference of 2% from the noise.
     tenth = Subclassed(*(tensor[: ROWS // 10] for tensor in tensors))
     compare("A subclass, which is not sped up", tenth, 0.98, rounds=101, shuffle=True)

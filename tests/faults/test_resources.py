@@ -122,10 +122,10 @@ def test_a_loop_abandoned_in_a_reference_cycle_is_collected(name):
     ("name", "count"),
     [
         ("dense", 10_000),
-        ("ragged", 200),
         ("threaded map", 200),
-        ("prefetch", 100),
-        ("tfrecord stream", 50),
+        pytest.param("ragged", 200, marks=pytest.mark.thorough),
+        pytest.param("prefetch", 100, marks=pytest.mark.thorough),
+        pytest.param("tfrecord stream", 50, marks=pytest.mark.thorough),
     ],
 )
 @isolated

@@ -286,9 +286,19 @@ def test_persistent_workers_see_the_present_indices_of_a_subset():
     loader._iterator._shutdown_workers()
 
 
-def test_a_concatenation_of_more_parts_than_are_worth_checking_has_torchs_batches():
-    parts = [pair(2, first) for first in range(0, 200, 2)]
-    assert_as_in_torch(lambda: data.ConcatDataset(parts), SAMPLING["shuffled"])
+@pytest.mark.parametrize("change", ["swapped", "shared", "replaced"])
+def test_a_change_to_one_of_many_parts_shows_as_in_torch(change):
+    def batches(loader_class):
+        torch.manual_seed(0)
+        parts = [pair(4, first) for first in range(0, 160, 4)]
+        halves = data.ConcatDataset(parts[:20]), data.ConcatDataset(parts[20:])
+        dataset = data.Subset(data.StackDataset(*halves), range(79, 3, -1))
+        for step, batch in enumerate(loader_class(dataset, 1, shuffle=True)):
+            yield described(batch)
+            if step < len(parts):
+                CHANGES[change](parts[step * 7 % len(parts)])
+
+    assert list(batches(DataLoader)) == list(batches(data.DataLoader))
 
 
 def test_batches_can_be_kept_and_written_to():

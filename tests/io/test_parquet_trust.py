@@ -33,7 +33,7 @@ def _row_groups(request, monkeypatch):
 
 
 @pytest.mark.usefixtures("_row_groups")
-@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("version", ["1.0", pytest.param("2.0", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_a_damaged_page_header_is_an_error_before_any_wrong_row(kind, version, stream):
     column, numbers_in = COLUMNS[kind]

@@ -14,9 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 from faults.process import eventually, on_linux
-from helpers import naming
-
-from batcher import Dataset
+from helpers import run_python
 
 pytestmark = on_linux
 
@@ -33,6 +31,7 @@ PREAMBLE = """
 import os, re, signal, sys, time, warnings
 import loky.backend.context, numpy as np, psutil
 from batcher import Batcher, Dataset
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 warnings.filterwarnings("ignore", ".*fork")
 loky.backend.context.set_start_method({method!r}, force=True)
 """
@@ -129,7 +128,7 @@ def test_a_killed_worker_is_an_error_and_the_next_loop_resumes_on_new_ones(metho
 STUCK = """
     def stuck(row):
         if row:
-            print("stuck", flush=True)
+            os.write(1, b"stuck ")
             re.match("(a*)*b", "a" * 100)  # This never releases the GIL.
     for _ in Dataset.range(9).map(stuck, 2, processes=True){stage}:
         {step}
@@ -139,7 +138,7 @@ STUCK = """
 @pytest.mark.parametrize("method", START_METHODS)
 def test_workers_end_with_a_killed_parent(method, tmp_path):
     with job(tmp_path, method, STUCK.format(stage="", step="pass")) as process:
-        assert "stuck" in process.stdout.readline()
+        assert process.stdout.read(12) == "stuck stuck "
         process.kill()
 
 
@@ -155,10 +154,11 @@ def test_workers_end_with_a_killed_parent(method, tmp_path):
 )
 def test_ctrl_c_ends_a_job_whose_workers_are_stuck(method, stage, step, tmp_path):
     with job(tmp_path, method, STUCK.format(stage=stage, step=step)) as process:
-        assert "stuck" in process.stdout.readline()
+        assert process.stdout.read(12) == "stuck stuck "
         os.killpg(process.pid, signal.SIGINT)
         _, complaints = process.communicate(timeout=20)
     assert complaints.endswith("KeyboardInterrupt\n")
+    assert complaints.count("Traceback") == 1
 
 
 @pytest.mark.thorough
@@ -178,6 +178,7 @@ def test_a_loop_after_ctrl_c_has_new_workers(tmp_path):
     assert output_of(tmp_path, "loky", body) == "[6 7 8]\n"
 
 
+@pytest.mark.thorough
 def test_workers_end_with_their_dataset_and_what_they_print_is_not_lost(tmp_path):
     body = """
         def use():
@@ -287,8 +288,13 @@ def test_a_fork_starts_its_own_workers_and_leaves_its_parents_alone(tmp_path):
     assert daemonic.startswith("a daemonic process")
 
 
-def test_without_loky_the_error_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "loky", None)
-    monkeypatch.delitem(sys.modules, "batcher._processes", raising=False)
-    with pytest.raises(ImportError, match=naming("pip install", "processes")):
-        Dataset.range(1).map(abs, processes=True)
+def test_without_loky_the_error_gives_the_install_command():
+    script = """
+import sys, batcher
+sys.modules["loky"] = None
+try:
+    batcher.Dataset.range(1).map(abs, processes=True)
+except ImportError as error:
+    print(error)
+"""
+    assert "pip install 'numpy-batcher[processes]'" in run_python("-c", script)

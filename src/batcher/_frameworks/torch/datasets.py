@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
 
 from batcher._columns.column import Column, Plan
 from batcher._columns.dense import ConcatenatedColumn, DenseColumn, PickedColumn
-from batcher._core import Listed, Tree
+from batcher._core import Listed, Order, Tree
 from batcher._frameworks.torch.indices import as_integers
 from batcher._values.structure import LEAF, graft
 from batcher._values.tensors import is_plain_tensor, storage_bytes
@@ -30,6 +30,7 @@ class TensorColumns(NamedTuple):
     tree: Tree
     columns: list[Column]
     dtypes: list[Any]
+    part_numbers: list[Column]  # For each row, the `Part`s that its values lie in.
 
     @property
     def length(self) -> int:
@@ -44,30 +45,44 @@ class TensorColumns(NamedTuple):
         return Plan.nest(self.tree, [_tensor_plan(*pair) for pair in pairs])
 
 
-class TensorSource:
-    """The plan for the batches of `dataset`. It may be run only while `is_current`."""
+class Part:
+    """A `TensorDataset`, with what its tensors were like when they were made columns."""
 
     def __init__(self, dataset: Any) -> None:
-        self._leaves: list[
-            tuple[Any, tuple[Any, ...]]
-        ] = []  # Each `TensorDataset`, and its tensors.
-        columns = self._columns_of(dataset)
-        (self.tree, self.collators), self.length = columns.plan(), columns.length
-        self._layouts = [
+        self.dataset, self.tensors = dataset, dataset.tensors
+        self.layouts = [
             (tensor, (tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype))
-            for _, tensors in self._leaves
-            for tensor in tensors
+            for tensor in self.tensors
         ]
-        self.parts = len(self._layouts) / len(self.collators)  # The tensors under a typical column.
 
-    def is_current(self) -> bool:
-        """False once a tensor is replaced or reshaped, needs gradients, or has moved in memory."""
-        for dataset, tensors in self._leaves:
-            if dataset.tensors is not tensors:
-                return False
-        for tensor, layout in self._layouts:
+    def has_changed(self) -> bool:
+        """True once a tensor is replaced or reshaped, needs gradients, or has moved in memory."""
+        for tensor, layout in self.layouts:
             present = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
             if tensor.requires_grad or present != layout:
+                return True
+        return self.dataset.tensors is not self.tensors
+
+
+class TensorSource:
+    """The plan for the batches of `dataset`."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._parts: list[Part] = []
+        columns = self._columns_of(dataset)
+        (self.tree, self.collators), self.length = columns.plan(), columns.length
+        self._part_numbers = columns.part_numbers
+
+    def can_gather(self, rows: Order) -> bool:
+        """Whether the plan would read the present values of `rows`, and no memory that is gone."""
+        if not 0 < rows.limit <= self.length:
+            return False
+        parts = self._parts
+        if len(parts) > rows.length:
+            numbers = {n for column in self._part_numbers for n in column.take(rows).tolist()}
+            parts = [parts[number] for number in numbers]
+        for part in parts:  # noqa: SIM110 (A generator would add a tenth to a small batch's time.)
+            if part.has_changed():
                 return False
         return True
 
@@ -76,17 +91,19 @@ class TensorSource:
         kind = type(dataset)
         if kind is TensorDataset:
             _require(type(dataset.tensors) is tuple)  # A list could change unnoticed.
-            self._leaves.append((dataset, dataset.tensors))
-            return _side_by_side(list(map(_of_tensor, dataset.tensors)))
+            columns = _side_by_side(list(map(_of_tensor, dataset.tensors)))
+            number = DenseColumn(np.broadcast_to(len(self._parts), columns.length))
+            self._parts.append(Part(dataset))
+            return columns._replace(part_numbers=[number])
         if kind is Subset:
             return _picked(self._columns_of(dataset.dataset), dataset.indices)
         if kind is ConcatDataset:
-            parts = list(map(self._columns_of, dataset.datasets))
-            return _end_to_end(parts, dataset.cumulative_sizes)
+            inputs = list(map(self._columns_of, dataset.datasets))
+            return _end_to_end(inputs, dataset.cumulative_sizes)
         if kind is StackDataset:
             keys = tuple(dataset.datasets) if isinstance(dataset.datasets, dict) else None
-            inputs = dataset.datasets.values() if keys else dataset.datasets
-            return _side_by_side(list(map(self._columns_of, inputs)), keys)
+            stacked = dataset.datasets.values() if keys else dataset.datasets
+            return _side_by_side(list(map(self._columns_of, stacked)), keys)
         raise NeedsTorch
 
 
@@ -100,16 +117,17 @@ def _of_tensor(tensor: Any) -> TensorColumns:
     # torch keeps rows of four or more axes channels last, and a model's rounding depends on that.
     row_strides = list(tensor.stride()[1:])
     _require(len(row_strides) < 4 or row_strides == sorted(row_strides, reverse=True))
-    return TensorColumns(LEAF, [DenseColumn(_view(tensor))], [tensor.dtype])
+    return TensorColumns(LEAF, [DenseColumn(_view(tensor))], [tensor.dtype], [])
 
 
-def _side_by_side(parts: Sequence[TensorColumns], keys: Any = None) -> TensorColumns:
-    _require(len({part.length for part in parts}) == 1)
-    outer = Tree((LEAF,) * len(parts), keys, None if keys else _as_list)
+def _side_by_side(inputs: Sequence[TensorColumns], keys: Any = None) -> TensorColumns:
+    _require(len({each.length for each in inputs}) == 1)
+    outer = Tree((LEAF,) * len(inputs), keys, None if keys else _as_list)
     return TensorColumns(
-        graft(outer, [part.tree for part in parts]),
-        [column for part in parts for column in part.columns],
-        [dtype for part in parts for dtype in part.dtypes],
+        graft(outer, [each.tree for each in inputs]),
+        [column for each in inputs for column in each.columns],
+        [dtype for each in inputs for dtype in each.dtypes],
+        [column for each in inputs for column in each.part_numbers],
     )
 
 
@@ -122,15 +140,24 @@ def _picked(whole: TensorColumns, indices: Any) -> TensorColumns:
     if rows is None or not ((-length <= rows) & (rows < length)).all():
         raise NeedsTorch
     order = Listed(np.where(rows < 0, rows + length, rows))
-    return whole._replace(columns=[PickedColumn(column, order) for column in whole.columns])
+    return whole._replace(
+        columns=[PickedColumn(column, order) for column in whole.columns],
+        part_numbers=[PickedColumn(column, order) for column in whole.part_numbers],
+    )
 
 
-def _end_to_end(parts: Sequence[TensorColumns], ends: Sequence[int]) -> TensorColumns:
+def _end_to_end(inputs: Sequence[TensorColumns], ends: Sequence[int]) -> TensorColumns:
     # torch would promote differing dtypes batch by batch, and finds rows by its own `ends`.
-    _require(parts and all(part.layout == parts[0].layout for part in parts))
-    _require(list(accumulate(part.length for part in parts)) == ends)
-    by_column = zip(*(part.columns for part in parts), strict=True)
-    return parts[0]._replace(columns=list(map(ConcatenatedColumn, by_column)))
+    _require(inputs and all(each.layout == inputs[0].layout for each in inputs))
+    _require(list(accumulate(each.length for each in inputs)) == ends)
+    return inputs[0]._replace(
+        columns=_concatenated(each.columns for each in inputs),
+        part_numbers=_concatenated(each.part_numbers for each in inputs),
+    )
+
+
+def _concatenated(groups: Iterable[list[Column]]) -> list[Column]:
+    return list(map(ConcatenatedColumn, zip(*groups, strict=True)))
 
 
 def _view(tensor: Any) -> NDArray[Any]:

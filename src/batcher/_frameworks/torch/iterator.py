@@ -23,10 +23,6 @@ from batcher._frameworks.torch.datasets import NeedsTorch, TensorSource
 from batcher._frameworks.torch.indices import index_batches
 from batcher._values.arguments import background_threads
 
-# Every tensor is checked for changes before each batch. If a concatenation has more parts than this
-# for each row of the batch, those checks would take longer than torch takes to fetch the rows.
-MOST_PARTS_PER_ROW = 3
-
 
 def gathering_iterator(loader: Any) -> GatheringIterator | None:
     """None if `loader` needs torch's own code, be it only to raise torch's own error."""
@@ -98,14 +94,13 @@ class GatheringIterator(_BaseDataLoaderIter):  # type: ignore[misc]
         """torch makes the batch of any unusual indices, or raises its own error for them."""
         if not isinstance(indices, Order):
             return self._fetcher.fetch(indices)
-        source, size = self._source, indices.length
-        if source is None or source.parts > MOST_PARTS_PER_ROW * size:
-            source = None
-        elif not source.is_current():
-            source = self._source = _source_of(self._dataset)
-        if source is None or indices.limit > source.length:
-            return self._fetcher.fetch(indices.to_array().tolist())
-        return next(Gather(source.tree, source.collators, indices, size, False, self._threads))
+        source = self._source
+        if source is not None and source.can_gather(indices):
+            size = indices.length
+            return next(Gather(source.tree, source.collators, indices, size, False, self._threads))
+        if source is not None:  # The dataset may have changed, so later batches need a new plan.
+            self._source = _source_of(self._dataset)
+        return self._fetcher.fetch(indices.to_array().tolist())
 
     def _shutdown_workers(self) -> None:
         """There are none, but scripts call this to end persistent workers."""
