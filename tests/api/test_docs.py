@@ -73,6 +73,6 @@ def test_the_oldest_versions_that_are_tested_are_those_that_are_declared():
         r"^(?:dependencies|images|processes|remote|tables) = (.*)", text, re.MULTILINE
     )
     declared = re.findall(r'"(\w+)>=([\d.]+)"', "".join(required))
-    assert len(declared) == 6
+    assert len(declared) == 7
     for package, version in declared:
         assert re.search(rf'^oldest = [^]]*"{package}=={version}(\.0)*"', text, re.MULTILINE)
