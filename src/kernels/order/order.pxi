@@ -121,7 +121,7 @@ cdef class Listed(Order):
     cdef int64_t* rows
 
     def __init__(self, rows):
-        cdef cnp.ndarray array = np.require(rows, np.int64, "CA").reshape(-1)
+        cdef cnp.ndarray array = np.require(rows, np.int64, ["C", "A"]).reshape(-1)
         highest = int(array.view(np.uint64).max()) if len(array) else -1
         if highest >> 63 > 0:
             raise IndexError(f"{array.min()} is not a row number")

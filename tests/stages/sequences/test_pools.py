@@ -54,7 +54,7 @@ def test_a_position_has_one_state_however_it_was_reached(stage):
 
 def test_rows_of_other_lengths_are_not_resumed_into(stage):
     state = saved_after(1, stage(stored(TEXTS), 50))
-    other = stored([np.append(text, 0) for text in TEXTS])
+    other = stored([np.append(text, np.int64(0)) for text in TEXTS])
     with pytest.raises(ValueError, match=naming("other lengths", "random_map")):
         list(loaded(state, stage(other, 50)))
     state = saved_after(1, stage(streamed(TEXTS), 50))
