@@ -39,11 +39,11 @@ class Tensors:
         return partial(map_plain_arrays, share, self._nested, DEEPEST)
 
     def _nested(self, value: Any, lists_around: int = 0) -> Any:
+        if not is_nested(value):
+            return self._leaf(value, lists_around)
         # This namedtuple has a field that must stay on the CPU, and so moves itself.
         if is_instance(value, "torch.nn.utils.rnn", "PackedSequence"):
             return self.place(value) if self.place else value
-        if not is_nested(value):
-            return self._leaf(value, lists_around)
         tree, leaves = flatten(value)
         return tree.build(self._leaf(leaf, lists_around) for leaf in leaves)
 

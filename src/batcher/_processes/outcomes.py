@@ -7,6 +7,7 @@ import pickle
 import traceback
 from typing import IO, Any
 
+from batcher._columns.memmap import Call
 from batcher._processes.pickling import InboundPickler, plain_pickler
 
 REMEDY = "return arrays, numbers, text or other objects that pickle takes, or leave out processes"
@@ -62,9 +63,9 @@ def write_error(error: BaseException, out: IO[bytes]) -> None:
     where = "".join(traceback.format_exception(error))
     sendable: object = error
     if _text_after_pickling(error) != traceback.format_exception_only(error):
-        sendable = _Rebuilt(error)
-    if _text_after_pickling(sendable) is None:
-        sendable = RuntimeError(repr(error))
+        sendable = Call(_rebuild, type(error), _sendable_attributes(error))
+        if _text_after_pickling(sendable) is None:
+            sendable = RuntimeError(repr(error))
     InboundPickler(out).dump((None, sendable, where))
 
 
@@ -82,21 +83,16 @@ def _copies_of(value: Any) -> list[Any]:
         return []
 
 
-class _Rebuilt:
-    """Stands for an error in a pickle, and is unpickled with no call of its own constructor."""
-
-    def __init__(self, error: BaseException) -> None:
-        fields = OS_ERROR_FIELDS if isinstance(error, OSError) else ()
-        held = {name: getattr(error, name) for name in fields if getattr(error, name) is not None}
-        attributes = {name: each for name, each in (vars(error) | held).items() if _copies_of(each)}
-        attributes["args"] = tuple(each if _copies_of(each) else repr(each) for each in error.args)
-        self.parts = type(error), attributes
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, self.parts
+def _sendable_attributes(error: BaseException) -> dict[str, Any]:
+    fields = OS_ERROR_FIELDS if isinstance(error, OSError) else ()
+    held = {name: getattr(error, name) for name in fields if getattr(error, name) is not None}
+    attributes = {name: each for name, each in (vars(error) | held).items() if _copies_of(each)}
+    attributes["args"] = tuple(each if _copies_of(each) else repr(each) for each in error.args)
+    return attributes
 
 
 def _rebuild(kind: type[BaseException], attributes: dict[str, Any]) -> BaseException:
+    """The error, with no call of its own constructor, which may take other arguments."""
     built_in: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
     error: BaseException = built_in.__new__(kind)
     for name, value in attributes.items():

@@ -102,8 +102,6 @@ class ProcessPool:
                     for _ in range(pending[0].calls):
                         yield read_outcome(outcomes)
                     self._free_slots.append(pending.popleft().slot.number)
-                    if not pending:
-                        self._top_up(pending, tasks, demand)
         finally:
             for task in pending if self.is_usable else ():
                 task.slot.is_wanted = False

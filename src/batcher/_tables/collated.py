@@ -8,7 +8,7 @@ from typing import Any
 
 from batcher._core import Order
 from batcher._tables.batches import Collation, EvenBatches
-from batcher._tables.failures import Failure, report
+from batcher._tables.failures import failures_in, report
 from batcher._tables.table import Block
 
 
@@ -40,6 +40,6 @@ class CollatedBatches(EvenBatches):
     def _sound(self, batch: list[Any]) -> list[Any]:
         if self.collation.sound_rows is None:
             return batch
-        failures = {at: row for at, row in enumerate(batch) if isinstance(row, Failure)}
+        failures = failures_in(batch)
         report(failures, leave_nothing=len(failures) == len(batch))
         return [row for at, row in enumerate(batch) if at not in failures]

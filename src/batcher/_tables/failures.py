@@ -72,6 +72,11 @@ class SoundRows:
         raise error
 
 
+def failures_in(batch: Iterable[Any]) -> dict[int, Failure]:
+    """The failures among the rows of a batch, by their position in it."""
+    return {at: row for at, row in enumerate(batch) if isinstance(row, Failure)}
+
+
 def report(failures: Mapping[int, Failure], leave_nothing: bool) -> None:
     """Warn of the failures of one batch, or if they `leave_nothing` of it, raise the first."""
     if leave_nothing:

@@ -8,7 +8,7 @@ from typing import Any
 from batcher._core import Listed, Order, Span, list_orders
 from batcher._runtime.runs import in_runs
 from batcher._tables.columnar import Columns
-from batcher._tables.failures import Failure, Salvaged
+from batcher._tables.failures import Failure, Salvaged, failures_in
 from batcher._tables.schema import Schema
 from batcher._tables.stacking import stack
 from batcher._tables.table import Block, Table, cut
@@ -64,7 +64,7 @@ def _stack_run(run: list[Any], numbers: Order, size: int, schema: Schema) -> Ite
 
 
 def _salvaged(batch: list[Any], numbers: Order, schema: Schema) -> Salvaged:
-    failures = {at: each for at, each in enumerate(batch) if isinstance(each, Failure)}
+    failures = failures_in(batch)
     sound = [at for at in range(len(batch)) if at not in failures]
     table = (
         stack([batch[at] for at in sound], numbers.pick(Listed(sound)), schema) if sound else None

@@ -16,6 +16,7 @@ from batcher._columns.column import Column, Plan
 from batcher._columns.dense import ConcatenatedColumn, DenseColumn, PickedColumn
 from batcher._core import Listed, Order, Tree
 from batcher._frameworks.torch.indices import as_integers
+from batcher._values.arrays import positions_in
 from batcher._values.structure import LEAF, graft
 from batcher._values.tensors import is_plain_tensor, storage_bytes
 
@@ -81,7 +82,7 @@ class TensorSource:
         if len(parts) > rows.length:
             numbers = {n for column in self._part_numbers for n in column.take(rows).tolist()}
             parts = [parts[number] for number in numbers]
-        for part in parts:  # noqa: SIM110 (A generator would add a tenth to a small batch's time.)
+        for part in parts:  # noqa: SIM110 (This runs for every batch, and a generator is slower.)
             if part.has_changed():
                 return False
         return True
@@ -136,10 +137,12 @@ def _as_list(*batches: Any) -> list[Any]:
 
 
 def _picked(whole: TensorColumns, indices: Any) -> TensorColumns:
-    rows, length = as_integers(indices), whole.length
-    if rows is None or not ((-length <= rows) & (rows < length)).all():
-        raise NeedsTorch
-    order = Listed(np.where(rows < 0, rows + length, rows))
+    rows = as_integers(indices)
+    _require(rows is not None)
+    try:
+        order = Listed(positions_in(rows, whole.length))
+    except IndexError:
+        raise NeedsTorch from None
     return whole._replace(
         columns=[PickedColumn(column, order) for column in whole.columns],
         part_numbers=[PickedColumn(column, order) for column in whole.part_numbers],
