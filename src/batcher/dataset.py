@@ -33,11 +33,21 @@ __all__ = ["Dataset"]
 
 
 class Dataset(LikeDataLoader):
-    """A recipe for a sequence of elements. Each method returns a new one.
+    """A sequence of elements, such as rows or batches, that can be looped over many times.
 
-    Stages chain in any order and mean what they mean in tf.data. Each loop over a shuffled
-    dataset has a new order, which depends on the chain, the seed and the epoch alone.
+    Make one with `from_tensor_slices`, another of the static methods, or a reader such as
+    `read_csv`. Methods such as `shuffle` and `batch` return a new dataset, chain in any order, and
+    mean what they mean in tf.data. Each loop over a shuffled dataset has a new order, which depends
+    only on the chain of methods, the seed and the epoch.
 
+    Some methods need *random access*, which means that any row can be fetched by its position.
+    Arrays, tables, sequences and, by default, files have it. A generator, a file that is read with
+    `stream=True`, and the result of `filter` or of a shuffle buffer do not, until `cache` has read
+    them into memory.
+
+    Examples
+    --------
+    >>> from batcher import Dataset
     >>> [batch.tolist() for batch in Dataset.range(5).batch(2)]
     [[0, 1], [2, 3], [4]]
     """
@@ -57,10 +67,23 @@ class Dataset(LikeDataLoader):
 
     @staticmethod
     def from_tensor_slices(data: Any) -> Dataset:
-        """One element for each row of `data`: a column, or tuples and dicts of columns.
+        """Make a dataset with one element for each row of `data`.
 
-        numpy arrays are neither copied nor modified, and must not change during a loop. A `Lazy`
-        column is read as its rows come due.
+        numpy arrays are neither copied nor modified, and must not change during a loop.
+
+        Parameters
+        ----------
+        data
+            A column, or tuples and dicts of columns that have the same number of rows. A column is
+            an array, a CPU tensor, a list of numbers or of strings, a sparse matrix, a `Ragged` or
+            a `Lazy`.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> rows = Dataset.from_tensor_slices({"x": [0.5, 1.5, 2.5], "y": [0, 1, 0]})
+        >>> rows.batch(2).peek()
+        {'x': array([0.5, 1.5]), 'y': array([0, 1])}
         """
         if any(is_instance(leaf, "batcher.lazy", "Lazy") for leaf in flatten(data)[1]):
             from batcher._stages.sources.lazy import LazySlices
@@ -70,13 +93,23 @@ class Dataset(LikeDataLoader):
 
     @staticmethod
     def from_table(table: Any, columns: Any = None) -> Dataset:
-        """The rows of a pandas or polars frame, an Arrow table or a Hugging Face dataset.
+        """Make a dataset of the rows of a data frame or another table. Needs pyarrow.
 
-        Rows are dicts by column name, unless `columns` gives another structure, as in `read_csv`.
-        Numbers and lists without nulls are not copied, and must not change during a loop. Anything
-        with `__arrow_c_stream__` is read to its end. Needs pyarrow.
+        Numbers and lists without nulls are not copied, and must not change during a loop.
 
+        Parameters
+        ----------
+        table
+            A pandas or polars frame, an Arrow table or a Hugging Face dataset. Anything else with
+            `__arrow_c_stream__` is read to its end.
+        columns
+            The columns to take and the structure of a row, as in `read_csv`. By default a row is a
+            dict by column name.
+
+        Examples
+        --------
         >>> import pyarrow as pa
+        >>> from batcher import Dataset
         >>> table = pa.table({"age": [36, 4], "fare": [7.25, 80.5], "name": ["Ada", "Bo"]})
         >>> x, names = Dataset.from_table(table, (["age", "fare"], "name")).batch(2).peek()
         >>> x.tolist(), names.tolist()
@@ -95,12 +128,13 @@ class Dataset(LikeDataLoader):
         seed: int | None = None,
         on_error: str = "raise",
     ) -> Dataset:
-        """The items of anything with `__len__` and `__getitem__`, such as a torch `Dataset`.
+        """Make a dataset of the items of a sequence, such as a torch dataset.
 
         Parameters
         ----------
         sequence
-            It is asked for a row, by a Python int, only when that row is due on this rank.
+            Anything with `__len__` and `__getitem__`. It is asked, by a Python int, only for the
+            rows that this rank needs, as the loop comes to them.
         num_parallel_calls, processes, on_error
             As in `map`.
         seed
@@ -109,6 +143,7 @@ class Dataset(LikeDataLoader):
 
         Examples
         --------
+        >>> from batcher import Dataset
         >>> rows = Dataset.from_sequence([("cat", 0), ("dog", 1), ("owl", 2)])
         >>> rows.batch(2, collate_fn=dict).peek()
         {'cat': 0, 'dog': 1}
@@ -121,17 +156,39 @@ class Dataset(LikeDataLoader):
 
     @staticmethod
     def range(*args: int) -> Dataset:
-        """The values of the built-in `range`, as int64, using no memory."""
+        """Make a dataset of evenly spaced int64 values, without storing them.
+
+        Parameters
+        ----------
+        *args
+            `stop`, or `start, stop`, or `start, stop, step`, as for Python's own ``range``.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(2, 10, 3).to_arrays()
+        array([2, 5, 8])
+        """
         bounds = [integer("an argument of range", n, -(2**64), 2**64) for n in args]
         return derive(Dataset, Range(builtins.range(*bounds)))
 
     @staticmethod
     def from_generator(fn: Callable[..., Iterable[Any]], *, with_epoch: bool = False) -> Dataset:
-        """The rows that `fn()` yields. It is called once for each pass.
+        """Make a dataset of the rows that a function yields.
 
-        With `with_epoch`, each pass calls `fn(epoch)`, and so may shuffle by it. Resuming replays
-        only the pass that was under way.
+        Resuming runs the function of the interrupted epoch again from its start, so it must yield
+        the same rows again.
 
+        Parameters
+        ----------
+        fn
+            A function that returns an iterable of rows. It is called once for each epoch.
+        with_epoch
+            Whether to call `fn(epoch)` instead of `fn()`, so that it can shuffle by the epoch.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> rows = Dataset.from_generator(lambda epoch: [epoch, -epoch], with_epoch=True)
         >>> list(rows.repeat(3))
         [0, 0, 1, -1, 2, -2]
@@ -142,7 +199,24 @@ class Dataset(LikeDataLoader):
 
     @staticmethod
     def list_files(pattern: Any, *, storage_options: Mapping[str, Any] | None = None) -> Dataset:
-        """The paths that match a glob, as `str`, sorted. No match is a `FileNotFoundError`."""
+        """Make a dataset of the paths that match a glob, as sorted strings.
+
+        Parameters
+        ----------
+        pattern
+            A glob, or a list of globs. One that matches nothing is a `FileNotFoundError`.
+        storage_options
+            As in `read_csv`.
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> from batcher import Dataset
+        >>> Path("b.log").touch()
+        >>> Path("a.log").touch()
+        >>> list(Dataset.list_files("*.log"))
+        ['a.log', 'b.log']
+        """
         from batcher._io.finding import find_paths
         from batcher._io.urls import check_options
 
@@ -152,11 +226,19 @@ class Dataset(LikeDataLoader):
     # Combinations. Each is called as `Dataset.zip(a, b)`, and the first two also as `a.zip(b)`.
 
     def concatenate(*datasets: Dataset) -> Dataset:
-        """The elements of each dataset after those of the one before. No row is copied.
+        """Join datasets end to end, without copying their rows.
 
-        They need the same columns, and only the last may be endless. If all can be reached by
-        number then so can the result, and a full `shuffle` after it mixes them row by row.
+        Call it as `Dataset.concatenate(a, b)` or as `a.concatenate(b)`. If all the inputs have
+        random access then so has the result, and a `shuffle` after it mixes them row by row.
 
+        Parameters
+        ----------
+        *datasets
+            Datasets with the same columns. Only the last may be endless.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> Dataset.range(2).concatenate(Dataset.range(10, 13)).to_arrays().tolist()
         [0, 1, 10, 11, 12]
         """
@@ -165,11 +247,22 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, Concatenate(_stages_of(datasets, "concatenate")), *datasets)
 
     def zip(*datasets: Any, strict: bool = True) -> Dataset:
-        """Tuples of one element from each dataset, or the structure of one tuple or dict of them.
+        """Pair the elements of several datasets.
 
-        Endless datasets follow the others. Finite ones of different lengths are a `ValueError`,
-        unless `strict` is false, which ends with the shortest.
+        Call it as `Dataset.zip(a, b)` or as `a.zip(b)`. An endless input ends with the finite ones.
 
+        Parameters
+        ----------
+        *datasets
+            Several datasets, which give tuples, or one tuple or dict of datasets, which gives
+            elements of that structure.
+        strict
+            Whether finite inputs of different lengths are a `ValueError`. If not, the result ends
+            with the shortest.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> Dataset.zip({"x": Dataset.range(3), "y": Dataset.range(7, 10)}).batch(2).peek()
         {'x': array([0, 1]), 'y': array([7, 8])}
         """
@@ -181,11 +274,22 @@ class Dataset(LikeDataLoader):
         return derive(Dataset, Zip(_stages_of(inputs, "zip"), nesting, strict), *inputs)
 
     def mix(datasets: Any, weights: Any = None) -> Dataset:
-        """Interleave a list of datasets in fixed shares, each in its own order. Nothing is random.
+        """Interleave datasets in fixed shares, each in its own order.
 
-        It ends when an element is due from a dataset that has ended, so `repeat` those that should
-        cycle. With no `weights` the shares follow the lengths, and every element comes once.
+        Call it as `Dataset.mix([a, b])`. Nothing in it is random. It ends when it needs an element
+        from a dataset that has ended, so `repeat` those that should cycle.
 
+        Parameters
+        ----------
+        datasets
+            A list of datasets with the same columns.
+        weights
+            A number for each dataset, to which its share is proportional. By default the shares
+            follow the lengths, and every element comes once.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> ones, twos = Dataset.range(1, 2).repeat(), Dataset.range(2, 3).repeat()
         >>> Dataset.mix([ones, twos], [0.75, 0.25]).take(8).to_arrays().tolist()
         [1, 1, 2, 1, 1, 1, 2, 1]
@@ -210,17 +314,32 @@ class Dataset(LikeDataLoader):
         *,
         block_size: int | str | None = None,
     ) -> Dataset:
-        """Permute all the rows, or draw each from a buffer that is refilled in input order.
+        """Give the elements in random order.
 
-        A full permutation takes no memory, and needs rows that can be reached by number.
-        `seed=None` draws a seed once, now.
+        By default all the rows are permuted, which takes no memory and needs random access.
 
-        `block_size` is for data that is read in chunks. Blocks of that many consecutive rows come
-        in random order, and `buffer_size // block_size` of them, by default 64, are open at a time
-        and give a random row each in turn. "chunks" takes the store's own chunks as the blocks.
+        Parameters
+        ----------
+        buffer_size
+            If given, each element is drawn from a buffer of this many, which is refilled in input
+            order. That needs no random access.
+        seed
+            The seed that reproduces the order. `None` draws a seed once, now.
+        reshuffle_each_iteration
+            Whether each epoch has a new order.
+        block_size
+            For data that is read in chunks. Blocks of this many consecutive rows come in random
+            order. `buffer_size // block_size` of them, by default 64, are open at a time, and give
+            a random row each in turn. "chunks" takes the file's own chunks as the blocks.
 
-        >>> rows = Dataset.range(12).shuffle(4, seed=0, block_size=2).to_arrays()
-        >>> (rows // 2).tolist()
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> rows = Dataset.range(6).shuffle(seed=0)
+        >>> [int(n) for n in rows], [int(n) for n in rows]
+        ([1, 3, 2, 5, 0, 4], [5, 3, 4, 2, 0, 1])
+        >>> in_blocks = Dataset.range(12).shuffle(4, seed=0, block_size=2).to_arrays()
+        >>> (in_blocks // 2).tolist()
         [2, 4, 2, 4, 3, 0, 3, 0, 1, 5, 1, 5]
         """
         stage, drawing = self._stage, (Seed(seed), reshuffle_each_iteration)
@@ -238,7 +357,19 @@ class Dataset(LikeDataLoader):
         return shuffled
 
     def repeat(self, count: int | None = None) -> Dataset:
-        """Make `count` passes, each a new epoch. `None` or -1 never ends, unless empty."""
+        """Go through the dataset several times, each time as a new epoch.
+
+        Parameters
+        ----------
+        count
+            The number of times. `None` or -1 never ends, unless the dataset is empty.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(3).repeat(2).to_arrays()
+        array([0, 1, 2, 0, 1, 2])
+        """
         return self._then(Repeat(self._stage, count))
 
     def batch(
@@ -250,13 +381,31 @@ class Dataset(LikeDataLoader):
         num_threads: int | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
     ) -> Dataset:
-        """Stack consecutive elements. The last batch is short, dropped or padded.
+        """Stack consecutive elements into batches.
 
-        With `pad_remainder` every element is `(batch, mask)`, and the rows that fill the last
-        batch are zero or empty, and `False` in `mask`. `num_threads` counts background threads:
-        0 does all the work in the caller, and `None` picks from the usable CPUs.
+        Parameters
+        ----------
+        batch_size
+            The number of elements in a batch. By default the last batch may have fewer.
+        drop_remainder
+            Whether to leave out a short last batch.
+        pad_remainder
+            Whether to fill up a short last batch. Every element is then `(batch, mask)`, and the
+            rows that were added are zero or empty, and `False` in `mask`.
+        num_threads
+            The number of background threads. 0 does all the work in the caller, and `None` picks a
+            number from the usable CPUs.
+        collate_fn
+            A function that makes each batch from the list of this rank's rows, in place of stacking
+            them. It cannot be combined with `pad_remainder`.
 
-        With `collate_fn`, a batch is what that makes of the list of this rank's rows.
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> list(Dataset.range(5).batch(3))
+        [array([0, 1, 2]), array([3, 4])]
+        >>> list(Dataset.range(5).batch(3, pad_remainder=True))[-1]
+        (array([3, 4, 0]), array([ True,  True, False]))
         """
         batching = batch_size, drop_remainder, pad_remainder, num_threads
         if collate_fn is None:
@@ -279,16 +428,32 @@ class Dataset(LikeDataLoader):
         pad_to_multiple_of: int = 1,
         truncate_to: int | None = None,
     ) -> Dataset:
-        """`batch`, with `Ragged` columns and rows of differing shapes padded to one shape.
+        """Make batches in which rows of different lengths are padded to one shape.
 
-        `padded_shapes` and `padding_values` are nested like the rows. `None` in a shape is the
-        longest in the batch, and a row longer than a fixed length is an error. With `lengths`,
-        each column that is `Ragged`, or has `None` first in its shape, is `(dense, lengths)`.
+        Parameters
+        ----------
+        batch_size, drop_remainder, pad_remainder, num_threads
+            As in `batch`.
+        padded_shapes
+            The shape of a padded row, for each column, nested like the rows. `None` in a shape is
+            the longest in the batch, and a row longer than a fixed length is an error.
+        padding_values
+            The value to pad with: one for all columns, or nested like the rows. The default is
+            zero, or empty text.
+        lengths
+            Whether to give `(padded, lengths)` for each column that is `Ragged`, or has `None`
+            first in its shape.
+        padding_side
+            "right" pads at the end of a row's first axis, and "left" at its start.
+        pad_to_multiple_of
+            The length of a row's first axis is rounded up to a multiple of this, unless
+            `padded_shapes` fixes it.
+        truncate_to
+            If given, rows of uneven length keep only this many values along their first axis.
 
-        Along a row's first axis, `truncate_to` keeps only so many values, `pad_to_multiple_of`
-        rounds a free length up, and `padding_side="left"` pads at the start.
-
-        >>> from batcher import Ragged
+        Examples
+        --------
+        >>> from batcher import Dataset, Ragged
         >>> tokens = Dataset.from_tensor_slices(Ragged.from_rows([[1], [2, 3]]))
         >>> tokens.padded_batch(2, padding_values=-1).peek().tolist()
         [[1, -1], [2, 3]]
@@ -318,17 +483,32 @@ class Dataset(LikeDataLoader):
         truncate_to: int | None = None,
         num_threads: int | None = None,
     ) -> Dataset:
-        """Padded batches of rows of similar length. Every row comes once.
+        """Make padded batches of rows of similar length, so that little is padding.
 
-        It sorts `pool_size` rows at a time by the length of `column`, by default the first whose
-        padded length varies, and cuts them into batches of at most `batch_size` rows and
-        `max_tokens` values of that column, padding included. A shuffle before it also shuffles the
-        batches.
+        Every row comes once. A `shuffle` before it also shuffles the batches.
 
-        Every batch has a multiple of `size_multiple` rows, except a last one of those left over,
-        which is short, dropped or padded as in `batch`. The other options are `padded_batch`'s.
+        Parameters
+        ----------
+        batch_size, max_tokens
+            The most rows in a batch, and the most values of `column`, padding included. Give either
+            or both.
+        column
+            The column by whose length rows are sorted: a key, a position or a tuple of them. The
+            default is the first whose padded length can differ between batches.
+        pool_size
+            The number of rows that are sorted together.
+        size_multiple
+            Every batch has a multiple of this many rows, except a last one of those left over.
+        drop_remainder, pad_remainder
+            Whether to leave out that last batch, or to fill it up, as in `batch`.
+        padded_shapes, padding_values, lengths, padding_side, pad_to_multiple_of, truncate_to
+            As in `padded_batch`.
+        num_threads
+            As in `batch`.
 
-        >>> from batcher import Ragged
+        Examples
+        --------
+        >>> from batcher import Dataset, Ragged
         >>> texts = Dataset.from_tensor_slices(Ragged.from_rows([[1], [2, 2, 2], [3], [4, 4]]))
         >>> [batch.tolist() for batch in texts.batch_by_length(max_tokens=6)]
         [[[1], [3]], [[2, 2, 2], [4, 4, 0]]]
@@ -350,13 +530,26 @@ class Dataset(LikeDataLoader):
         padding_values: Any = None,
         truncate_to: int | None = None,
     ) -> Dataset:
-        """Several rows to a row of `length`, as `(data, segment_ids, positions)`.
+        """Put several short rows into each row of a fixed length.
 
-        `segment_ids` counts the pieces from 1, `positions` counts from 0 in each, and both are 0 in
-        padding. Whole rows are fitted tightly, `pool_size` at a time. With `split`, rows are laid
-        end to end and cut wherever a packed row is full.
+        Each element is `(data, segment_ids, positions)`. `segment_ids` numbers the original rows in
+        it from 1, `positions` counts from 0 in each of those, and both are 0 in padding.
 
-        >>> from batcher import Ragged
+        Parameters
+        ----------
+        length
+            The length of a packed row.
+        split
+            If true, rows are laid end to end and cut wherever a packed row is full. If false, whole
+            rows are fitted tightly, and one longer than `length` is a `ValueError`.
+        pool_size
+            The number of rows that are read, and fitted together, at a time.
+        padding_values, truncate_to
+            As in `padded_batch`.
+
+        Examples
+        --------
+        >>> from batcher import Dataset, Ragged
         >>> texts = Dataset.from_tensor_slices(Ragged.from_rows([[7], [8, 8, 8]]))
         >>> [each.tolist() for each in texts.pack(5).peek()]
         [[8, 8, 8, 7, 0], [1, 1, 1, 2, 0], [0, 1, 2, 0, 0]]
@@ -368,11 +561,23 @@ class Dataset(LikeDataLoader):
         return self._then(packing(self._stage, length, pool_size, padding_values, truncate_to))
 
     def windows(self, size: int, step: int = 1, *, groups: Any = None) -> Dataset:
-        """Every `size` consecutive rows as one element, starting every `step` rows.
+        """Give sliding windows of consecutive rows, each as one element.
 
-        `groups` has a label for each row. Each run of equal labels is a series, and no window spans
-        two. The rows must be reachable by number, and so are the windows. No row is copied.
+        It needs random access, and the windows have it too, so they can be shuffled. It makes no
+        copy of the data.
 
+        Parameters
+        ----------
+        size
+            The number of rows in a window. Only whole windows are given.
+        step
+            The number of rows from the start of one window to the start of the next.
+        groups
+            A label for each row. Each run of equal labels is a series, and no window spans two.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> Dataset.range(7).windows(3, groups=list("aaaabbb")).to_arrays().tolist()
         [[0, 1, 2], [1, 2, 3], [4, 5, 6]]
         """
@@ -388,16 +593,31 @@ class Dataset(LikeDataLoader):
         processes: bool = False,
         on_error: str = "raise",
     ) -> Dataset:
-        """Call `fn` on each element, in order; a plain tuple is unpacked into arguments.
+        """Call a function on each element, and give the results in the same order.
 
-        `num_parallel_calls` is a number of threads, or `AUTOTUNE`. On rows that can be reached by
-        number, `fn` runs only for those that this rank receives.
+        On a dataset with random access, it is called only for the rows that this rank receives.
 
-        With `processes`, it is a number of worker processes, by default one for each usable CPU.
-        Each has a copy of `fn`, and lives for as long as the dataset does. Needs loky.
+        Parameters
+        ----------
+        fn
+            The function. An element that is a plain tuple is unpacked into its arguments.
+        num_parallel_calls
+            The number of threads that call `fn`, or `AUTOTUNE`. With `processes`, it is the number
+            of worker processes, by default one for each usable CPU.
+        processes
+            Whether to call `fn` in worker processes. Each has a copy of `fn`, and lives for as long
+            as the dataset does. Needs loky.
+        on_error
+            "raise", or "skip" to leave out a row for which `fn` raises, with a warning. On a
+            dataset with random access, its batch is then short or has it masked, and no other row
+            moves.
 
-        With `on_error="skip"`, a row for which `fn` raises is left out, with a warning. If rows can
-        be reached by number, its batch is short or has it masked, and no other row moves.
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> pairs = Dataset.from_tensor_slices(([1, 2, 3], [10, 20, 30]))
+        >>> pairs.map(lambda x, y: x + y).to_arrays()
+        array([11, 22, 33])
         """
         from batcher._stages.transform.map import Map
 
@@ -412,9 +632,26 @@ class Dataset(LikeDataLoader):
         processes: bool = False,
         on_error: str = "raise",
     ) -> Dataset:
-        """`map`, with a `np.random.Generator` as the last argument.
+        """Call a function on each element, with a random generator that can be reproduced.
 
-        It is distinct for each element, epoch and rank, and the same on a rerun or a resume.
+        Parameters
+        ----------
+        fn
+            As in `map`, with a `numpy.random.Generator` as its last argument. The generator is
+            distinct for each element, epoch and rank, and the same on a rerun or a resume.
+        seed
+            The seed of those generators. `None` draws a seed once, now.
+        num_parallel_calls, processes, on_error
+            As in `map`.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> noisy = Dataset.range(3).random_map(lambda n, rng: n + rng.random(), seed=0)
+        >>> first, second = list(noisy), list(noisy)
+        >>> noisy.set_epoch(0)
+        >>> first == second, first == list(noisy)
+        (False, True)
         """
         from batcher._stages.transform.map import RandomMap
 
@@ -435,21 +672,23 @@ class Dataset(LikeDataLoader):
         Parameters
         ----------
         *steps
-            Steps from `batcher.image`, which all run in one pass and without the GIL.
+            Steps from `batcher.image`, which run together and without the GIL.
         column
-            A key, a position or a tuple of them. It is needed if there are several columns.
+            As in `cast`.
         seed
-            With the epoch and a row's place in the order, it decides the row's draws. The same
-            steps and seed draw the same on another column, such as a mask.
+            With the epoch and a row's place in the order, it decides the row's random draws. The
+            same steps and seed draw the same on another column, such as a mask.
         on_error
-            "skip" leaves out a row whose image is damaged, with a warning, as in `map`.
+            "raise", or "skip" to leave out a row whose image is damaged, with a warning, as in
+            `map`.
         num_threads
-            The threads that decode. 0 decodes in the caller, and `None` takes the usable CPUs.
+            The number of threads that decode. 0 decodes in the caller, and `None` picks a number
+            from the usable CPUs.
 
         Examples
         --------
         >>> import numpy as np
-        >>> from batcher import image
+        >>> from batcher import Dataset, image
         >>> rows = Dataset.from_tensor_slices(np.arange(6).reshape(1, 2, 3))
         >>> rows.map_images(image.RandomHorizontalFlip(p=1), seed=0).peek().tolist()
         [[2, 1, 0], [5, 4, 3]]
@@ -460,32 +699,87 @@ class Dataset(LikeDataLoader):
         return self._then_mapped(stage)
 
     def filter(self, fn: Callable[..., Any]) -> Dataset:
-        """Keep the elements for which `fn` is true; a plain tuple is unpacked into arguments."""
+        """Keep the elements that a function accepts.
+
+        The result has no `len` and no random access.
+
+        Parameters
+        ----------
+        fn
+            A function that returns true for the elements to keep. An element that is a plain tuple
+            is unpacked into its arguments.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(6).filter(lambda n: n % 2 == 0).to_arrays()
+        array([0, 2, 4])
+        """
         from batcher._stages.order.filter import Filter
 
         return self._then(Filter(self._stage, fn))
 
     def cast(self, dtype: Any, *, column: Any = None, scale: Any = 1, offset: Any = 0) -> Dataset:
-        """`x.astype(dtype) * scale + offset` on one column, with numpy's exact result.
+        """Convert one column to another dtype, and optionally scale it.
 
-        `column` is a key, a position or a tuple of them, and is needed if there are several.
-        `scale` and `offset` need float32, float64 or bfloat16, and broadcast against a row.
+        The result is exactly numpy's `x.astype(dtype) * scale + offset`, with every step rounded to
+        `dtype`.
+
+        Parameters
+        ----------
+        dtype
+            The new dtype.
+        column
+            A key, a position, or a tuple of them that leads into nested rows. It is needed if there
+            are several columns.
+        scale, offset
+            Numbers, or arrays that broadcast against a row. They need a `dtype` of float32, float64
+            or bfloat16.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from batcher import Dataset
+        >>> pixels = Dataset.from_tensor_slices(np.array([0, 255], "uint8"))
+        >>> pixels.cast("float32", scale=2 / 255, offset=-1).to_arrays()
+        array([-1.,  1.], dtype=float32)
         """
         from batcher._stages.transform.cast import Cast
 
         return self._then(Cast(self._stage, dtype, column, scale, offset))
 
     def prefetch(self, buffer_size: int) -> Dataset:
-        """Run what is upstream on a thread, `buffer_size` elements ahead of the loop.
+        """Make elements on a background thread, ahead of the loop.
 
-        Batches that the core gathers from arrays are made ahead by its own threads instead.
+        Batches that come straight from arrays are made ahead by the threads of `batch` instead.
+
+        Parameters
+        ----------
+        buffer_size
+            The number of elements to make ahead, or `AUTOTUNE`.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> list(Dataset.range(4).batch(2).map(lambda batch: batch * 10).prefetch(2))
+        [array([ 0, 10]), array([20, 30])]
         """
         from batcher._stages.transform.prefetch import Prefetch
 
         return self._then(Prefetch(self._stage, buffer_size))
 
     def cache(self) -> Dataset:
-        """Read one pass into memory, now. The result's rows can be reached by number."""
+        """Read the whole dataset into memory, now.
+
+        The result has a `len` and random access, and the same elements in every epoch.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> evens = Dataset.range(10).filter(lambda n: n % 2 == 0).cache()
+        >>> len(evens)
+        5
+        """
         from batcher._stages.sources.cache import cache
 
         loop = Loop()
@@ -493,12 +787,24 @@ class Dataset(LikeDataLoader):
         return self._then(cache(self._stage, loop))
 
     def as_torch(self, device: Any = None, *, pin_memory: bool = False) -> Dataset:
-        """Numeric columns as tensors, with no copy on the CPU.
+        """Give numeric columns as PyTorch tensors, with no copy on the CPU.
 
-        A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor.
+        A `Ragged` becomes a jagged nested tensor, and a sparse matrix a sparse CSR tensor. Call it
+        last, since batching after it gives numpy arrays again.
 
-        `pin_memory` copies them to pinned memory. A CUDA `device` does so by itself, and each
-        element is then copied to the device while the step before it runs.
+        Parameters
+        ----------
+        device
+            The device to put the tensors on. For a CUDA device they go through pinned memory, and
+            each element is copied to the device while the training step before it runs.
+        pin_memory
+            Whether to copy the tensors to pinned memory.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(6).batch(3).as_torch().peek()  # doctest: +SKIP
+        tensor([0, 1, 2])
         """
         from batcher._stages.transform.torch import AsTorch
 
@@ -507,26 +813,71 @@ class Dataset(LikeDataLoader):
         return tensors
 
     def as_keras(self) -> Any:
-        """What Keras 3's `fit`, `evaluate` and `predict` take: one loop for each Keras epoch.
+        """Wrap the batches for the `fit`, `evaluate` and `predict` of Keras 3.
 
-        A mask becomes `sample_weight`. A dataset of unknown length is read once, now, to count it.
+        Each of Keras's epochs is one loop over the dataset. The mask of a padded last batch becomes
+        `sample_weight`. A dataset of unknown length is read once, now, to count it.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import keras  # doctest: +SKIP
+        >>> from batcher import Batcher
+        >>> model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])  # doctest: +SKIP
+        >>> loader = Batcher(np.ones((10, 4), "float32"), 5)
+        >>> model.predict(loader.as_keras(), verbose=0).shape  # doctest: +SKIP
+        (10, 1)
         """
         from batcher._frameworks.keras import KerasDataset
 
         return KerasDataset(self)
 
     def unbatch(self) -> Dataset:
-        """Split each element along its first axis."""
+        """Split each element along its first axis.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.from_tensor_slices([[1, 2], [3, 4]]).unbatch().to_arrays()
+        array([1, 2, 3, 4])
+        """
         from batcher._stages.batching.unbatch import Unbatch
 
         return self._then(Unbatch(self._stage))
 
     def take(self, count: int) -> Dataset:
-        """Keep the first `count` elements, or all with -1."""
+        """Keep only the first elements.
+
+        Parameters
+        ----------
+        count
+            The number of elements to keep, or -1 for all.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(10).take(3).to_arrays()
+        array([0, 1, 2])
+        """
         return self._then(Take(self._stage, count))
 
     def skip(self, count: int) -> Dataset:
-        """Leave out the first `count` elements, or all with -1."""
+        """Leave out the first elements.
+
+        After a `shuffle` it warns, since it leaves out other rows in each epoch. Use `split` to set
+        validation rows aside.
+
+        Parameters
+        ----------
+        count
+            The number of elements to leave out, or -1 for all.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(10).skip(7).to_arrays()
+        array([7, 8, 9])
+        """
         stage = Skip(self._stage, count)
         if stage.facts.reshuffled:
             warnings.warn(
@@ -537,18 +888,39 @@ class Dataset(LikeDataLoader):
         return self._then(stage)
 
     def shard(self, num_shards: int, index: int) -> Dataset:
-        """Keep every `num_shards`-th element, from `index` on.
+        """Keep every `num_shards`-th element.
 
         Shards may differ in length. To give ranks equal numbers of steps, use `distribute`.
+
+        Parameters
+        ----------
+        num_shards
+            The number of shards.
+        index
+            The shard to keep, from 0, which is also the position of its first element.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(10).shard(3, 1).to_arrays()
+        array([1, 4, 7])
         """
         return self._then(Shard(self._stage, num_shards, index))
 
     def select(self, rows: Any) -> Dataset:
-        """The rows at these positions, in that order, or those where a bool mask is true.
+        """Keep the rows at given positions, or those where a mask is true.
 
-        Positions may repeat and be negative, as in numpy. The dataset must be one whose rows can
-        be reached by number, in an order that is the same in every epoch.
+        The dataset needs random access, and the same order in every epoch.
 
+        Parameters
+        ----------
+        rows
+            Positions in the order wanted, a slice, or a bool for each row. Positions may repeat and
+            be negative, as in numpy.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> Dataset.range(10, 15).select([3, 0, -1]).to_arrays().tolist()
         [13, 10, 14]
         """
@@ -564,14 +936,29 @@ class Dataset(LikeDataLoader):
         seed: int | None = 0,
         stratify: Any = None,
     ) -> tuple[Dataset, ...]:
-        """Disjoint parts that cover the rows, keep their order and never change.
+        """Divide the rows into parts, such as a training set and a validation set.
 
-        `sizes` are counts, or fractions that add up to 1. With `shuffle=False` the parts are
-        contiguous. `stratify` has a label for each row, and gives each part its share of every
-        label, to within a row.
+        Each row is in exactly one part. The parts keep the order of the rows, and never change. The
+        dataset needs random access, and the same order in every epoch.
 
-        >>> [len(part) for part in Dataset.range(10).split([0.8, 0.2])]
-        [8, 2]
+        Parameters
+        ----------
+        sizes
+            The size of each part: counts that add up to the number of rows, or fractions that add
+            up to 1.
+        shuffle
+            Whether rows are assigned to the parts at random. If not, the parts are contiguous.
+        seed
+            The seed of that assignment. The default is fixed, so that ranks and reruns agree.
+        stratify
+            A label for each row. Each part then gets its share of every label, to within a row.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> train, validation = Dataset.range(10).split([0.8, 0.2])
+        >>> len(train), len(validation)
+        (8, 2)
         """
         from batcher._stages.order.split import split
 
@@ -581,26 +968,53 @@ class Dataset(LikeDataLoader):
     def sample(
         self, num_samples: int | None = None, *, weights: Any = None, seed: int | None = None
     ) -> Dataset:
-        """Draw rows with replacement, anew in each epoch: by default as many as there are.
+        """Draw rows with replacement, anew in each epoch.
 
-        `weights` has a number for each row, to which its chance is proportional.
+        The dataset needs random access.
+
+        Parameters
+        ----------
+        num_samples
+            The number of draws in an epoch. The default is the number of rows.
+        weights
+            A number for each row, to which its chance is proportional. By default all are equally
+            likely.
+        seed
+            The seed that reproduces the draws. `None` draws a seed once, now.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(3).sample(8, weights=[1, 0, 3], seed=0).to_arrays()
+        array([0, 2, 2, 2, 2, 0, 2, 2])
         """
         from batcher._stages.order.sample import Sample
 
         return self._then(Sample(self._stage, num_samples, weights, Seed(seed)))
 
     def distribute(self, rank: int, world_size: int, *, strided: bool = False) -> Dataset:
-        """This rank's part of every batch, cut as `np.array_split` cuts.
+        """Keep one process's part of every batch, for training on several processes.
 
         It comes straight after `batch`, `padded_batch` or `batch_by_length`. Every rank takes the
         same number of steps and no row is doubled, so a last batch too small to share must be
         dropped or padded.
 
-        With `strided`, a rank gets every `world_size`-th row instead. After a block shuffle it then
-        reads only its own blocks, if `world_size` divides the number that are open.
+        Parameters
+        ----------
+        rank, world_size
+            The number of this process, from 0, and the number of processes.
+        strided
+            If false, batches are cut as `numpy.array_split` cuts. If true, a rank gets every
+            `world_size`-th row. After a `shuffle` with `block_size` it then reads only its own
+            blocks, if `world_size` divides the number that are open.
 
-        >>> Dataset.range(6).batch(6).distribute(1, 2, strided=True).peek().tolist()
-        [1, 3, 5]
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(6).batch(6).distribute(1, 2).peek()
+        array([3, 4, 5])
+        >>> Dataset.range(6).batch(6).distribute(1, 2, strided=True).peek()
+        array([1, 3, 5])
         """
         return self._then(Distribute(self._stage, rank, world_size, False, strided))
 
@@ -619,22 +1033,53 @@ class Dataset(LikeDataLoader):
         return type(self).__iter__ is not Dataset.__iter__
 
     def as_numpy_iterator(self) -> DatasetIterator:
-        """`iter(self)`, under tf.data's name."""
+        """Return `iter(self)`, under tf.data's name.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> next(Dataset.range(4).batch(2).as_numpy_iterator())
+        array([0, 1])
+        """
         return iter(self)
 
     def make_one_shot_iterator(self) -> DatasetIterator:
-        """`iter(self)`, under TensorFlow 1's name."""
+        """Return `iter(self)`, under TensorFlow 1's name.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(4).batch(2).make_one_shot_iterator().get_next()
+        array([0, 1])
+        """
         return iter(self)
 
     def peek(self) -> Any:
-        """The first element of the next loop, without starting it."""
+        """Return the first element of the next loop, without starting that loop.
+
+        Unlike `next(iter(dataset))`, it does not use up an epoch. An empty dataset is a
+        `ValueError`.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(6).batch(4).peek()
+        array([0, 1, 2, 3])
+        """
         with iterate(self._stage, self._tracker.preview) as elements:
             for element in elements:
                 return element
         raise ValueError("the next loop is empty, so there is no element to peek at")
 
     def to_arrays(self) -> Any:
-        """All the rows of the next loop as one batch, without starting it."""
+        """Return all the rows of the next loop as one batch, without starting that loop.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> Dataset.range(5).batch(2).to_arrays()
+        array([0, 1, 2, 3, 4])
+        """
         from batcher._stages.collecting import to_arrays
 
         loop = Loop()
@@ -642,10 +1087,14 @@ class Dataset(LikeDataLoader):
         return to_arrays(self._stage, loop)
 
     def count(self) -> int:
-        """The number of elements in the whole of the next loop, without starting it.
+        """Count the elements in the whole of the next loop, without starting that loop.
 
-        It is `len` where that is known. Otherwise only the stages that decide the number are run.
+        It equals `len` where that is known. Otherwise it runs only the part of the chain that
+        decides the number. An endless dataset is a `ValueError`.
 
+        Examples
+        --------
+        >>> from batcher import Dataset
         >>> Dataset.range(10).filter(lambda n: n % 3).batch(4).count()
         2
         """
@@ -656,22 +1105,44 @@ class Dataset(LikeDataLoader):
         return count_elements(self._stage, self._tracker)
 
     def set_epoch(self, epoch: int) -> None:
-        """Start the next loop at `epoch`. Loops count epochs by themselves without this.
+        """Set the epoch at which the next loop starts.
 
-        It is needed where ranks run different numbers of loops, and where one process loops over
-        several parts of a shuffled dataset. A position that was just loaded for that epoch is kept.
+        Loops count epochs by themselves without this. It is needed where ranks run different
+        numbers of loops, and where one process loops over several parts of a shuffled dataset.
+
+        Parameters
+        ----------
+        epoch
+            The epoch, from 0. A position that `load_state_dict` has just loaded for that epoch is
+            kept.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> rows = Dataset.range(100).shuffle(seed=0)
+        >>> first = list(rows)
+        >>> rows.set_epoch(0)
+        >>> list(rows) == first
+        True
         """
         self._tracker.set_epoch(integer("epoch", epoch, 0, LARGEST_SEED))
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the loop that was advanced last stands, as a small dict of plain JSON.
+        """Return the position of the latest loop, to be saved with a checkpoint.
 
+        It is a small dict of plain JSON values, for `load_state_dict`. The position is just after
+        the last element that was handed out, however far threads have read ahead.
+
+        Examples
+        --------
+        >>> import json
+        >>> from batcher import Dataset
         >>> dataset = Dataset.range(6).batch(2)
         >>> first = next(iter(dataset))
-        >>> restarted = Dataset.range(6).batch(3)
-        >>> restarted.load_state_dict(dataset.state_dict())
-        >>> [batch.tolist() for batch in restarted]
-        [[2, 3, 4], [5]]
+        >>> saved = json.dumps(dataset.state_dict())
+        >>> dataset.load_state_dict(json.loads(saved))
+        >>> list(dataset)
+        [array([2, 3]), array([4, 5])]
         """
         from batcher._loops.state import save_state
 
@@ -683,9 +1154,25 @@ class Dataset(LikeDataLoader):
         return save_state(self._stage, self._tracker)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop give exactly the rest of the one that `state` describes.
+        """Make the next loop give exactly the rest of a saved one.
 
-        A state that is damaged or from another chain is a `ValueError`, and changes nothing.
+        Parameters
+        ----------
+        state
+            A result of `state_dict`. For a `Batcher`, the batch size and the number of ranks may
+            have changed since. A state that is damaged or from another chain of methods is a
+            `ValueError`, and changes nothing.
+
+        Examples
+        --------
+        >>> from batcher import Batcher
+        >>> loader = Batcher(range(6), 2)
+        >>> next(iter(loader))
+        array([0, 1])
+        >>> restarted = Batcher(range(6), 3)
+        >>> restarted.load_state_dict(loader.state_dict())
+        >>> list(restarted)
+        [array([2, 3, 4]), array([5])]
         """
         from batcher._loops.state import load_state
 
@@ -696,7 +1183,16 @@ class Dataset(LikeDataLoader):
 
     @property
     def stats(self) -> Stats:
-        """The `elements`, `wait_seconds` and `total_seconds` of the loop advanced last."""
+        """The `Stats` of the latest loop, which show how long it waited for data.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> dataset = Dataset.range(6).batch(2)
+        >>> batches = list(dataset)
+        >>> dataset.stats.elements
+        3
+        """
         loop = self._tracker.latest
         return Stats(loop.elements, loop.wait_seconds, loop.total_seconds) if loop else Stats()
 

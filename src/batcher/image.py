@@ -45,5 +45,20 @@ __all__ = [
 
 
 def class_names(folder: Any, *, storage_options: Options = None) -> list[str]:
-    """The classes of `read_image_folder(folder)`. A label is a position in this list."""
+    """List the classes of `read_image_folder`, in which a label is a position in this list.
+
+    Parameters
+    ----------
+    folder, storage_options
+        As in `read_image_folder`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import image
+    >>> for name in ("dog", "cat"):
+    ...     Path("pets", name).mkdir(parents=True)
+    >>> image.class_names("pets")
+    ['cat', 'dog']
+    """
     return find_classes(as_path(folder), check_options(storage_options))

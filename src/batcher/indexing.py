@@ -19,12 +19,26 @@ OUT_BATCH_BYTES = 1 << 18
 
 
 class Permutation:
-    """The order in which `shuffle(seed=seed)` gives `n` rows in `epoch`.
+    """The order in which `Dataset.shuffle` gives rows, for loops written by hand.
 
-    Any part of it is computed on demand, so `n` may be anything below 2**63.
+    It has a `len`, can be looped over, and takes an integer, a slice or an array as an index. Only
+    the part that is asked for is computed.
 
-    >>> order = Permutation(10**12, seed=0)
-    >>> len(order[10**11 : 10**11 + 4])
+    Parameters
+    ----------
+    n
+        The number of rows, which may be anything below 2**63.
+    seed
+        The seed, as given to `Dataset.shuffle`.
+    epoch
+        The epoch, from 0. Each has its own order.
+
+    Examples
+    --------
+    >>> from batcher import Permutation
+    >>> list(Permutation(6, seed=0))
+    [1, 3, 2, 5, 0, 4]
+    >>> len(Permutation(10**12, seed=0)[10**11 : 10**11 + 4])
     4
     """
 
@@ -64,11 +78,22 @@ class Permutation:
 
 
 def gather(array: ArrayLike, indices: ArrayLike, out: NDArray[Any] | None = None) -> NDArray[Any]:
-    """`array[indices]` along the first axis, without the GIL, and on threads if it is large.
+    """Return `array[indices]`, copied without the GIL, and on threads if it is large.
 
-    Negative indices wrap, and others out of range are an `IndexError`. `out`, if given, must have
-    the result's shape and dtype, and is returned.
+    Parameters
+    ----------
+    array
+        The array to take rows from, along its first axis.
+    indices
+        The positions of the rows. Negative ones count from the end, and any out of range are an
+        `IndexError`.
+    out
+        An array to fill and return. It must have the result's shape and dtype.
 
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import gather
     >>> gather(np.array([10, 20, 30]), [2, 0, -1])
     array([30, 10, 30])
     """

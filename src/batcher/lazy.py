@@ -13,20 +13,21 @@ __all__ = ["Lazy"]
 
 
 class Lazy:
-    """A column whose rows are read when they are due, in whole chunks and ahead of the loop.
+    """A column that stays in its file, and is read in chunks as the loop needs its rows.
 
-    Shuffle it with `block_size`, so that chunks are not read again for each row. It is pickled
-    by reference, and must stay open and unchanged while it is in use.
+    Shuffle it with `block_size`, so that chunks are not read again for each row. It is pickled by
+    reference, and must stay open and unchanged while it is in use.
 
     Parameters
     ----------
     array
-        Anything with `shape`, `dtype` and slices along its first axis, such as an array of h5py,
-        Zarr, xarray or dask. Its `chunks`, if it has them, are the units in which it is read.
+        Anything with ``shape``, ``dtype`` and slices along its first axis, such as an array of
+        h5py, Zarr, xarray or dask. Its `chunks`, if it has them, are the units in which it is read.
 
     Examples
     --------
-    >>> from batcher import Batcher
+    >>> import numpy as np
+    >>> from batcher import Batcher, Lazy
     >>> X = np.zeros((1000, 8))  # or h5py.File("data.h5")["X"]
     >>> Batcher(Lazy(X), 32, shuffle=True, seed=0, block_size=100).peek().shape
     (32, 8)
@@ -37,14 +38,42 @@ class Lazy:
 
     @property
     def array(self) -> Any:
+        """The array that the rows are read from.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from batcher import Lazy
+        >>> X = np.zeros((1000, 8))
+        >>> Lazy(X).array is X
+        True
+        """
         return self._store.array
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of the array, with the number of rows first.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from batcher import Lazy
+        >>> Lazy(np.zeros((1000, 8))).shape
+        (1000, 8)
+        """
         return self._store.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The dtype of the rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from batcher import Lazy
+        >>> Lazy(np.zeros((1000, 8), "float32")).dtype
+        dtype('float32')
+        """
         return self._store.dtype
 
     def __len__(self) -> int:

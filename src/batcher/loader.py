@@ -22,33 +22,45 @@ _ONE_PROCESS = _Default(1)
 class Batcher(Dataset):
     """Batches of `data`, in which every row comes exactly once an epoch.
 
+    It is a `Dataset`, and has all the methods of one.
+
     Parameters
     ----------
     data
-        A column, tuples and dicts of columns, or a `Dataset` of rows.
+        A column, or tuples and dicts of columns, as in `Dataset.from_tensor_slices`. It may also be
+        a `Dataset` of rows.
     batch_size
-        The rows in a batch, on each rank. No batch spans two epochs.
-    shuffle, seed, buffer_size
-        Whether each epoch has a new order, from which seed, and through how large a buffer.
-        Without `buffer_size` all the rows are permuted.
+        The number of rows in a batch, on each rank. No batch spans two epochs.
+    shuffle
+        Whether each epoch has a new random order.
+    seed
+        The seed that reproduces the order. `None` draws one. Several ranks need the same seed.
     epochs
-        The epochs in one loop. `None` never ends.
+        The number of epochs in one loop. `None` never ends.
     drop_last, pad_last
-        Drop a short last batch, or fill it up. With `pad_last`, elements are `(batch, mask)`.
+        Whether to leave out a short last batch, or to fill it up with zero or empty rows. With
+        `pad_last`, every element is `(batch, mask)`, and `mask` is `False` for those rows.
+    buffer_size
+        If given, rows are shuffled through a buffer of this many, as a generator or a streamed file
+        needs. By default all the rows are permuted.
     rank, world_size
-        Which of how many processes this is. Each gets its own part of every global batch.
-        Without `world_size`, a loop warns if it is in one of several ranks or DataLoader workers.
+        The number of this process, from 0, and the number of processes. Each gets its own part of
+        every global batch. Without `world_size`, a loop warns if it is in one of several ranks or
+        DataLoader workers.
     num_threads
-        Background threads. 0 does all the work in the caller; `None` picks from the usable CPUs.
+        The number of background threads. 0 does all the work in the caller, and `None` picks a
+        number from the usable CPUs.
     block_size
-        Shuffle in blocks of this many rows, or in a store's own "chunks": see `Dataset.shuffle`.
-        Each rank then gets every `world_size`-th row, and so reads only its own blocks.
+        Shuffle in blocks of this many rows, or in a file's own "chunks", as in `Dataset.shuffle`.
+        Each rank then gets every `world_size`-th row, as with `strided` in `Dataset.distribute`.
     collate_fn
-        Makes each batch of the list of this rank's rows, in place of stacking them.
+        A function that makes each batch from the list of this rank's rows, in place of stacking
+        them.
 
     Examples
     --------
     >>> import numpy as np
+    >>> from batcher import Batcher
     >>> X, y = np.zeros((10, 3)), np.arange(10)
     >>> [x.shape for x, _ in Batcher((X, y), 4, shuffle=True, seed=0)]
     [(4, 3), (4, 3), (2, 3)]

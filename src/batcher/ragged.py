@@ -20,15 +20,24 @@ __all__ = ["Ragged"]
 
 
 class Ragged:
-    """Rows that differ in their first axis: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+    """A column of rows that differ in length, such as the tokens of texts.
 
-    `offsets` rise from 0 to `len(values)`.
+    Row `i` is `values[offsets[i]:offsets[i + 1]]`. An integer index gives one row as an array, and
+    a slice or an array of positions gives a `Ragged`.
 
-    >>> tokens = Ragged.from_rows([[1, 2, 3], [], [4]])
-    >>> tokens.lengths
-    array([3, 0, 1])
-    >>> tokens.to_dense().tolist()
-    [[1, 2, 3], [0, 0, 0], [4, 0, 0]]
+    Parameters
+    ----------
+    values
+        An array of all the rows, end to end along its first axis.
+    offsets
+        Integers that go from 0 to `len(values)` and never fall, one more than there are rows.
+
+    Examples
+    --------
+    >>> from batcher import Ragged
+    >>> tokens = Ragged([1, 2, 3, 4], [0, 3, 3, 4])
+    >>> [row.tolist() for row in tokens]
+    [[1, 2, 3], [], [4]]
     """
 
     __slots__ = ("_offsets", "_values")
@@ -44,7 +53,21 @@ class Ragged:
 
     @staticmethod
     def from_rows(rows: Iterable[Any], dtype: DTypeLike | None = None) -> Ragged:
-        """Copy `rows`, which are arrays or lists. Empty rows have no say in the dtype."""
+        """Make a `Ragged` by copying separate rows.
+
+        Parameters
+        ----------
+        rows
+            Arrays or lists, which may differ only in their first axis.
+        dtype
+            The dtype of the values. The default is the common dtype of the rows that are not empty.
+
+        Examples
+        --------
+        >>> from batcher import Ragged
+        >>> Ragged.from_rows([[1, 2, 3], [], [4]], "int32")
+        <Ragged of 3 rows, values int32[4]>
+        """
         if not isinstance(rows, Iterable):
             raise TypeError(f"rows must be a list of arrays or of lists, got {describe(rows)}")
         arrays = [
@@ -73,21 +96,57 @@ class Ragged:
 
     @property
     def values(self) -> NDArray[Any]:
-        """The rows, end to end."""
+        """The rows, end to end.
+
+        Examples
+        --------
+        >>> from batcher import Ragged
+        >>> Ragged.from_rows([[1, 2, 3], [], [4]]).values
+        array([1, 2, 3, 4])
+        """
         return self._values
 
     @property
     def offsets(self) -> NDArray[np.int64]:
-        """Where each row starts in `values`, and then where the last one ends."""
+        """Where each row starts in `values`, and then where the last one ends.
+
+        Examples
+        --------
+        >>> from batcher import Ragged
+        >>> Ragged.from_rows([[1, 2, 3], [], [4]]).offsets
+        array([0, 3, 3, 4])
+        """
         return self._offsets
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        """The length of each row."""
+        """The length of each row.
+
+        Examples
+        --------
+        >>> from batcher import Ragged
+        >>> Ragged.from_rows([[1, 2, 3], [], [4]]).lengths
+        array([3, 0, 1])
+        """
         return self._offsets[1:] - self._offsets[:-1]
 
     def to_dense(self, fill: Any = 0, *, length: int | None = None) -> NDArray[Any]:
-        """The rows padded at the end with `fill`, to `length` or the longest. No row is cut."""
+        """Return the rows as one array, each padded at its end.
+
+        Parameters
+        ----------
+        fill
+            The value to pad with. For text, the default pads with empty strings.
+        length
+            The length to pad to, by default that of the longest row. A longer row is a
+            `ValueError`.
+
+        Examples
+        --------
+        >>> from batcher import Ragged
+        >>> Ragged.from_rows([[1, 2, 3], [], [4]]).to_dense(-1).tolist()
+        [[1, 2, 3], [-1, -1, -1], [4, -1, -1]]
+        """
         values, lengths = self._values, self.lengths
         longest = int(lengths.max(initial=0))
         length = longest if length is None else optional_integer("length", length)

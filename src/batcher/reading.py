@@ -1,8 +1,8 @@
 """The functions that make a dataset of files.
 
 `files` is a path, a glob (sorted), a list of paths, or a `Dataset` of paths (streamed, in its
-order). Any of these may be URLs. By default rows can be reached by number. `stream=True` gives the
-same rows in bounded memory, and `num_parallel_reads=k` streams them from k files in turn.
+order). Any of these may be URLs. By default any row can be fetched by its position. `stream=True`
+gives the same rows in bounded memory, and `num_parallel_reads=k` streams them from k files in turn.
 """
 
 from __future__ import annotations
@@ -91,35 +91,62 @@ def read_csv(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """The rows of delimited tables, as dicts by column name or position. Needs pyarrow.
+    r"""Read CSV and other delimited tables. Needs pyarrow.
 
     Parameters
     ----------
     files
-        A path, a glob, a list of paths, or a `Dataset` of paths. Paths may be URLs.
+        A path, a glob, a list of paths, or a `Dataset` of paths. Paths may be URLs. The files of a
+        glob are sorted, and those of a `Dataset` are read in its order, as with `stream=True`.
     columns
-        Another structure: a name or position is one column, a list of them is a vector, and
-        tuples and dicts nest. `(["age", "fare"], "survived")` gives `(x, y)`.
+        The columns to take and the structure of a row. A name or position is one column, a list of
+        them is a vector, and tuples and dicts nest, so `(["age", "fare"], "survived")` gives `(x,
+        y)`. By default a row is a dict by name, or by position if there is no header.
     record_defaults
-        The type of each column and what fills its missing cells, as in TensorFlow: a list with
-        an entry for each column of the file, a dict by name, or one value for all.
-    header, delimiter
-        Found from the first rows, unless given. A delimiter may have several characters, and
-        `" "` stands for runs of spaces and tabs.
+        The type of each column and what fills its missing cells, as in TensorFlow: a list with an
+        entry for each column of the file, a dict by name, or one value for all.
+    header
+        Whether the first row has the names of the columns. "infer" judges by the first rows.
+    delimiter
+        What separates the cells, by default found from the first rows. It may have several
+        characters, and a single space stands for runs of spaces and tabs.
     skip_rows
-        Lines above the table, in each file. Titles above a clear header are found without it.
-    na_values, decimal, date_format, encoding
-        How the files spell missing values, decimal marks, dates (as `strptime` does) and text.
+        The number of lines above the table, in each file. Titles above a clear header are found
+        without it.
+    na_values
+        Further spellings of a missing value, such as "?".
+    decimal
+        The decimal mark. By default commas are recognised too, where they cannot mean thousands.
+    date_format
+        The format of dates, as for `strptime`. Those with the year first need none.
+    encoding
+        The encoding of the text.
     quotechar
-        The character that quotes cells, or None if none does. "infer" is `"`, with a warning if
-        a quoted cell seems to have swallowed rows.
-    stream, num_parallel_reads
-        Read in bounded memory instead of loading, and from how many files in turn.
+        The character that quotes cells, or None if none does. "infer" is the double quote, with a
+        warning if a quoted cell seems to have swallowed rows.
+    stream
+        Whether to read the files piece by piece during each loop, in bounded memory. The rows are
+        the same, but the dataset has no `len` and no random access, so shuffling needs a buffer.
     compression
         None, "gzip", "zlib", "bz2", "xz", "zstd" or "zip". "infer" knows gzip by its first bytes,
         and the last four by those and the suffix.
+    num_parallel_reads
+        Above 1, this many files are read at once as with `stream=True`, and give a row each in
+        turn.
+    num_threads
+        The number of background threads. 0 does all the work in the caller, and `None` picks a
+        number from the usable CPUs. It never changes the order.
     storage_options
         What fsspec needs to open the URLs, such as an endpoint and keys.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import read_csv
+    >>> _ = Path("people.csv").write_text("age,fare,survived\n36,7.25,1\n4,80.5,0\n")
+    >>> x, y = read_csv("people.csv", (["age", "fare"], "survived")).batch(2).peek()
+    >>> x.tolist(), y.tolist()
+    ([[36.0, 7.25], [4.0, 80.5]], [1, 0])
     """
     layout = header, delimiter, skip_rows, na_values, decimal, date_format
     recipe = "read_csv", (columns, record_defaults, *layout, encoding, compression, quotechar)
@@ -136,10 +163,23 @@ def read_jsonl(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """The rows of JSON Lines files, which have one object on each line. Needs pyarrow.
+    r"""Read JSON Lines files, which have one object on each line. Needs pyarrow.
 
     Types and nulls are as in `read_parquet`, and a key that a row lacks is null. A string stays
-    text. See `read_csv` for the arguments.
+    text, even if it looks like a date.
+
+    Parameters
+    ----------
+    files, columns, stream, compression, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`. In `columns`, "user.id" names a field of a nested object.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import read_jsonl
+    >>> _ = Path("posts.jsonl").write_text('{"text": "hi", "user": {"id": 7}}\n')
+    >>> read_jsonl("posts.jsonl", {"text": "text", "id": "user.id"}).to_arrays()
+    {'text': array(['hi'], dtype=object), 'id': array([7])}
     """
     recipe = "read_jsonl", (columns, compression)
     return _read(files, recipe, stream, num_parallel_reads, num_threads, storage_options)
@@ -156,11 +196,27 @@ def read_tfrecord(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """The records of TFRecord files: their bytes, or with `features`, dicts of those features.
+    """Read TFRecord files, without TensorFlow.
 
-    Both checksums are always checked. `on_error="skip"` warns with what was lost and goes on.
-    Plain files are read in place, so they may be larger than memory. See `read_csv` for the
-    arguments that all readers share.
+    Both checksums of each record are always checked. Uncompressed local files are memory-mapped, so
+    they may be larger than memory.
+
+    Parameters
+    ----------
+    files, stream, compression, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`.
+    features
+        A dict of `FixedLenFeature`, `VarLenFeature` or `RawFeature` by name. Each record is then
+        decoded as a `tf.train.Example`, to a dict of those. By default a row is the record's bytes.
+    on_error
+        "raise", or "skip" to leave out bad records, with a warning of what was lost.
+
+    Examples
+    --------
+    >>> from batcher import FixedLenFeature, read_tfrecord, write_tfrecord
+    >>> write_tfrecord("labels.tfrecord", {"label": [3, 1, 4]})
+    >>> read_tfrecord("labels.tfrecord", {"label": FixedLenFeature([], "int64")}).to_arrays()
+    {'label': array([3, 1, 4])}
     """
     recipe = "read_tfrecord", (features, on_error, compression)
     return _read(files, recipe, stream, num_parallel_reads, num_threads, storage_options)
@@ -180,10 +236,32 @@ def read_fixed_length(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """Records of `record_bytes`, each seen as `dtype`, or a vector of it, in native byte order.
+    """Read binary files in which every record has the same size.
 
-    A structured dtype gives a dict of its fields. Records start `hop_bytes` apart, by default
-    end to end. Plain files are read in place. See `read_csv` for the shared arguments.
+    Uncompressed local files are memory-mapped, so they may be larger than memory.
+
+    Parameters
+    ----------
+    files, stream, compression, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`.
+    record_bytes
+        The size of a record. The default is the size of `dtype`, and a multiple of that gives a
+        vector.
+    dtype
+        The type of the values, which come in native byte order. A structured dtype gives a dict of
+        its fields.
+    header_bytes, footer_bytes
+        The number of bytes to leave out at the start and at the end of each file.
+    hop_bytes
+        The distance from the start of one record to the next. By default they lie end to end.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import read_fixed_length
+    >>> _ = Path("records.bin").write_bytes(bytes(range(7)))
+    >>> read_fixed_length("records.bin", 3, header_bytes=1).to_arrays().tolist()
+    [[1, 2, 3], [4, 5, 6]]
     """
     layout = record_bytes, dtype, header_bytes, footer_bytes, hop_bytes
     recipe = "read_fixed_length", (*layout, compression)
@@ -201,7 +279,23 @@ def read_lines(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """Each line as a `str`, without its line end. See `read_csv` for the arguments."""
+    r"""Read text files, with each line as a `str` that lacks its line end.
+
+    Parameters
+    ----------
+    files, encoding, stream, compression, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`.
+    skip_rows
+        The number of lines to leave out at the start of each file.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import read_lines
+    >>> _ = Path("poem.txt").write_text("Title\nfirst line\nsecond line\n")
+    >>> list(read_lines("poem.txt", skip_rows=1))
+    ['first line', 'second line']
+    """
     recipe = "read_lines", (skip_rows, encoding, compression)
     return _read(files, recipe, stream, num_parallel_reads, num_threads, storage_options)
 
@@ -218,20 +312,33 @@ def read_parquet(
     lazy: bool = False,
     storage_options: Options = None,
 ) -> Dataset:
-    """The rows of Parquet files, in their own types, with lists as `Ragged`. Needs pyarrow.
+    """Read Parquet files. Needs pyarrow.
 
-    `files` may be a folder, whose `key=value` folders are columns too. An integer or bool column
-    with nulls is float64. See `read_csv` for the other arguments.
+    Columns keep their types, and lists become `Ragged`. An integer or bool column with nulls is
+    float64, with NaN for them.
 
     Parameters
     ----------
+    files
+        As in `read_csv`. It may also be a folder, whose `key=value` folders are columns too.
+    columns, stream, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`.
     filters
         The rows to keep, as pyarrow takes them: an expression, or `[("year", ">=", 2020)]`.
     int96_unit
         The unit of Spark's times: "s", "ms", "us", or "ns", which holds only 1678 to 2261.
     lazy
-        Read only the footers now, and each row group when its rows are due. The rows can still be
-        reached by number. Shuffle them with `block_size="chunks"`.
+        Whether to read only the files' footers now, and each row group when the loop needs its
+        rows. The dataset keeps its `len` and random access. Shuffle it with `block_size="chunks"`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> import pyarrow.parquet as pq
+    >>> from batcher import read_parquet
+    >>> pq.write_table(pa.table({"year": [2019, 2021], "sold": [5, 8]}), "sales.parquet")
+    >>> read_parquet("sales.parquet", filters=[("year", ">=", 2020)]).to_arrays()
+    {'year': array([2021]), 'sold': array([8])}
     """
     options, is_lazy = check_options(storage_options), flag("lazy", lazy)
     if is_lazy and (_streams(stream, num_parallel_reads) or isinstance(files, Dataset)):
@@ -249,18 +356,52 @@ def read_parquet(
 
 
 def read_npy(files: Any, *, storage_options: Options = None) -> Dataset:
-    """The rows of `.npy` files, end to end. They are mapped, so they may be larger than memory.
+    """Read the rows of ``.npy`` files, end to end.
 
-    All must have the same dtype and row shape. Those at URLs are loaded.
+    All must have the same dtype and row shape. Local files are memory-mapped, so they may be larger
+    than memory. Those at URLs are loaded.
+
+    Parameters
+    ----------
+    files, storage_options
+        As in `read_csv`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import read_npy
+    >>> np.save("part-0.npy", [1, 2])
+    >>> np.save("part-1.npy", [3])
+    >>> read_npy("part-*.npy").to_arrays()
+    array([1, 2, 3])
     """
     return _read(files, ("read_npy", ()), False, 1, None, storage_options)
 
 
 def read_image_folder(folder: Any, *, storage_options: Options = None) -> Dataset:
-    """`(bytes, label)` for each image under `folder`, which has a folder for each class.
+    """Read a folder of images that has a subfolder for each class, as `(bytes, label)` rows.
 
     The order and the labels are those of torchvision's `ImageFolder`, and `image.class_names` lists
-    the classes. A file is read when its row is due. `map_images` decodes it.
+    the classes. A file is read when the loop needs it, and `Dataset.map_images` decodes it.
+
+    Parameters
+    ----------
+    folder
+        The path or URL of the folder.
+    storage_options
+        As in `read_csv`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> from batcher import image, read_image_folder
+    >>> for name in ("cat", "dog"):
+    ...     Path("photos", name).mkdir(parents=True)
+    ...     Image.new("RGB", (8, 6)).save(f"photos/{name}/0.png")
+    >>> x, y = read_image_folder("photos").map_images(image.Decode(), column=0).batch(2).peek()
+    >>> x.shape, y.tolist()
+    ((2, 6, 8, 3), [0, 1])
     """
     folder, options = as_path(folder), check_options(storage_options)
     folder = folder if is_url(folder) else os.path.abspath(folder)
@@ -276,11 +417,29 @@ def read_tar(
     num_threads: int | None = None,
     storage_options: Options = None,
 ) -> Dataset:
-    """The samples of WebDataset archives, as dicts by extension, with their names in `"__key__"`.
+    """Read the samples of WebDataset archives, as dicts by file extension.
 
-    Neighbouring files that share a name up to its first dot are a sample. `cls` is int64, `txt` is
-    `str`, and the rest are `bytes`. Plain archives are read in place, and nothing is unpacked to
-    disk. `files` may be a range such as `"shard-{000..099}.tar"`. See `read_csv` for the rest.
+    Neighbouring files that share a name up to its first dot are a sample, and that name is in
+    `"__key__"`. `cls` is int64, `txt` is `str`, and the rest are `bytes`. Uncompressed local
+    archives are memory-mapped, and nothing is unpacked to disk.
+
+    Parameters
+    ----------
+    files
+        As in `read_csv`. It may also be a range, such as `"shard-{000..099}.tar"`.
+    stream, compression, num_parallel_reads, num_threads, storage_options
+        As in `read_csv`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import tarfile
+    >>> from batcher import read_tar
+    >>> _ = Path("0001.txt").write_text("a cat")
+    >>> with tarfile.open("shard.tar", "w") as archive:
+    ...     archive.add("0001.txt")
+    >>> read_tar("shard.tar").peek()
+    {'__key__': '0001', 'txt': 'a cat'}
     """
     recipe = "read_tar", (compression,)
     return _read(
@@ -294,9 +453,22 @@ def read_tar(
 
 
 def infer_features(files: Any, *, storage_options: Options = None) -> dict[str, Feature]:
-    """The `features` that read every Example in `files`.
+    """Find the `features` with which `read_tfrecord` reads every record of some files.
 
-    A feature that is ever absent, or varies in length, is a `VarLenFeature`.
+    It reads all the records. A feature that is ever absent, or differs in length between records,
+    is a `VarLenFeature`.
+
+    Parameters
+    ----------
+    files, storage_options
+        As in `read_csv`.
+
+    Examples
+    --------
+    >>> from batcher import Ragged, infer_features, write_tfrecord
+    >>> write_tfrecord("posts.tfrecord", {"id": [7, 8], "tags": Ragged.from_rows([[1], [2, 3]])})
+    >>> infer_features("posts.tfrecord")
+    {'id': FixedLenFeature((), 'int64'), 'tags': VarLenFeature('int64')}
     """
     if isinstance(files, Dataset):
         files = files.to_arrays()

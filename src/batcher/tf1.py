@@ -1,4 +1,4 @@
-"""TensorFlow 1's input queues, built as chains of `Dataset` stages.
+"""TensorFlow 1's input queues, each of which is a `Dataset` here.
 
 Each function has the signature of its namesake in `tf.compat.v1.train`. A queue is passed on
 whole, and a `for` loop takes the place of session, coordinator and queue runners:
@@ -81,7 +81,30 @@ def slice_input_producer(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Dataset:
-    """The rows of a list of arrays, as tuples, in a new order each epoch. Endless by default."""
+    """Make a queue of the rows of several arrays, as tuples.
+
+    Parameters
+    ----------
+    tensor_list
+        A list of arrays that have the same number of rows.
+    num_epochs
+        The number of times that each row comes. `None` never ends.
+    shuffle
+        Whether each epoch has a new random order.
+    seed
+        The seed that reproduces the order. `None` draws one.
+    capacity
+        It must be at least 1, and has no effect.
+    shared_name, name
+        They are ignored.
+
+    Examples
+    --------
+    >>> from batcher import tf1
+    >>> queue = tf1.slice_input_producer([[1, 2], [10, 20]], num_epochs=1, shuffle=False)
+    >>> [(int(x), int(y)) for x, y in queue]
+    [(1, 10), (2, 20)]
+    """
     rows = Dataset.from_tensor_slices(_columns(tensor_list, "tensor_list"))
     return _produce(rows, num_epochs, shuffle, seed, capacity)
 
@@ -95,7 +118,21 @@ def range_input_producer(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Dataset:
-    """The integers below `limit`, in a new order each epoch. Endless by default."""
+    """Make a queue of the integers from 0 up to a limit, as int64.
+
+    Parameters
+    ----------
+    limit
+        The first integer that is not given.
+    num_epochs, shuffle, seed, capacity, shared_name, name
+        As in `slice_input_producer`.
+
+    Examples
+    --------
+    >>> from batcher import tf1
+    >>> tf1.range_input_producer(3, num_epochs=2, shuffle=False).to_arrays()
+    array([0, 1, 2, 0, 1, 2])
+    """
     return _produce(Dataset.range(integer("limit", limit)), num_epochs, shuffle, seed, capacity)
 
 
@@ -109,7 +146,23 @@ def string_input_producer(
     name: str | None = None,
     cancel_op: Any = None,
 ) -> Dataset:
-    """A queue of file names, for a reader's `files`, in a new order each epoch."""
+    """Make a queue of file names, which a reader takes as its `files`.
+
+    Parameters
+    ----------
+    string_tensor
+        A list of strings or paths, which must not be empty.
+    num_epochs, shuffle, seed, capacity, shared_name, name
+        As in `slice_input_producer`.
+    cancel_op
+        It is ignored.
+
+    Examples
+    --------
+    >>> from batcher import tf1
+    >>> list(tf1.string_input_producer(["a.csv", "b.csv"], num_epochs=2, shuffle=False))
+    ['a.csv', 'b.csv', 'a.csv', 'b.csv']
+    """
     if isinstance(string_tensor, str | bytes) or not isinstance(string_tensor, Iterable):
         raise TypeError(f"string_tensor must be a list of strings, got {describe(string_tensor)}")
     if isinstance(string_tensor, Dataset):
@@ -121,7 +174,24 @@ def string_input_producer(
 
 
 def match_filenames_once(pattern: Any, name: str | None = None) -> list[str]:
-    """The sorted paths that match a glob, or each of a list of globs. There may be none."""
+    """List the paths that match a glob, sorted.
+
+    Parameters
+    ----------
+    pattern
+        A glob, or a list of globs. If nothing matches, the result is empty.
+    name
+        It is ignored.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from batcher import tf1
+    >>> Path("b.csv").touch()
+    >>> Path("a.csv").touch()
+    >>> tf1.match_filenames_once("*.csv")
+    ['a.csv', 'b.csv']
+    """
     patterns = pattern if isinstance(pattern, list | tuple) else [pattern]
     return sorted(path for each in patterns for path in find_paths(each, required=False))
 
@@ -141,10 +211,38 @@ def batch(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Dataset:
-    """Batches of a queue's rows, which run across epochs. A short last one is dropped by default.
+    """Make batches of the rows of a queue, which run across its epochs.
 
-    A list or dict of plain arrays repeats endlessly: as rows with `enqueue_many`, and as one
-    example without. `dynamic_pad` pads each batch to its longest row.
+    Loop over the result, as in `for x, y in tf1.batch(queue, 32)`.
+
+    Parameters
+    ----------
+    tensors
+        A queue or another `Dataset`. A list or dict of plain arrays repeats endlessly.
+    batch_size
+        The number of rows in a batch.
+    num_threads
+        The number of background threads, at least 1. It never changes the order.
+    capacity
+        It must be at least 1, and has no effect.
+    enqueue_many
+        Whether the first axis of `tensors`, or of each element of a queue, runs over several rows.
+        If not, it is all one row.
+    shapes
+        The shape of a row of each array. The rows are checked against it.
+    dynamic_pad
+        Whether to pad each batch to its longest row.
+    allow_smaller_final_batch
+        Whether to give a short last batch, which is otherwise dropped.
+    shared_name, name
+        They are ignored.
+
+    Examples
+    --------
+    >>> from batcher import tf1
+    >>> queue = tf1.range_input_producer(3, num_epochs=2, shuffle=False)
+    >>> list(tf1.batch(queue, 4, allow_smaller_final_batch=True))
+    [array([0, 1, 2, 0]), array([1, 2])]
     """
     integer("capacity", capacity, 1)
     rows, pads = _rows(tensors, enqueue_many), flag("dynamic_pad", dynamic_pad)
@@ -164,7 +262,28 @@ def shuffle_batch(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Dataset:
-    """Like `batch`, but draws rows from a buffer of `capacity` rows, whatever the threads."""
+    """Make batches of rows that are drawn at random from a buffer.
+
+    Parameters
+    ----------
+    tensors, batch_size, num_threads, enqueue_many, shapes, allow_smaller_final_batch
+        As in `batch`.
+    capacity
+        The number of rows in the buffer.
+    min_after_dequeue
+        It must be below `capacity`, and has no effect.
+    seed
+        The seed that reproduces the order, on any number of threads. `None` draws one.
+    shared_name, name
+        They are ignored.
+
+    Examples
+    --------
+    >>> from batcher import tf1
+    >>> queue = tf1.range_input_producer(6, num_epochs=1, shuffle=False)
+    >>> list(tf1.shuffle_batch(queue, 3, capacity=4, min_after_dequeue=2, seed=0))
+    [array([3, 0, 5]), array([2, 4, 1])]
+    """
     if integer("capacity", capacity, 1) <= integer("min_after_dequeue", min_after_dequeue):
         raise ValueError(
             f"capacity {capacity} must be greater than min_after_dequeue {min_after_dequeue}"

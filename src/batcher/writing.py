@@ -32,10 +32,26 @@ ROWS_FROM_PYTHON = 32
 
 
 def write_tfrecord(path: Any, data: Any, *, compression: str | None = None) -> None:
-    """Write each row of `data`, a dict of columns or a `Dataset` of dicts, as an Example.
+    """Write a TFRecord file that has a `tf.train.Example` for each row.
 
     Integers and bools are stored as int64, floats as float32, and text as UTF-8 bytes. The values
-    of a row are flattened. If anything fails, a file that was at `path` stays as it was.
+    of a row are flattened.
+
+    Parameters
+    ----------
+    path
+        The file to write. If anything fails, a file that was there stays as it was.
+    data
+        A dict of columns, or a finite `Dataset` of dicts.
+    compression
+        None, "gzip" or "zlib".
+
+    Examples
+    --------
+    >>> from batcher import read_tfrecord, write_tfrecord
+    >>> write_tfrecord("train.tfrecord", {"x": [[0.5, 1.5], [2.5, 3.5]], "y": [0, 1]})
+    >>> len(read_tfrecord("train.tfrecord"))
+    2
     """
     path, compression = _replaceable(as_path(path)), check_compression(compression, WINDOW_BITS)
     dataset = data if isinstance(data, Dataset) else Dataset.from_tensor_slices(data)

@@ -22,7 +22,17 @@ class LikeDataLoader(BaseDataset):
 
     @property
     def sampler(self) -> Sampler:
-        """For code written for `DataLoader`, which calls `loader.sampler.set_epoch`."""
+        """An object with `set_epoch`, for code that was written for PyTorch's `DataLoader`.
+
+        Examples
+        --------
+        >>> from batcher import Batcher
+        >>> loader = Batcher(range(100), 100, shuffle=True, seed=0)
+        >>> (first,) = loader
+        >>> loader.sampler.set_epoch(0)
+        >>> loader.peek().tolist() == first.tolist()
+        True
+        """
         if calling_module().endswith("fabric.utilities.data"):
             from batcher._frameworks import lightning
 
@@ -31,7 +41,14 @@ class LikeDataLoader(BaseDataset):
 
     @property
     def batch_sampler(self) -> None:
-        """None, as for a `DataLoader` over ready batches. Lightning reads this attribute."""
+        """None, as for a `DataLoader` over ready batches. Lightning reads this attribute.
+
+        Examples
+        --------
+        >>> from batcher import Batcher
+        >>> Batcher(range(6), 2).batch_sampler is None
+        True
+        """
 
     def __getitems__(self, rows: Any) -> Any:
         """How a `DataLoader` asks its dataset for a batch."""

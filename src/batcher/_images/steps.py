@@ -55,9 +55,21 @@ class Step:
 
 
 class Decode(Step):
-    """The bytes of a JPEG, PNG, WebP, BMP, GIF, TIFF or PPM file, as Pillow's `convert(mode)`.
+    """Decode the bytes of a JPEG, PNG, WebP, BMP, GIF, TIFF or PPM file.
 
-    "RGB" gives uint8 of height x width x 3, and "L" of height x width. Needs the extra `images`.
+    The pixels are those of Pillow's `convert(mode)`. Needs the extra `images`.
+
+    Parameters
+    ----------
+    mode
+        "RGB" gives uint8 of height x width x 3, and "L" gives grey uint8 of height x width.
+
+    Examples
+    --------
+    >>> from batcher import Dataset, image
+    >>> red_dot = b"P6 1 1 255 " + bytes([255, 0, 0])  # a PPM file
+    >>> Dataset.from_tensor_slices([red_dot]).map_images(image.Decode()).peek().tolist()
+    [[[255, 0, 0]]]
     """
 
     def __init__(self, mode: str = "RGB") -> None:
@@ -80,9 +92,22 @@ class Geometric(Step, ABC):
 
 
 class Resize(Geometric):
-    """To a `size` of `(height, width)`. One number is the shorter side, and the shape is kept.
+    """Resize each image.
 
-    "bilinear" needs uint8, and antialiases as Pillow does. "nearest" suits masks.
+    Parameters
+    ----------
+    size
+        `(height, width)`, or one number for the shorter side, which keeps the aspect ratio.
+    interpolation
+        "bilinear" needs uint8, and antialiases as Pillow does. "nearest" suits masks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.zeros((1, 20, 40, 3), "uint8"))
+    >>> pictures.map_images(image.Resize(10)).peek().shape
+    (10, 20, 3)
     """
 
     def __init__(self, size: int | Sequence[int], interpolation: str = "bilinear") -> None:
@@ -98,10 +123,28 @@ class Resize(Geometric):
 
 
 class RandomResizedCrop(Geometric):
-    """A random box, resized to `size`, with torchvision's distribution.
+    """Cut a random box out of each image and resize it, with torchvision's distribution.
 
-    The box's share of the area is uniform in `scale`, and its width over its height is log-uniform
-    in `ratio`. If ten boxes do not fit, the largest central one of such a ratio is taken.
+    If ten boxes in a row do not fit, the largest central one within `ratio` is taken.
+
+    Parameters
+    ----------
+    size
+        The `(height, width)` of the result, or one number for both.
+    scale
+        The lowest and the highest share of the image's area that the box has, drawn uniformly.
+    ratio
+        The lowest and the highest width of the box over its height, drawn log-uniformly.
+    interpolation
+        As in `Resize`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.zeros((1, 20, 40, 3), "uint8"))
+    >>> pictures.map_images(image.RandomResizedCrop(16), seed=0).peek().shape
+    (16, 16, 3)
     """
 
     is_random = True
@@ -131,7 +174,21 @@ class RandomResizedCrop(Geometric):
 
 
 class CenterCrop(Geometric):
-    """The middle of the image, in `size`. A smaller image is padded with zeros."""
+    """Cut out the middle of each image.
+
+    Parameters
+    ----------
+    size
+        `(height, width)`, or one number for both. A smaller image is padded with zeros.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.arange(16).reshape(1, 4, 4))
+    >>> pictures.map_images(image.CenterCrop(2)).peek().tolist()
+    [[5, 6], [9, 10]]
+    """
 
     size: Size
 
@@ -147,10 +204,25 @@ class CenterCrop(Geometric):
 
 
 class RandomCrop(Geometric):
-    """A box of `size`, at any place in the padded image with equal chance.
+    """Cut a box out of each image, at any place with equal chance.
 
-    `padding` is one number, `(sides, top and bottom)` or `(left, top, right, bottom)`.
-    `padding_mode` is "constant" for zeros, or "reflect" for a mirror image without the edge.
+    Parameters
+    ----------
+    size
+        `(height, width)`, or one number for both.
+    padding
+        The pixels to add around the image first: one number, `(sides, top and bottom)` or `(left,
+        top, right, bottom)`.
+    padding_mode
+        "constant" pads with zeros, and "reflect" with a mirror image without the edge.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.arange(16).reshape(1, 4, 4))
+    >>> pictures.map_images(image.RandomCrop(2), seed=0).peek().tolist()
+    [[10, 11], [14, 15]]
     """
 
     is_random = True
@@ -198,29 +270,78 @@ class RandomFlip(Geometric):
 
 
 class RandomHorizontalFlip(RandomFlip):
-    """Swap left and right, with probability `p`."""
+    """Swap left and right in images chosen at random.
+
+    Parameters
+    ----------
+    p
+        The probability that an image is flipped.
+
+    Examples
+    --------
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices([[[1, 2], [3, 4]]])
+    >>> pictures.map_images(image.RandomHorizontalFlip(p=1)).peek().tolist()
+    [[2, 1], [4, 3]]
+    """
 
     action = Action.FLIP_HORIZONTALLY
 
 
 class RandomVerticalFlip(RandomFlip):
-    """Swap top and bottom, with probability `p`."""
+    """Swap top and bottom in images chosen at random.
+
+    Parameters
+    ----------
+    p
+        The probability that an image is flipped.
+
+    Examples
+    --------
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices([[[1, 2], [3, 4]]])
+    >>> pictures.map_images(image.RandomVerticalFlip(p=1)).peek().tolist()
+    [[3, 4], [1, 2]]
+    """
 
     action = Action.FLIP_VERTICALLY
 
 
 class ChannelsFirst(Step):
-    """To channels x height x width, as PyTorch has images. One without channels gets one."""
+    """Reorder each image to channels x height x width, as PyTorch has images.
+
+    An image without an axis of channels gets one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.zeros((1, 20, 40, 3), "uint8"))
+    >>> pictures.map_images(image.ChannelsFirst()).peek().shape
+    (3, 20, 40)
+    """
 
     def __init__(self) -> None:
         self.arguments = {}
 
 
 class Normalize(Step):
-    """`(x / 255 - mean) / std` in float32, with no 255 for images of floats.
+    """Compute `(x / 255 - mean) / std` in float32, with no 255 for images of floats.
 
-    `mean` and `std` are one number, or one for each channel. The result has the bits of `cast` with
-    `scale=1 / (255 * std)` and `offset=-mean / std`.
+    The result has the bits of `Dataset.cast` with `scale=1 / (255 * std)` and `offset=-mean / std`.
+
+    Parameters
+    ----------
+    mean, std
+        One number, or one for each channel.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from batcher import Dataset, image
+    >>> pictures = Dataset.from_tensor_slices(np.array([[[0, 255]]], "uint8"))
+    >>> pictures.map_images(image.Normalize(mean=0.5, std=0.5)).peek()
+    array([[-1.,  1.]], dtype=float32)
     """
 
     def __init__(self, mean: float | Sequence[float], std: float | Sequence[float]) -> None:

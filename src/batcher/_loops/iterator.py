@@ -15,10 +15,17 @@ from batcher.errors import OutOfRangeError
 
 
 class DatasetIterator(IteratorBase):
-    """One loop over a dataset, which starts at the first `next`.
+    """One loop over a dataset, as `iter(dataset)` returns it.
 
-    It serves one thread at a time. It closes at its end, on an error, when dropped, and on
-    leaving a `with` block.
+    The loop starts at the first `next`, and serves one thread at a time. It closes at its end, on
+    an error, when nothing refers to it any more, and on leaving a `with` block.
+
+    Examples
+    --------
+    >>> from batcher import Dataset
+    >>> with iter(Dataset.range(6).batch(2)) as batches:
+    ...     next(batches)
+    array([0, 1])
     """
 
     def __enter__(self) -> DatasetIterator:
@@ -27,8 +34,30 @@ class DatasetIterator(IteratorBase):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def close(self) -> None:
+        """End the loop now, and release its threads, files and memory.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> batches = iter(Dataset.range(6).batch(2))
+        >>> first = next(batches)
+        >>> batches.close()
+        >>> list(batches)
+        []
+        """
+        super().close()  # The core does the work. This method is here to hold the example.
+
     def get_next(self) -> Any:
-        """The next element, or `OutOfRangeError` at the end."""
+        """Return the next element, or raise `OutOfRangeError` at the end.
+
+        Examples
+        --------
+        >>> from batcher import Dataset
+        >>> batches = iter(Dataset.range(4).batch(2))
+        >>> batches.get_next(), batches.get_next()
+        (array([0, 1]), array([2, 3]))
+        """
         try:
             return next(self)
         except StopIteration:

@@ -11,7 +11,27 @@ from batcher._values.seeds import Seed
 
 
 class Stats(NamedTuple):
-    """How many elements a loop handed out, how long it waited for them, and how long it has run."""
+    """The counts and times of one loop, as `Dataset.stats` gives them.
+
+    If the wait is much of the total, then the data is the bottleneck.
+
+    Parameters
+    ----------
+    elements
+        The number of elements that the loop has handed out.
+    wait_seconds
+        How long it has waited for them.
+    total_seconds
+        How long it has run.
+
+    Examples
+    --------
+    >>> from batcher import Batcher
+    >>> loader = Batcher(range(6), 2)
+    >>> batches = list(loader)
+    >>> loader.stats.elements, loader.stats.wait_seconds <= loader.stats.total_seconds
+    (3, True)
+    """
 
     elements: int = 0
     wait_seconds: float = 0.0

@@ -34,7 +34,7 @@ from batcher._values.seeds import LARGEST_SEED
 
 
 def prepare(accelerator: Any, loader: BaseDataset) -> PreparedLoader:
-    """`loader` as `accelerator.prepare` would return a `DataLoader`.
+    """Prepare a loader for accelerate, as `accelerator.prepare` does a `DataLoader`.
 
     Every process calls it with the same loader, and gets its own part of each global batch, as
     tensors on its device. `accelerator.save_state` and `load_state` then include the position.
@@ -44,8 +44,16 @@ def prepare(accelerator: Any, loader: BaseDataset) -> PreparedLoader:
     accelerator
         An `accelerate.Accelerator`.
     loader
-        A `Batcher`, or any `Dataset` of batches. Its batch size is for each process, or for all
-        of them under `split_batches`. One that has its `rank` already keeps it.
+        A `Batcher`, or any `Dataset` of batches. Its batch size is for each process, or for all of
+        them under `split_batches`. One that has its `rank` already keeps it.
+
+    Examples
+    --------
+    >>> from accelerate import Accelerator
+    >>> from batcher import Batcher
+    >>> from batcher.huggingface import prepare
+    >>> list(prepare(Accelerator(cpu=True), Batcher(range(4), 2)))
+    [tensor([0, 1]), tensor([2, 3])]
     """
     if isinstance(loader, PreparedLoader):
         return loader

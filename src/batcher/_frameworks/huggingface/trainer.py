@@ -123,10 +123,35 @@ def _length_may_vary(stage: Stage) -> bool:
 class Trainer(transformers.Trainer):  # type: ignore[misc]
     """`transformers.Trainer`, whose datasets may also be a `Batcher` or a `Dataset` of batches.
 
-    Such a loader gives dicts of the model's arguments. It sets the batch size for each process,
-    the order and the padding, so the sampler, `data_collator` and the batch sizes and
-    `dataloader_` options of the arguments do not apply to it. Other datasets work as they do in
-    the base class.
+    Such a loader gives dicts of the model's arguments, and checkpoints hold its position. It sets
+    the batch size for each process, the order and the padding, so the sampler and the batch sizes
+    and ``dataloader_`` options of `args` do not apply to it. Other datasets, and the methods, work
+    as they do in the base class.
+
+    Parameters
+    ----------
+    model, args
+        As in `transformers.Trainer`.
+    data_collator
+        As in `transformers.Trainer`. It is not called on the batches of a loader.
+    train_dataset
+        A loader, or anything that `transformers.Trainer` takes. An endless loader needs `max_steps`
+        in `args`.
+    *others, **options
+        The other arguments of `transformers.Trainer`. `eval_dataset` may be a loader too.
+
+    Examples
+    --------
+    >>> from transformers import GPT2Config, GPT2LMHeadModel, TrainingArguments
+    >>> from batcher import Batcher
+    >>> from batcher.huggingface import Trainer
+    >>> model = GPT2LMHeadModel(GPT2Config(vocab_size=10, n_embd=8, n_layer=1, n_head=1))
+    >>> tokens = [[1, 2, 3]] * 8
+    >>> loader = Batcher({"input_ids": tokens, "labels": tokens}, 4, shuffle=True, seed=0)
+    >>> args = TrainingArguments("trained", num_train_epochs=1, report_to=[])
+    >>> Trainer(model, args, train_dataset=loader).train().global_step  # doctest: +ELLIPSIS
+    {'train_runtime': ...}
+    2
     """
 
     args: Any

@@ -47,7 +47,21 @@ class Feature:
 
 
 class VarLenFeature(Feature):
-    """Any number of values of `dtype`: "int64", "float32" or `bytes`. The column is `Ragged`."""
+    """A feature of a TFRecord file that has any number of values, read as a `Ragged`.
+
+    Parameters
+    ----------
+    dtype
+        "int64", "float32" or `bytes`.
+
+    Examples
+    --------
+    >>> from batcher import Ragged, VarLenFeature, read_tfrecord, write_tfrecord
+    >>> write_tfrecord("tags.tfrecord", {"tags": Ragged.from_rows([[1], [2, 3]])})
+    >>> rows = read_tfrecord("tags.tfrecord", {"tags": VarLenFeature("int64")})
+    >>> [row["tags"].tolist() for row in rows]
+    [[1], [2, 3]]
+    """
 
     def __init__(self, dtype: Any) -> None:
         self.kind = _kind_of(dtype)
@@ -56,7 +70,26 @@ class VarLenFeature(Feature):
 
 
 class FixedLenFeature(Feature):
-    """Values of `dtype` that fill `shape`. Without `default_value`, a missing one is an error."""
+    """A feature of a TFRecord file that has the same number of values in every record.
+
+    Parameters
+    ----------
+    shape
+        The shape of the feature in one row. `[]` is a single value.
+    dtype
+        "int64", "float32" or `bytes`.
+    default_value
+        What a record that lacks the feature gets: one value, or enough to fill `shape`. Without it,
+        such a record is an error.
+
+    Examples
+    --------
+    >>> from batcher import FixedLenFeature, read_tfrecord, write_tfrecord
+    >>> write_tfrecord("points.tfrecord", {"x": [[1, 2]]})
+    >>> features = {"x": FixedLenFeature([2], "int64"), "y": FixedLenFeature([], "int64", -1)}
+    >>> read_tfrecord("points.tfrecord", features).to_arrays()
+    {'x': array([[1, 2]]), 'y': array([-1])}
+    """
 
     def __init__(self, shape: Any, dtype: Any, default_value: Any = None) -> None:
         self.shape, self.kind = _shape_of(shape), _kind_of(dtype)
@@ -81,7 +114,21 @@ class FixedLenFeature(Feature):
 
 
 class RawFeature(Feature):
-    """One bytes value seen as an array of `shape` and `dtype`, as `tf.io.decode_raw` sees it."""
+    """A feature of a TFRecord file that holds an array as bytes, as for `tf.io.decode_raw`.
+
+    Parameters
+    ----------
+    shape, dtype
+        The shape and the dtype of the array in one row.
+
+    Examples
+    --------
+    >>> from batcher import RawFeature, read_tfrecord, write_tfrecord
+    >>> write_tfrecord("raw.tfrecord", {"pixels": [bytes([1, 2, 3, 4])]})
+    >>> rows = read_tfrecord("raw.tfrecord", {"pixels": RawFeature([2, 2], "uint8")})
+    >>> rows.peek()["pixels"].tolist()
+    [[1, 2], [3, 4]]
+    """
 
     kind, count = Kind.BYTES_LIST, 1
 
