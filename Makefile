@@ -10,7 +10,7 @@ FUZZ_SECONDS = 600
 COMMA = ,
 
 .PHONY: sanitize sanitize-threads fuzz soak demo test test-oldest test-ecosystem lint bench bench-peers \
-  fixtures clean
+  docs fixtures clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -66,6 +66,12 @@ lint: $(VENV)/built $(VENV)/has-lint
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml batcher._core
+
+# Every page is read anew, since a change to one page can break a link in another.
+docs: $(VENV)/built $(VENV)/has-docs
+	rm -rf build/site
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs . build/site
+	@echo "The site starts at build/site/docs/index.html"
 
 fixtures: $(VENV)/built $(VENV)/has-test
 	PYTHONPATH=$(CURDIR)/tests $(BIN)/python tests/loops/test_stored.py
