@@ -21,6 +21,7 @@ add_custom_command(
           $<$<BOOL:${BATCHER_WERROR}>:-Werror>
           -X boundscheck=${checks},initializedcheck=${checks},nonecheck=${checks}
           -X wraparound=False,cdivision=True,auto_pickle=False,autotestdict=False
+          -X freethreading_compatible=True
           "${CMAKE_CURRENT_SOURCE_DIR}/src/_core.pyx" -o "${core_c}"
   DEPENDS src/_core.pyx
   DEPFILE "${core_c}.dep"

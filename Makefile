@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*/*)
-THREADED_TESTS = tests/loops/test_iterator.py tests/stages/test_chains.py tests/stages/transform \
+THREADED_TESTS = tests/loops/test_iterator.py tests/faults/test_pool.py tests/stages/test_chains.py tests/stages/transform \
   tests/stages/batching/test_padded_batch.py tests/images/test_draws.py
 FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600

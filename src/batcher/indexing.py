@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batcher._columns.dense import array_column
 from batcher._core import Gather, Listed, permutation
-from batcher._values.arguments import background_threads, describe, integer
+from batcher._runtime.cpus import background_threads
+from batcher._values.arguments import describe, integer
 from batcher._values.arrays import as_array, positions_in
 from batcher._values.seeds import LARGEST_SEED, check_seed, derive_key
 

@@ -19,6 +19,9 @@ MEBIBYTE = 2**20
 SLOW_TO_IMPORT = ["batcher", "numpy.testing", "pandas", "pyarrow.parquet", "pytest"]
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+with_two_cpus = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="chooses among CPUs"
+)
 
 
 def isolated(test):
@@ -62,6 +65,10 @@ def memory():
 
 def threads():
     return status("Threads")
+
+
+def thread_ids():
+    return set(map(int, os.listdir("/proc/self/task")))
 
 
 def descriptors():

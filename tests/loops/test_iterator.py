@@ -1,31 +1,15 @@
-"""Iterators, and the threads that work ahead of them."""
+"""Iterators: their ends, and their use from several threads and processes."""
 
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import as_lists, assert_same, run_python, wide_rows
 
 from batcher import Batcher, Dataset, OutOfRangeError, Permutation
-
-TASKS = Path("/proc/self/task")
-needs_proc = pytest.mark.skipif(not TASKS.exists(), reason="native threads are listed in /proc")
-
-
-def native_threads():
-    return set(TASKS.iterdir())
-
-
-def all_end(threads):
-    """Whether `threads` end. The kernel lists a thread for a moment after it was joined."""
-    deadline = time.monotonic() + 10
-    while threads & native_threads() and time.monotonic() < deadline:
-        time.sleep(0.001)
-    return not threads & native_threads()
 
 
 def threaded(num_threads=2, **options):
@@ -66,40 +50,6 @@ def test_live_iterators_are_independent():
     loader = threaded(shuffle=True, seed=0)
     orders = np.concatenate([(a[:, 0], b[:, -1]) for a, b in zip(loader, loader, strict=True)], 1)
     assert orders.tolist() == [np.asarray(Permutation(400, 0, epoch)).tolist() for epoch in (0, 1)]
-
-
-@needs_proc
-@pytest.mark.parametrize("num_threads", [0, 1, 3])
-def test_num_threads_counts_background_threads(num_threads):
-    before = native_threads()
-    with iter(threaded(num_threads)) as batches:
-        next(batches)
-        assert len(native_threads() - before) == num_threads
-
-
-@needs_proc
-@pytest.mark.parametrize("num_threads", [None, 4])
-def test_small_data_starts_no_thread(num_threads):
-    before = native_threads()
-    for _ in Batcher(np.zeros((1797, 64)), 32, shuffle=True, num_threads=num_threads):
-        assert native_threads() <= before
-
-
-@needs_proc
-@pytest.mark.parametrize("ending", ["closed", "exhausted", "dropped"])
-def test_threads_end_with_the_loop(ending):
-    before = native_threads()
-    batches = iter(threaded())
-    next(batches)
-    workers = native_threads() - before
-    assert workers
-    if ending == "closed":
-        batches.close()
-    elif ending == "exhausted":
-        list(batches)
-    else:
-        del batches
-    assert all_end(workers)
 
 
 def test_a_second_thread_gets_an_element_or_an_error():

@@ -8,9 +8,9 @@ from typing import Any
 
 from batcher._io.compression import infer_compression, read_chunks
 from batcher._io.files import CHUNK_BYTES, File
+from batcher._runtime.cpus import background_threads
 from batcher._tables.columnar import Columns, concatenate
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads
 
 INFERRED_ROWS = 10_000  # A stream of text takes the types of its columns from this many rows.
 

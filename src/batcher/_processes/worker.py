@@ -20,6 +20,7 @@ from batcher._processes.function_file import FunctionFile
 from batcher._processes.mailbox import SharedFile, Slot
 from batcher._processes.outcomes import write_error, write_value
 from batcher._processes.pickling import receive
+from batcher._runtime.cpus import allowed_cpus, run_on
 
 # A terminal or a scheduler sends these and Ctrl-C to all the processes of a job. If the loop's
 # process handles one, as to save a checkpoint, then that decides what follows.
@@ -33,6 +34,7 @@ class Worker:
         self.mailbox, self.lifeline, self.file = mailbox, lifeline, file
         handled = [each for each in JOB_SIGNALS if signal.getsignal(each) != signal.SIG_DFL]
         self.ignored_signals = [signal.SIGINT, *handled]
+        self.cpus = allowed_cpus()
 
     def begin(self) -> None:
         global _worker
@@ -53,6 +55,7 @@ class Worker:
                 f"a worker process cannot unpickle the function or sequence ({problem!r}); define "
                 "what it lacks in a module that can be imported, or leave out processes=True"
             ) from problem
+        run_on(self.cpus)  # By now the function's imports may have bound every worker to one core.
         # A fork, or a module that seeds as it is imported, leaves all workers with the same states.
         random.seed()
         np.random.seed()

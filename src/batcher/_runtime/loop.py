@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from batcher._core import LoopBase
-from batcher._runtime.marks import Mark, Marks
+from batcher._runtime.marks import Mark
 from batcher._values.seeds import Seed
 
 
@@ -45,7 +45,6 @@ class Loop(LoopBase):
     held the iterator, the iterator would never be freed and the threads would never end.
     """
 
-    marks: Marks | None
     epoch = 0
     start: Mark | None = None
     has_several = True  # False if it is known to have one element at most.
@@ -66,7 +65,7 @@ class Loop(LoopBase):
     @property
     def mark(self) -> Mark | None:
         """The position just after the last element handed out."""
-        marks, taken = self.marks, self.taken
+        marks, taken = self.progress
         return self.start if marks is None else marks.after(taken)
 
     # A state stands after the last *used* element. A plain loop uses each as it hands it out.

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
+
+# torchrun and its kin, Open MPI, MPICH and srun each give the ranks on this node in one of these.
+LOCAL_RANKS_VARIABLES = (
+    "LOCAL_WORLD_SIZE",
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "SLURM_STEP_TASKS_PER_NODE",
+)
 
 
 def _group() -> Any:
@@ -14,12 +24,39 @@ def _group() -> Any:
     return distributed if distributed and is_running and distributed.get_world_size() > 1 else None
 
 
-def batcher_warning() -> str | None:
-    """The warning for a `Batcher` with no `world_size`, among several workers or ranks."""
+def _dataloader_workers() -> int:
+    """The number of workers of the DataLoader that this process works for, or else 1."""
     data = sys.modules.get("torch.utils.data")
     worker = data and data.get_worker_info()
-    if worker and worker.num_workers > 1:
-        peers = f"{worker.num_workers} DataLoader workers"
+    return int(worker.num_workers) if worker else 1
+
+
+def _ranks_on_node() -> int:
+    for name in LOCAL_RANKS_VARIABLES:
+        if ranks := _leading_number(name):
+            return ranks
+    # Lightning and torch.multiprocessing set none of those, but ranks that meet here are all here.
+    if os.environ.get("MASTER_ADDR") not in ("localhost", "127.0.0.1", "::1"):
+        return 1
+    group = _group()
+    return int(group.get_world_size()) if group else _leading_number("WORLD_SIZE") or 1
+
+
+def _leading_number(variable: str) -> int:
+    """The number that a variable starts with, or 0. Slurm lists those of all nodes: "4(x2),3"."""
+    digits = variable in os.environ and re.match("[0-9]+", os.environ[variable])
+    return int(digits[0]) if digits else 0
+
+
+def processes_on_node() -> int:
+    """How many processes of this job, this one included, load data on this machine."""
+    return _ranks_on_node() * _dataloader_workers()
+
+
+def batcher_warning() -> str | None:
+    """The warning for a `Batcher` with no `world_size`, among several workers or ranks."""
+    if (workers := _dataloader_workers()) > 1:
+        peers = f"{workers} DataLoader workers"
         remedy = "the id and num_workers of get_worker_info()"
     elif group := _group():
         peers = f"{group.get_world_size()} ranks"

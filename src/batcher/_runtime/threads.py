@@ -16,6 +16,7 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
+from batcher._runtime.cpus import allowed_cpus, run_on
 from batcher._runtime.loop import Loop
 
 T = TypeVar("T")
@@ -54,9 +55,11 @@ class _Workers:
         thread, where no signal handler runs.
         """
         started: SimpleQueue[None] = SimpleQueue()
+        cpus = allowed_cpus()
 
         def start_each() -> None:
             try:
+                run_on(cpus)
                 # If a thread cannot start, the loop still works, only more slowly.
                 with suppress(RuntimeError, MemoryError):
                     for _ in range(count):

@@ -9,20 +9,14 @@ from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any
 
 from batcher._columns.snapshot import snapshot
+from batcher._runtime.cpus import usable_cpus
 from batcher._runtime.loop import Loop
 from batcher._runtime.threads import MOST_THREADS, parallel_map
 from batcher._stages.calling import caller, located
 from batcher._stages.stage import Request, Stage
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block
-from batcher._values.arguments import (
-    AUTOTUNE,
-    LARGEST,
-    flag,
-    optional_integer,
-    skips_errors,
-    usable_cpus,
-)
+from batcher._values.arguments import AUTOTUNE, LARGEST, flag, optional_integer, skips_errors
 
 if TYPE_CHECKING:
     from batcher._stages.pool_calls import PoolCalls

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from batcher._columns.column import Column
 from batcher._core import Gather, Order
+from batcher._runtime.cpus import background_threads
 from batcher._runtime.loop import Loop
 from batcher._runtime.runs import RUN_ELEMENTS
 from batcher._stages.batching.unbatch import rows_of
@@ -20,7 +21,6 @@ from batcher._tables.joining import join
 from batcher._tables.objects import Objects
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads
 from batcher._values.structure import flatten, names
 
 # A ragged or sparse batch is filled in one go, so Ctrl-C would have to wait for a larger one.

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from batcher._core import Order
@@ -85,7 +85,7 @@ class Stage(ABC):
     def build(cls, parents: Sequence[Stage], arguments: Sequence[Any]) -> Stage:
         return cls(*parents, *arguments)
 
-    @property
+    @cached_property
     def parent(self) -> Stage:
         """The parent of a stage that has exactly one."""
         (parent,) = self.parents

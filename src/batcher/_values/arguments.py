@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 import reprlib
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +11,6 @@ import numpy as np
 
 AUTOTUNE = -1
 LARGEST = 2**63 - 1
-# With more threads than this, they compete with each other for memory bandwidth, and with the
-# model.
-MOST_DEFAULT_THREADS = 4
 
 
 def describe(value: object) -> str:
@@ -62,14 +58,3 @@ def function(name: str, value: Callable[..., Any]) -> Callable[..., Any]:
     if not callable(value):
         raise TypeError(f"{name} must be a function, got {describe(value)}")
     return value
-
-
-def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def background_threads(num_threads: int | None) -> int:
-    """`num_threads`, or for None a default that leaves one CPU to the loop itself."""
-    return min(usable_cpus() - 1, MOST_DEFAULT_THREADS) if num_threads is None else num_threads

@@ -1,5 +1,5 @@
 cdef object NOTHING = object()
-cdef int64_t turns = 0  # calls of `next` on all the loops of the process, guarded by the GIL
+cdef int64_t turns = 0  # calls of `next` on all the loops of the process
 
 
 class Closed(BaseException):
@@ -7,15 +7,27 @@ class Closed(BaseException):
 
 
 cdef class LoopBase:
-    """How far a loop has got. It outlives the loop's iterator, and does not keep it alive."""
+    """How far a loop has got. It outlives the loop's iterator, and does not keep it alive.
+
+    Without the GIL, its critical section guards it and the state of its iterator. No Python code
+    runs inside that, so another thread can always get in to close the loop.
+    """
 
     # The last element handed out was number `taken`, from 1, of the block that has `marks`.
-    cdef readonly object marks
-    cdef readonly int64_t taken, elements
+    cdef object marks
+    cdef int64_t taken
+    cdef readonly int64_t elements
     cdef readonly int64_t turn  # the loop that was advanced last has the highest
     cdef readonly bint ended, failed, closed
     cdef readonly double wait_seconds
     cdef double began, stopped
+
+    @property
+    def progress(self):
+        """`marks` and `taken`, from one moment."""
+        with cython.critical_section(self):
+            marks, taken = self.marks, self.taken
+        return marks, taken
 
     def check_open(self):
         if self.closed:
@@ -48,21 +60,22 @@ cdef class IteratorBase:
         return self
 
     def __next__(self):
-        global turns
         cdef LoopBase loop = self.loop
+        cdef bint was_busy, closed
         if self.forks != fork_count:
             raise RuntimeError(
                 "this iterator was made before the process forked; start a new loop in the child"
             )
-        if self.busy:
+        with cython.critical_section(loop):
+            was_busy, closed = self.busy, loop.closed
+            self.busy = was_busy or not closed
+        if was_busy:
             raise RuntimeError(
                 "this iterator is already in use; give each thread its own, or take turns"
             )
-        if loop.closed:
+        if closed:
             raise StopIteration
-        self.busy = True
-        turns += 1
-        loop.turn = turns
+        loop.turn = atomic_add(&turns, 1)
         try:
             if type(self.piece) is Gather and (<Gather>self.piece).ready:
                 element = (<Gather>self.piece).next_ready()
@@ -71,20 +84,22 @@ cdef class IteratorBase:
         except Closed:
             element = NOTHING
         except BaseException as error:
-            self.busy, loop.failed = False, True
-            self.shut()
+            loop.failed = True
+            self.shut(from_inside=True)
             release_frames(error)
             raise
-        self.busy = False
-        if element is NOTHING or loop.closed:
-            loop.ended = not loop.closed
-            self.shut()
-            raise StopIteration
+        _earlier_marks = loop.marks  # They are freed outside the critical section.
         # No Python code runs between here and the caller, so Ctrl-C cannot split the two.
-        self.taken += 1
-        loop.marks = self.marks
-        loop.taken = self.taken
-        loop.elements += 1
+        with cython.critical_section(loop):
+            closed = loop.closed
+            if not closed and element is not NOTHING:
+                self.taken += 1
+                loop.marks, loop.taken, self.busy = self.marks, self.taken, False
+                loop.elements += 1
+        if closed or element is NOTHING:
+            loop.ended = not closed
+            self.shut(from_inside=True)
+            raise StopIteration
         return element
 
     cdef object wait_for_element(self):
@@ -103,21 +118,22 @@ cdef class IteratorBase:
         self.loop.wait_seconds += seconds_now() - start
         return element
 
-    cdef shut(self):
-        if self.loop is None:
+    cdef shut(self, bint from_inside=False):
+        """Close the loop. If a thread is inside `__next__`, it lets go of the work as it leaves."""
+        cdef LoopBase loop = self.loop
+        if loop is None:
             return
-        if not self.loop.closed:
-            self.loop.closed = True
-            self.loop.stopped = seconds_now()
-        # The thread that is inside `__next__` will call this again as it leaves.
-        if self.busy:
-            return
-        work = self.piece, self.pieces
-        self.piece = self.pieces = None
+        piece = pieces = None
+        with cython.critical_section(loop):
+            if not loop.closed:
+                loop.closed, loop.stopped = True, seconds_now()
+            if from_inside or not self.busy:
+                piece, pieces = self.piece, self.pieces
+                self.piece, self.pieces, self.busy = None, None, False
         if self.forks != fork_count:
             # The work is leaked in a forked child, because its clean-up could wait for locks that
             # no thread there will release.
-            Py_INCREF(work)
+            Py_INCREF((piece, pieces))
 
     def close(self):
         """End the loop now, and release its threads, files and memory."""

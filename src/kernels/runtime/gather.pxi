@@ -20,7 +20,7 @@ cdef struct Chunk:
 
 
 @cython.final
-@cython.no_gc_clear  # threads read the attributes until __dealloc__ has stopped them
+@cython.no_gc_clear  # threads read the attributes until __dealloc__ has waited for them
 cdef class Gather(Leaves):
     """Iterates over `rows` in batches of `size`, which `threads` fill ahead of the caller.
 
@@ -39,10 +39,10 @@ cdef class Gather(Leaves):
     cdef int column_count, threads, ring_size, fewest_ahead
     cdef bint kept_waiting  # whether the last job was unfinished when it was due
     cdef int64_t* strides  # what `place` adds for each batch, by column
-    cdef int64_t* scratch  # row numbers, by thread
-    cdef uint8_t* cold  # the state of `page_in`, by thread and column
+    cdef int64_t* scratch  # row numbers, by seat
+    cdef uint8_t* cold  # the state of `page_in`, by seat and column
     cdef list ring  # the Memory of job j and column c, at (j % ring_size) * column_count + c
-    cdef Workers workers
+    cdef Jobs jobs
 
     # These describe the finished job that is being handed out, and the leaf that is being made.
     cdef list current
@@ -88,7 +88,7 @@ cdef class Gather(Leaves):
         self.divide(max(1, row_bytes), chunk_bytes, whole_batches, min(threads, MOST_THREADS))
 
     cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
-        """Choose the sizes of chunks, jobs and the ring of buffers, and start the threads."""
+        """Choose the sizes of chunks, jobs and the ring of buffers, and the number of threads."""
         cdef int64_t size = self.bounds.size, lines = CACHE_LINE * self.column_count
         self.chunk_rows = max(1, min(chunk_bytes // row_bytes, <int64_t>CHUNK_ROWS))
         if whole_batches:
@@ -116,10 +116,10 @@ cdef class Gather(Leaves):
         self.cold = <uint8_t*>calloc(self.threads + 1, self.column_count + 1)
         if not self.scratch or not self.cold:
             raise MemoryError(f"cannot allocate a batch of {size:,} rows")
-        workers_start(&self.workers, run_gather_chunk, <void*>self, self.job_count, self.threads)
+        jobs_open(&self.jobs, run_gather_chunk, <void*>self, self.threads)
 
     def __dealloc__(self):
-        workers_stop(&self.workers)
+        jobs_close(&self.jobs)
         free(self.strides)
         free(self.scratch)
         free(self.cold)
@@ -158,9 +158,9 @@ cdef class Gather(Leaves):
             batch, at = start // self.bounds.size, start % self.bounds.size
         return Chunk(self.bounds.start(job * self.job_batches) + start, stop - start, batch, at)
 
-    cdef void fill_chunk(self, int64_t job, int64_t number, int thread) noexcept nogil:
+    cdef void fill_chunk(self, int64_t job, int64_t number, int seat) noexcept nogil:
         """Compute the row numbers of one chunk, and copy those rows into each column's batches."""
-        cdef int64_t* rows = self.scratch + thread * self.scratch_rows
+        cdef int64_t* rows = self.scratch + seat * self.scratch_rows
         cdef Chunk chunk = self.chunk_of(job, number)
         cdef int64_t real = max(0, min(chunk.length, self.rows.length - chunk.position))
         cdef int64_t done, batch, length
@@ -176,7 +176,7 @@ cdef class Gather(Leaves):
         for column in range(self.column_count):
             collator = tuple_item(<PyObject*>self.collators, column)
             memory = list_item(<PyObject*>self.ring, slot + column)
-            page_in(<Collator>collator, rows, real, self.cold + thread * self.column_count + column)
+            page_in(<Collator>collator, rows, real, self.cold + seat * self.column_count + column)
             # Batches that lie end to end are filled as one.
             joined = self.strides[column] == self.bounds.size * (<Collator>collator).row_bytes
             joined = joined and not ((<Collator>collator).spill_count or self.bounds.listed)
@@ -200,31 +200,31 @@ cdef class Gather(Leaves):
         cdef Collator collator
         cdef int64_t job, batches
         cdef int column
-        for job in range(self.workers.submitted, min(job_count, self.job_count)):
+        for job in range(self.jobs.submitted, min(job_count, self.job_count)):
             batches = self.batches_in(job)
             for column in range(self.column_count):
                 collator = <Collator>self.collators[column]
                 self.ring[(job % self.ring_size) * self.column_count + column] = reserve(
                     self.place(collator, column, job, batches), batches * collator.spill_count
                 )
-            workers_submit(&self.workers, self.chunks_in(job))
+            jobs_submit(&self.jobs, self.chunks_in(job))
 
     cdef take_job(self):
         """Submit more jobs, help until the next one is finished, and make it the current one."""
         cdef int64_t job = self.jobs_taken
         cdef int column, slot = (job % self.ring_size) * self.column_count
-        if self.workers.forks != fork_count:
+        if self.jobs.forks != fork_count:
             raise RuntimeError("a gather cannot go on in a forked process")
         self.current = None
         # A loop that waits is best fed from few buffers, which stay in cache. For a loop that does
         # not wait, waking a thread is the dearest part of a step, so the whole ring is filled, but
         # seldom.
-        if self.workers.submitted - job < self.fewest_ahead:
+        if self.jobs.submitted - job < self.fewest_ahead:
             self.submit_up_to(job + (self.fewest_ahead if self.kept_waiting else self.ring_size))
-        self.kept_waiting = not workers_done(&self.workers, job)
-        while not workers_done(&self.workers, job):
+        self.kept_waiting = not job_is_done(&self.jobs, job)
+        while not job_is_done(&self.jobs, job):
             with nogil:
-                workers_finish(&self.workers, job)
+                jobs_help(&self.jobs, job)
             PyErr_CheckSignals()
         self.current = self.ring[slot:slot + self.column_count]
         for column in range(self.column_count):
@@ -268,5 +268,5 @@ cdef class Gather(Leaves):
         return self.next_ready()
 
 
-cdef void run_gather_chunk(void* gather, int64_t job, int64_t chunk, int thread) noexcept nogil:
-    (<Gather>gather).fill_chunk(job, chunk, thread)
+cdef void run_gather_chunk(void* gather, int64_t job, int64_t chunk, int seat) noexcept nogil:
+    (<Gather>gather).fill_chunk(job, chunk, seat)

@@ -51,7 +51,7 @@ cdef char* allocate_buffer(int64_t size, void** allocation) noexcept nogil:
 
 # Large buffers that nothing refers to any more are kept for the next job, or the next loop: the
 # system would take their pages back, and faulting them in again costs more than filling them.
-# The GIL guards the list of these spares.
+# Only Python's threads take the lock on these spares, and never across a point where it can fork.
 
 cdef enum:
     SPARE_COUNT = 16
@@ -68,6 +68,8 @@ cdef struct Buffer:
 cdef Buffer spares[SPARE_COUNT]  # oldest first
 cdef int spare_count = 0
 cdef int64_t spare_bytes = 0
+cdef Mutex spares_mutex
+mutex_init(&spares_mutex)
 
 
 cdef Buffer take_spare(int at) noexcept:
@@ -82,10 +84,15 @@ cdef Buffer take_spare(int at) noexcept:
 cdef Buffer new_buffer(int64_t size) noexcept:
     cdef Buffer buffer = Buffer(NULL, NULL, size)
     cdef int at
-    for at in range(spare_count - 1, -1, -1):
-        if size <= spares[at].size <= size + size // 8:
-            return take_spare(at)
-    buffer.data = allocate_buffer(size, &buffer.allocation)
+    if size >= SMALLEST_SPARE:
+        mutex_lock(&spares_mutex)
+        for at in range(spare_count - 1, -1, -1):
+            if size <= spares[at].size <= size + size // 8:
+                buffer = take_spare(at)
+                break
+        mutex_unlock(&spares_mutex)
+    if not buffer.data:
+        buffer.data = allocate_buffer(size, &buffer.allocation)
     return buffer
 
 
@@ -94,11 +101,13 @@ cdef void release_buffer(Buffer buffer) noexcept:
     if not buffer.data or not SMALLEST_SPARE <= buffer.size <= SPARE_BYTES:
         free(buffer.allocation)
         return
+    mutex_lock(&spares_mutex)
     while spare_count == SPARE_COUNT or spare_bytes + buffer.size > SPARE_BYTES:
         free(take_spare(0).allocation)
     spares[spare_count] = buffer
     spare_count += 1
     spare_bytes += buffer.size
+    mutex_unlock(&spares_mutex)
 
 
 cdef struct Spill:

@@ -29,6 +29,7 @@
 #define AVX2_TARGET __attribute__((target("avx2"), flatten))
 #define cpu_has_avx2() __builtin_cpu_supports("avx2")
 #define cpu_has_crc32c() __builtin_cpu_supports("sse4.2")
+#define relax_cpu _mm_pause
 
 __attribute__((target("sse4.2")))
 static uint32_t crc32c_hardware(uint32_t crc, const uint8_t *data, int64_t size) {
@@ -58,6 +59,7 @@ static void copy_uncached(char *out, const char *source, size_t size) {
 #define AVX2_TARGET
 #define cpu_has_avx2() 0
 #define cpu_has_crc32c() 0
+#define relax_cpu() ((void)0)
 #define crc32c_hardware(crc, data, size) (crc)
 #endif
 
@@ -126,10 +128,13 @@ typedef pthread_cond_t Condition;
 #define mutex_lock pthread_mutex_lock
 #define mutex_unlock pthread_mutex_unlock
 #define condition_init(condition) pthread_cond_init(condition, NULL)
-#define condition_destroy pthread_cond_destroy
 #define condition_wait pthread_cond_wait
 #define condition_wake_all pthread_cond_broadcast
-#define thread_join(thread) pthread_join(thread, NULL)
+#define is_this_thread(thread) pthread_equal(thread, pthread_self())
+
+/* A thread that reads what another has added also sees all that the other wrote before. */
+#define atomic_add(count, amount) __atomic_add_fetch(count, amount, __ATOMIC_RELEASE)
+#define atomic_read(count) __atomic_load_n(count, __ATOMIC_ACQUIRE)
 
 static inline void condition_wait_for(Condition *condition, Mutex *mutex, double seconds) {
     struct timespec until;
@@ -140,7 +145,8 @@ static inline void condition_wait_for(Condition *condition, Mutex *mutex, double
     pthread_cond_timedwait(condition, mutex, &until);
 }
 
-/* Returns whether the thread started. It leaves signals such as Ctrl-C to Python's threads. */
+/* Returns whether the thread started. Nothing waits for its end, and it leaves signals such as
+   Ctrl-C to Python's threads. */
 static inline int thread_start(Thread *thread, void *(*run)(void *), void *argument) {
     sigset_t blocked, before;
     sigfillset(&blocked);
@@ -150,6 +156,7 @@ static inline int thread_start(Thread *thread, void *(*run)(void *), void *argum
     /* Nested orders need more stack than the 512 KB that some systems give a thread. */
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     size_t stack = 0;
     pthread_attr_getstacksize(&attributes, &stack);
     if (stack < 4 << 20) pthread_attr_setstacksize(&attributes, 4 << 20);
@@ -159,19 +166,34 @@ static inline int thread_start(Thread *thread, void *(*run)(void *), void *argum
     return !failed;
 }
 
-/* Linux often wakes a thread on the CPU of its waker, which then stalls while another CPU idles.
-   So keep `threads` on the caller's other CPUs. `avoided` is the one they were last kept from. */
-static inline void threads_avoid_caller(const Thread *threads, int count, int *avoided) {
+/* Only Linux lets a program choose the CPUs of its threads. */
 #ifdef __linux__
-    cpu_set_t others;
-    int cpu = count ? sched_getcpu() : -1;
-    if (cpu < 0 || cpu == *avoided || sched_getaffinity(0, sizeof others, &others)) return;
-    *avoided = cpu;
-    CPU_CLR(cpu, &others);
-    for (int i = 0; i < count && CPU_COUNT(&others); i++)
-        pthread_setaffinity_np(threads[i], sizeof others, &others);
-#endif
+typedef cpu_set_t CpuSet;
+
+#define current_cpu sched_getcpu
+#define cpus_clear(cpus) CPU_ZERO(cpus)
+
+static inline void cpus_add(CpuSet *cpus, int cpu) { CPU_SET(cpu, cpus); }
+
+/* Keep `threads` on `cpus`, and off the `avoided` one if there are others. */
+static inline void threads_keep_on(
+    const Thread *threads, int count, const CpuSet *cpus, int avoided
+) {
+    CpuSet chosen = *cpus;
+    if (CPU_COUNT(&chosen) > 1) CPU_CLR(avoided, &chosen);
+    for (int i = 0; i < count && CPU_COUNT(&chosen); i++)
+        pthread_setaffinity_np(threads[i], sizeof chosen, &chosen);
 }
+#else
+typedef struct {
+    char unused;
+} CpuSet;
+
+#define current_cpu() 0
+#define cpus_clear(cpus) ((cpus)->unused = 0)
+#define cpus_add(cpus, cpu) ((void)(cpu))
+#define threads_keep_on(...) ((void)0)
+#endif
 
 /* Processes: an object made under another `fork_count` has lost its threads and locks. */
 
@@ -179,6 +201,7 @@ static int fork_count;
 
 static void count_fork(void) { fork_count++; }
 
-#define watch_forks() pthread_atfork(NULL, NULL, count_fork)
+#define call_in_forked_child(function) pthread_atfork(NULL, NULL, function)
+#define watch_forks() call_in_forked_child(count_fork)
 
 #endif

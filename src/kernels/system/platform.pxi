@@ -41,16 +41,25 @@ cdef extern from "platform.h" nogil:
     void mutex_lock(Mutex* mutex)
     void mutex_unlock(Mutex* mutex)
     void condition_init(Condition* condition)
-    void condition_destroy(Condition* condition)
     void condition_wait(Condition* condition, Mutex* mutex)
     void condition_wait_for(Condition* condition, Mutex* mutex, double seconds)
     void condition_wake_all(Condition* condition)
     bint thread_start(Thread* thread, void* (*run)(void*) noexcept nogil, void* argument)
-    void threads_avoid_caller(const Thread* threads, int count, int* avoided)
-    void thread_join(Thread thread)
+    bint is_this_thread(Thread thread)
+    int64_t atomic_add(int64_t* count, int64_t amount)
+    int64_t atomic_read(const int64_t* count)
+    void relax_cpu()
+
+    ctypedef struct CpuSet:
+        pass
+    int current_cpu()
+    void cpus_clear(CpuSet* cpus)
+    void cpus_add(CpuSet* cpus, int cpu)
+    void threads_keep_on(const Thread* threads, int count, const CpuSet* cpus, int avoided)
 
     int fork_count
     void watch_forks()
+    void call_in_forked_child(void (*function)() noexcept nogil)
 
 
 watch_forks()

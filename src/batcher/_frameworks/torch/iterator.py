@@ -21,7 +21,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from batcher._core import Gather, Order
 from batcher._frameworks.torch.datasets import NeedsTorch, TensorSource
 from batcher._frameworks.torch.indices import index_batches
-from batcher._values.arguments import background_threads
+from batcher._runtime.cpus import background_threads
 
 
 def gathering_iterator(loader: Any) -> GatheringIterator | None:

@@ -12,11 +12,11 @@ from batcher._io.files import File
 from batcher._io.finding import for_each
 from batcher._io.parquet.reader import ParquetReader
 from batcher._io.urls import REQUESTS_AT_ONCE
+from batcher._runtime.cpus import background_threads
 from batcher._tables.columnar import Columns
 from batcher._tables.concatenated import concatenated
 from batcher._tables.store import Chunking, Store
 from batcher._tables.table import Table
-from batcher._values.arguments import background_threads
 
 
 class Place(NamedTuple):

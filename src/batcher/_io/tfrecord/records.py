@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from batcher._core import Collator, Gather, Order, Span
+from batcher._runtime.cpus import background_threads
 from batcher._tables.columnar import Columns
 from batcher._tables.on_demand import OnDemand
 from batcher._tables.schema import Schema
-from batcher._values.arguments import background_threads
 from batcher._values.structure import LEAF
 
 Finish = Callable[[Any, Order], tuple[Any, Exception | None]]

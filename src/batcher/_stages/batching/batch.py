@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from batcher._runtime.cpus import background_threads
 from batcher._runtime.marks import Mark, Marks
 from batcher._stages.batching.batching import Batching
 from batcher._stages.facts import Facts
@@ -16,7 +17,7 @@ from batcher._tables.failures import SoundRows
 from batcher._tables.joining import join
 from batcher._tables.schema import SameShape, Schema
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads, integer
+from batcher._values.arguments import integer
 
 
 class Batch(Batching):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from batcher._runtime.cpus import background_threads
 from batcher._stages.batching.batch import Batch
 from batcher._stages.padding import padded_row, padding_for
 from batcher._stages.stage import Stage
 from batcher._tables.batches import Collation
 from batcher._tables.padding import PaddingOptions
 from batcher._tables.schema import Schema
-from batcher._values.arguments import background_threads
 
 
 class PaddedBatch(Batch):

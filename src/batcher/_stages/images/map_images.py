@@ -16,6 +16,7 @@ from batcher._images.pipeline import Pipeline
 from batcher._images.steps import Step
 from batcher._images.table import StoredImages
 from batcher._images.work import ImageWork
+from batcher._runtime.cpus import usable_cpus
 from batcher._stages.batching.padded_batch import PaddedBatch
 from batcher._stages.facts import ElementSpec, Facts
 from batcher._stages.images.moving import opened
@@ -25,7 +26,7 @@ from batcher._stages.stage import Downstream, OneToOne, Request, Stage, as_call,
 from batcher._tables.columnar import Columns
 from batcher._tables.mapped import Mapped
 from batcher._tables.table import Block, Table
-from batcher._values.arguments import optional_integer, skips_errors, usable_cpus
+from batcher._values.arguments import optional_integer, skips_errors
 from batcher._values.seeds import Seed
 from batcher._values.structure import Path, find_data_column, paths
 

@@ -13,6 +13,7 @@ import numpy as np
 from batcher._columns.column import Column
 from batcher._columns.padded import Rule
 from batcher._core import Listed, Tree, cut_by_length
+from batcher._runtime.cpus import background_threads
 from batcher._runtime.marks import Mark
 from batcher._stages.batching.batching import Batching
 from batcher._stages.padding import known_row, padded_row
@@ -23,7 +24,7 @@ from batcher._tables.batches import Collation, ListedBatches
 from batcher._tables.padding import Padding, PaddingOptions
 from batcher._tables.schema import Schema
 from batcher._tables.table import Block, Table
-from batcher._values.arguments import LARGEST, background_threads, integer, optional_integer
+from batcher._values.arguments import LARGEST, integer, optional_integer
 from batcher._values.structure import find_column, names
 
 # So many rows of one length show that a column does not vary.

@@ -12,6 +12,7 @@ from batcher._io.reader import Reader
 from batcher._io.turns import read_in_turns
 from batcher._io.urls import Options, shown
 from batcher._pickled import find
+from batcher._runtime.cpus import background_threads
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import ElementSpec
 from batcher._stages.fingerprint import digest_of_names
@@ -20,7 +21,7 @@ from batcher._tables.columnar import Columns
 from batcher._tables.store import Chunking
 from batcher._tables.store_rows import rows_of_store
 from batcher._tables.table import Block
-from batcher._values.arguments import background_threads, integer, optional_integer
+from batcher._values.arguments import integer, optional_integer
 
 if TYPE_CHECKING:
     from batcher._io.parquet.reader import ParquetReader

@@ -1,0 +1,220 @@
+# The process has one pool of threads, which serves every gather. They never need the GIL.
+
+cdef enum:
+    MOST_THREADS = 63  # Each has a bit of `Jobs.free_seats`, and bit 0 stands for the caller.
+    MOST_JOBS = MOST_THREADS + 2
+
+cdef double SIGNAL_SECONDS = 0.02  # the longest a waiting caller goes without a look at Ctrl-C
+# To sleep and be woken costs about this much, so a thread first stays awake for as long.
+cdef double SPIN_SECONDS = 50e-6
+cdef double IDLE_SECONDS = 1.0  # A thread that has had no work for this long ends.
+
+ctypedef void (*RunChunk)(void* owner, int64_t job, int64_t chunk, int seat) noexcept nogil
+
+
+cdef struct Jobs:
+    # The work of one gather. Jobs are numbered from 0 and made of chunks, which are claimed oldest
+    # first. A thread runs a chunk from a seat that no other has meanwhile, so seats bound the
+    # threads that work on these jobs, and can stand for their scratch space.
+    RunChunk run
+    void* owner
+    int forks, threads
+    int caller_cpu
+    # If `threads` is not 0, the pool's mutex guards the rest.
+    uint64_t free_seats
+    int64_t running
+    int64_t submitted, claiming, claimed  # chunk `claimed` of job `claiming` is next
+    int64_t chunks[MOST_JOBS]
+    int64_t unfinished[MOST_JOBS]
+    Jobs* next_in_line
+
+
+cdef struct Pool:
+    Mutex mutex
+    Condition work_added, chunk_done
+    Jobs* line  # those that have a chunk to claim, in the order in which they will be served
+    int64_t submissions
+    int size
+    Thread threads[MOST_THREADS]
+    CpuSet cpus  # where the threads may run, or empty to leave that to the system
+    int avoided_cpu
+
+
+cdef Pool pool
+
+
+cdef void renew_pool() noexcept nogil:
+    """Begin with no threads and no work, as the child of a fork must."""
+    mutex_init(&pool.mutex)
+    condition_init(&pool.work_added)
+    condition_init(&pool.chunk_done)
+    pool.line, pool.size, pool.avoided_cpu = NULL, 0, -1
+
+
+renew_pool()
+call_in_forked_child(renew_pool)
+
+
+def keep_threads_on(cpus):
+    """Run the pool's threads on these CPUs from now on."""
+    cdef CpuSet chosen
+    cpus_clear(&chosen)
+    for cpu in cpus:
+        cpus_add(&chosen, cpu)
+    mutex_lock(&pool.mutex)
+    pool.cpus, pool.avoided_cpu = chosen, -1
+    mutex_unlock(&pool.mutex)
+
+
+# What a gather calls, from one thread at a time.
+
+cdef void jobs_open(Jobs* jobs, RunChunk run, void* owner, int threads) noexcept nogil:
+    jobs.run, jobs.owner, jobs.forks, jobs.threads = run, owner, fork_count, threads
+    jobs.free_seats, jobs.caller_cpu = ((1ULL << threads) - 1) << 1, -1
+
+
+cdef void jobs_close(Jobs* jobs) noexcept nogil:
+    """Wait for the chunks that are running, and drop the others."""
+    if not jobs.threads or jobs.forks != fork_count:
+        return
+    mutex_lock(&pool.mutex)
+    leave_line(jobs)
+    while jobs.running:
+        condition_wait(&pool.chunk_done, &pool.mutex)
+    mutex_unlock(&pool.mutex)
+
+
+cdef void jobs_submit(Jobs* jobs, int64_t chunks) noexcept nogil:
+    lock(jobs)
+    if jobs.threads:
+        provide_threads(jobs)
+        if jobs.claiming == jobs.submitted:
+            join_line(jobs)
+        atomic_add(&pool.submissions, 1)
+    jobs.chunks[jobs.submitted % MOST_JOBS] = chunks
+    jobs.unfinished[jobs.submitted % MOST_JOBS] = chunks
+    jobs.submitted += 1
+    unlock(jobs)
+    if jobs.threads:
+        condition_wake_all(&pool.work_added)
+
+
+cdef inline bint job_is_done(Jobs* jobs, int64_t job) noexcept nogil:
+    return not atomic_read(&jobs.unfinished[job % MOST_JOBS])
+
+
+cdef void jobs_help(Jobs* jobs, int64_t job) noexcept nogil:
+    """Run chunks from seat 0, until `job` is done or it is time to look at signals."""
+    cdef double deadline = seconds_now() + SIGNAL_SECONDS
+    cdef int64_t* unfinished = &jobs.unfinished[job % MOST_JOBS]
+    lock(jobs)
+    while unfinished[0] and seconds_now() < deadline:
+        if jobs.claiming < jobs.submitted:
+            run_next_chunk(jobs, 0)
+        elif not changes_soon(unfinished):
+            condition_wait_for(&pool.chunk_done, &pool.mutex, SIGNAL_SECONDS)
+    unlock(jobs)
+
+
+cdef inline void lock(Jobs* jobs) noexcept nogil:
+    if jobs.threads:
+        mutex_lock(&pool.mutex)
+
+
+cdef inline void unlock(Jobs* jobs) noexcept nogil:
+    if jobs.threads:
+        mutex_unlock(&pool.mutex)
+
+
+# The rest is called with the lock held, and returns with it held.
+
+cdef void provide_threads(Jobs* jobs) noexcept nogil:
+    """Grow the pool to `jobs.threads`. However few start, the caller does the rest of the work."""
+    while pool.size < jobs.threads and thread_start(&pool.threads[pool.size], serve, NULL):
+        pool.size, pool.avoided_cpu = pool.size + 1, -1
+    # Linux often wakes a thread on the CPU of its waker, which then stalls while another CPU idles.
+    # Only a caller that has moved moves the threads, so that two callers do not fight over them.
+    cdef int cpu = current_cpu()
+    if cpu != pool.avoided_cpu and (cpu != jobs.caller_cpu or pool.avoided_cpu < 0):
+        threads_keep_on(pool.threads, pool.size, &pool.cpus, cpu)
+        pool.avoided_cpu = cpu
+    jobs.caller_cpu = cpu
+
+
+cdef void join_line(Jobs* jobs) noexcept nogil:
+    cdef Jobs** link = &pool.line
+    while link[0]:
+        link = &link[0].next_in_line
+    link[0], jobs.next_in_line = jobs, NULL
+
+
+cdef void leave_line(Jobs* jobs) noexcept nogil:
+    cdef Jobs** link = &pool.line
+    while link[0] and link[0] != jobs:
+        link = &link[0].next_in_line
+    if link[0]:
+        link[0] = jobs.next_in_line
+
+
+cdef void run_next_chunk(Jobs* jobs, int seat) noexcept nogil:
+    """The lock is released while the chunk runs."""
+    cdef int64_t job = jobs.claiming, chunk = jobs.claimed
+    jobs.claimed += 1
+    if jobs.claimed == jobs.chunks[job % MOST_JOBS]:
+        jobs.claiming, jobs.claimed = job + 1, 0
+    if jobs.threads:
+        leave_line(jobs)
+        if jobs.claiming < jobs.submitted:
+            join_line(jobs)
+    jobs.running += 1
+    unlock(jobs)
+    jobs.run(jobs.owner, job, chunk, seat)
+    lock(jobs)
+    jobs.running -= 1
+    atomic_add(&jobs.unfinished[job % MOST_JOBS], -1)
+
+
+cdef bint changes_soon(const int64_t* count) noexcept nogil:
+    """Release the lock, and watch `count` for a moment. It changes only under the lock."""
+    cdef int64_t before = count[0]
+    cdef double deadline = seconds_now() + SPIN_SECONDS
+    mutex_unlock(&pool.mutex)
+    while atomic_read(count) == before and seconds_now() < deadline:
+        relax_cpu()
+    mutex_lock(&pool.mutex)
+    return count[0] != before
+
+
+cdef bint serve_next_in_line() noexcept nogil:
+    """Run one chunk, unless all that have any also have all the threads that they may."""
+    cdef Jobs* jobs = pool.line
+    while jobs and not jobs.free_seats:
+        jobs = jobs.next_in_line
+    if not jobs:
+        return False
+    cdef int seat = bit_length(jobs.free_seats) - 1
+    jobs.free_seats ^= 1ULL << seat
+    run_next_chunk(jobs, seat)
+    jobs.free_seats ^= 1ULL << seat
+    condition_wake_all(&pool.chunk_done)
+    return True
+
+
+cdef void* serve(void* _unused) noexcept nogil:
+    """The life of one thread of the pool, which takes the lock for itself."""
+    cdef double idle_since = seconds_now()
+    cdef int at = 0
+    mutex_lock(&pool.mutex)
+    while True:
+        if serve_next_in_line():
+            idle_since = seconds_now()
+        elif seconds_now() - idle_since >= IDLE_SECONDS:
+            break
+        elif not changes_soon(&pool.submissions):
+            condition_wait_for(&pool.work_added, &pool.mutex, IDLE_SECONDS)
+    while not is_this_thread(pool.threads[at]):
+        at += 1
+    pool.size -= 1
+    pool.threads[at] = pool.threads[pool.size]
+    mutex_unlock(&pool.mutex)
+    return NULL
