@@ -1,16 +1,18 @@
 # Each target sets up what it needs, in a virtual environment beside this file.
 PYTHON ?= python3
+FREE_THREADED_PYTHON ?= python3.14t
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*/*)
-THREADED_TESTS = tests/loops/test_iterator.py tests/faults/test_pool.py tests/stages/test_chains.py tests/stages/transform \
-  tests/stages/batching/test_padded_batch.py tests/images/test_draws.py
+THREADED_TESTS = tests/loops/test_iterator.py tests/loops/test_routes.py tests/faults/test_pool.py \
+  tests/stages/test_chains.py tests/stages/transform tests/stages/batching/test_padded_batch.py \
+  tests/images/test_draws.py
 FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,
 
 .PHONY: sanitize sanitize-threads fuzz soak demo test test-oldest test-ecosystem lint bench bench-peers \
-  docs fixtures clean
+  test-free-threaded docs fixtures clean
 
 demo: $(VENV)/built $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -21,6 +23,10 @@ test: $(VENV)/built $(VENV)/has-test
 test-oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/has-oldest .venv-oldest/built
 	.venv-oldest/bin/python -m pytest --numprocesses=2
+
+test-free-threaded:
+	$(MAKE) PYTHON=$(FREE_THREADED_PYTHON) VENV=.venv-free .venv-free/built .venv-free/has-free-threaded
+	.venv-free/bin/python -m pytest --numprocesses=2 --dist=worksteal -m "not thorough"
 
 # The frameworks are large, so they get an environment of their own.
 test-ecosystem:

@@ -1,4 +1,4 @@
-"""Run the named suites, or all of them."""
+"""Run the named suites. With none, run the main ones, which take under two minutes."""
 
 import argparse
 import platform
@@ -6,16 +6,19 @@ import time
 
 import numpy as np
 
-from bench import options, peers, suites
+from bench import headlines, options, peers, suites
 from bench.harness import keep_freed_memory, modules_of, names_in
 from bench.workloads import WORKLOADS
+
+MAIN_SUITES = "throughput", "small", "cast", "scaling", "padded", "sequences", "augment", "imports"
 
 
 def main():
     available = names_in(suites)
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suite", nargs="*", help=f"any of: {', '.join(available)}")
-    parser.add_argument("--peers", action="store_true", help="require every peer; draw the chart")
+    parser.add_argument("--all", action="store_true", help="run every suite")
+    parser.add_argument("--peers", action="store_true", help="also require peers; draw the chart")
     parser.add_argument("--rounds", type=int, metavar="N", help="time everything N times")
     numbered = dict(enumerate(WORKLOADS, 1))
     listing = "; ".join(f"{number}: {workload}" for number, workload in numbered.items())
@@ -32,11 +35,17 @@ def main():
 
     keep_freed_memory()
     print(f"{platform.platform()}, Python {platform.python_version()}, numpy {np.__version__}")
-    for name, suite in modules_of(suites, arguments.suite).items():
+    names = arguments.suite or (available if arguments.all or arguments.peers else MAIN_SUITES)
+    for name, suite in modules_of(suites, names).items():
         print(f"\n== {name}: {suite.__doc__.splitlines()[0]}")
         began = time.perf_counter()
         suite.run()
         print(f"({name} took {time.perf_counter() - began:.0f} s)")
+    if arguments.peers and not (arguments.suite or arguments.workload):
+        from bench import chart
+
+        chart.save(headlines.recorded)
+        print(f"\nDrew {chart.PATH}")
 
 
 if __name__ == "__main__":

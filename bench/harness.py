@@ -107,14 +107,14 @@ def race(contenders, rounds=ROUNDS):
     return seconds
 
 
-def race_settled(contenders):
+def race_settled(contenders, rounds=ROUNDS):
     """`race`, with a pause before each loop, in which torch's and TensorFlow's threads go idle."""
 
     def settled(start):
         time.sleep(SETTLING_SECONDS)
         return time_loop(start)
 
-    return race([replace(contender, clock=settled) for contender in contenders])
+    return race([replace(contender, clock=settled) for contender in contenders], rounds)
 
 
 def speedups(seconds, of, over):
@@ -134,16 +134,17 @@ def report(label, samples, unit, *, at_least=None, at_most=None):
     return median
 
 
-def compare(rows, ours, targets):
+def compare(rows, ours, targets, rounds=ROUNDS):
     """Race loops of `rows` rows. `targets` says how many times faster than each rival to be."""
-    compare_each(rows, [ours], targets)
+    return compare_each(rows, [ours], targets, rounds)
 
 
-def compare_each(rows, variants, targets):
-    """As `compare`, for several variants that must each meet the targets."""
-    seconds = race([*variants, *targets])
+def compare_each(rows, variants, targets, rounds=ROUNDS):
+    """As `compare`, for several variants that must each meet the targets. Returns the seconds."""
+    seconds = race([*variants, *targets], rounds)
     for name, samples in seconds.items():
         report(name, [rows / 1e6 / elapsed for elapsed in samples], "M rows/s")
     for ours, (rival, target) in itertools.product(variants, targets.items()):
         ratios = speedups(seconds, of=ours.name, over=rival.name)
         report(f"{ours.name} / {rival.name}", ratios, "x", at_least=target)
+    return seconds

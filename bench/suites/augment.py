@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from batcher import Batcher, image
-from bench import peers
+from bench import headlines, peers
 from bench.harness import Contender, race_settled, report, require, speedups
 from bench.workloads import shuffled_rows
 
@@ -100,7 +100,9 @@ def run():
     alone = Contender(
         "cast alone", partial(cast_alone, images, labels), partial(check_scaled, images)
     )
-    seconds = race_settled([ours, alone, *loops])
+    seconds = race_settled([ours, alone, *loops], rounds=7)
+    job, rivals = "32 x 32, cropped, flipped and scaled", [loop.name for loop in loops]
+    headlines.record("Images", job, "k images/s", ROWS / 1e3, seconds, "batcher", rivals)
     for name, samples in seconds.items():
         report(name, [ROWS / 1e3 / elapsed for elapsed in samples], "k images/s")
     for loop in loops:

@@ -29,4 +29,5 @@ def run():
         job = images, labels, workload.batch_size
         check = partial(check_epoch, images * SCALE, labels, workload.batch_size)
         rival = Contender("take, astype", partial(take_then_scale, *job), check)
-        compare(workload.rows, Contender("batcher", partial(cast, *job), check), {rival: 2})
+        ours = Contender("batcher", partial(cast, *job), check)
+        compare(workload.rows, ours, {rival: 2}, rounds=21)

@@ -3,13 +3,15 @@
 from functools import partial
 
 import numpy as np
+import pyarrow.csv
 import tensorflow as tf
 
 from batcher import read_csv
-from bench import files
+from bench import files, headlines
 from bench.files import BATCH_SIZE, BUFFER_SIZE, CSV_COLUMNS
 from bench.harness import Contender, compare
 from bench.suites.records import READ_BYTES, batch_then_parse
+from bench.workloads import shuffled_rows
 
 ROWS = 300_000
 COLUMNS = CSV_COLUMNS[0], CSV_COLUMNS[1:]
@@ -28,9 +30,23 @@ def tensorflow(path):
     return batch_then_parse(tf.data.TextLineDataset(path, buffer_size=READ_BYTES).skip(1), parse)
 
 
+def pyarrow_loop(path):
+    """Each block of the file is shuffled by itself, which mixes less than a buffer does."""
+    for block in pyarrow.csv.open_csv(path, pyarrow.csv.ReadOptions(block_size=READ_BYTES)):
+        numbers, *values = (column.to_numpy() for column in block.columns)
+        values = np.stack(values, axis=1)
+        for rows in shuffled_rows(len(numbers), BATCH_SIZE):
+            yield numbers.take(rows), values.take(rows, axis=0)
+
+
 def run():
     print(f"{ROWS:,} rows of {len(CSV_COLUMNS)} numbers, batch {BATCH_SIZE}")
     with files.temporary(files.write_csv, ROWS) as (path, values):
         check = partial(files.check_epoch, values, tuple)
         rivals = {Contender("tf.data", partial(tensorflow, path), check): 3}
-        compare(ROWS, Contender("streamed", partial(streamed, path), check), rivals)
+        rivals[Contender("pyarrow loop", partial(pyarrow_loop, path), check)] = None
+        seconds = compare(ROWS, Contender("streamed", partial(streamed, path), check), rivals)
+    job = "CSV of 24 numbers, streamed"
+    headlines.record(
+        "Files", job, "k rows/s", ROWS / 1e3, seconds, "streamed", [r.name for r in rivals]
+    )

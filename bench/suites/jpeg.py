@@ -15,7 +15,7 @@ from PIL import Image
 
 import batcher
 from batcher import Batcher, image
-from bench import peers
+from bench import headlines, peers
 from bench.harness import Contender, race_settled, report, require, speedups
 
 ROWS, DISTINCT, BATCH_SIZE, SIDE, WORKERS = 3072, 128, 64, 224, 2
@@ -159,6 +159,9 @@ def run():
         variants["on_error='skip'"] = partial(in_memory, on_error="skip")
         contenders = [Contender(name, start, check) for name, start in variants.items()]
         seconds = race_settled([Contender("batcher", in_memory, check), *contenders, *targets])
+    if rivals := [name for name in ("DataLoader", "tf.data") if name in seconds]:
+        job = "JPEGs, decoded and cropped to 224"
+        headlines.record("Images", job, "images/s", ROWS, seconds, "batcher", rivals)
     for name, samples in seconds.items():
         report(name, [ROWS / elapsed for elapsed in samples], "images/s")
     for rival, target in targets.items():

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from batcher import read_fixed_length, read_tfrecord
-from bench import files
+from bench import files, headlines
 from bench.files import BATCH_SIZE, BUFFER_SIZE, FEATURES, IMAGE
 from bench.harness import Contender, compare
 
@@ -43,7 +43,9 @@ def examples(path, values):
     check = partial(files.check_epoch, values, itemgetter("row", "embedding"))
     for ours, target in (indexed, 10), (streamed, 5):
         rivals = {Contender("tf.data", tensorflow, check): target}
-        compare(len(values), Contender(ours.__name__, ours, check), rivals)
+        seconds = compare(len(values), Contender(ours.__name__, ours, check), rivals)
+    job, millions = "TFRecord, streamed", len(values) / 1e6
+    headlines.record("Files", job, "M rows/s", millions, seconds, "streamed", ["tf.data"])
 
 
 def images(path, pixels):

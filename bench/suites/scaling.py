@@ -48,7 +48,8 @@ def one_rank(features, labels):
         return Contender(name, start, check)
 
     print(f"One rank of {WORLD_SIZE}: {WORKLOAD}")
-    compare(len(labels), contender("one of many", WORLD_SIZE), {contender("lone rank", 1): 0.5})
+    targets = {contender("lone rank", 1): 0.8}
+    compare(len(labels), contender("one of many", WORLD_SIZE), targets, rounds=21)
 
 
 def weighted(features, labels):

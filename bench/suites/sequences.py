@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from batcher import Dataset, Ragged
-from bench import peers
+from bench import headlines, peers
 from bench.harness import Contender, each_round, race, report, require, speedups, time_loop
 from bench.workloads import shuffled_rows
 
@@ -44,8 +44,11 @@ def contender(name, start, texts, tokens_of=lambda batch: batch, least_full=None
     return Contender(name, start, check, lambda start: time_loop(start) * 1e6 / len(texts.values))
 
 
-def compare_rates(ours, targets, unit="M tokens/s"):
-    seconds = race([ours, *targets])
+def compare_rates(ours, targets, unit="M tokens/s", headline=None):
+    seconds = race([ours, *targets], rounds=5)
+    if headline and targets:
+        rivals = [rival.name for rival in targets]
+        headlines.record("Tokens", headline, unit, 1, seconds, ours.name, rivals)
     for name, samples in seconds.items():
         report(name, [1 / elapsed for elapsed in samples], unit)
     for rival, target in targets.items():
@@ -100,7 +103,8 @@ def by_length(texts, rows):
     def start():
         return shuffled(texts).batch_by_length(max_tokens=MAX_TOKENS)
 
-    compare_rates(contender("batcher", start, texts, least_full=98), targets)
+    ours = contender("batcher", start, texts, least_full=98)
+    compare_rates(ours, targets, headline="padded batches of similar length")
 
 
 # Packing
@@ -146,7 +150,8 @@ def pack_whole(texts, rows):
 
         start = partial(grain_packed, grain, rows[:FEW_ROWS])
         targets[contender("Grain", start, texts[:FEW_ROWS], lambda batch: batch["tokens"])] = 200
-    compare_rates(contender("batcher", partial(packed, texts), texts, first, 99.8), targets)
+    ours = contender("batcher", partial(packed, texts), texts, first, 99.8)
+    compare_rates(ours, targets, headline="whole texts packed into rows")
 
 
 def cut_stream(texts, rows):

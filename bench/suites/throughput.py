@@ -8,14 +8,16 @@ import math
 import time
 from functools import partial
 
-from bench import contenders, options, peers
+from bench import contenders, headlines
 from bench.ceiling import memcpy
 from bench.harness import Contender, modules_of, race, report, speedups, time_prefix
 from bench.workloads import WORKLOADS, check_epoch, check_prefix, chosen
 
-ROUNDS, CHECKED_ROWS = 7, 100_000
-# How many times faster to be than the best of each kind, in the order of WORKLOADS.
-TARGETS = {"hand loop": (6, 5, 2, 1.8, 1.3, 1.4), "loader": (50, 50, 30, 12, 5, 2.5)}
+ROUNDS, CHECKED_ROWS = 11, 100_000
+# How many times faster to be than the best hand loop, in the order of WORKLOADS. For the widest
+# rows, 0.9 of the ceiling will do instead.
+TARGETS = 8, 6, 2.2, 2, 1.4, 1.4
+HEADLINES = {WORKLOADS[1]: "2M rows of 12 floats", WORKLOADS[3]: "60k images of 784 bytes"}
 
 
 def enter(module, features, labels, batch_size):
@@ -34,7 +36,6 @@ def enter(module, features, labels, batch_size):
 
 
 def measure(workload, modules):
-    """Print one workload's figures. Returns each contender's million rows a second, by round."""
     print(workload)
     data = workload.make()
     ceiling = memcpy(*data)
@@ -42,22 +43,17 @@ def measure(workload, modules):
     seconds = race([*field, ceiling], ROUNDS)
     rates = {name: [workload.rows / 1e6 / each for each in seconds[name]] for name in seconds}
     medians = {name: report(name, rates[name], "M rows/s") for name in rates}
-    for kind, targets in TARGETS.items():
+    for kind, target in ("hand loop", TARGETS[WORKLOADS.index(workload)]), ("loader", None):
         if rivals := [module.NAME for module in modules if kind == module.KIND]:
             ratios = speedups(seconds, of="batcher", over=max(rivals, key=medians.get))
-            report(
-                f"batcher / best {kind}", ratios, "x", at_least=targets[WORKLOADS.index(workload)]
-            )
+            report(f"batcher / best {kind}", ratios, "x", at_least=target)
     report("batcher / ceiling", speedups(seconds, of="batcher", over=ceiling.name), "x")
-    return rates
+    if job := HEADLINES.get(workload):
+        rivals = [module.NAME for module in modules if module.KIND != "ours"]
+        headlines.record("Arrays", job, "M rows/s", workload.rows / 1e6, seconds, "batcher", rivals)
 
 
 def run():
     modules = modules_of(contenders).values()
-    rates = {workload: measure(workload, modules) for workload in chosen(*WORKLOADS)}
-    if peers.required and options.workload is None:
-        with peers.needed_by("the chart"):
-            from bench import chart
-
-            chart.draw(rates).savefig(chart.PATH, metadata={"Date": None})
-            print(f"Drew {chart.PATH}")
+    for workload in chosen(*WORKLOADS):
+        measure(workload, modules)

@@ -12,7 +12,7 @@ from batcher.indexing import Permutation, gather
 from batcher.loader import Batcher
 from batcher.ragged import Ragged
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AUTOTUNE",

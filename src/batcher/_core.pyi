@@ -382,6 +382,7 @@ class Bounds:
 
 @final
 class Gather:
+    threads: int
     def __new__(
         cls,
         tree: Tree,

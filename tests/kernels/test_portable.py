@@ -27,10 +27,13 @@ def outputs():
     for n in [5, 1000, 4097, 65_537, 2**31 + 1, 2**32 + 1, 10**12, 2**63 - 1]:
         yield f"permutation of {n}", Permutation(n, seed=1, epoch=2)[3:5000]
     rng = np.random.default_rng(0)
-    for count, width in [(9001, 1), (9001, 4), (9001, 8), (9001, 48), (6001, 784), (70, 150_529)]:
+    for count, width in [(9001, 1), (9001, 4), (9001, 8), (9001, 48), (70, 150_529)]:
         array = rng.integers(256, size=(count, width), dtype="uint8")
         loader = Batcher(array, 64, shuffle=True, seed=0, num_threads=1)
         yield f"rows of {width} bytes", np.concatenate(list(loader))
+    for width in 65, 128, 784, 1024, 3073:
+        array = rng.integers(256, size=(603, width), dtype="uint8")
+        yield f"rows of {width} bytes", Batcher(array, 603, shuffle=True, seed=0).peek()
     for array, rows in long_rows():
         yield f"uncached rows of {array.shape[1]} bytes", rows
     for source, target in itertools.product(["u1", "i1", "u2", "i2", "i4", "f4", "f8"], "fd"):

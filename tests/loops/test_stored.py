@@ -28,6 +28,7 @@ import batcher
 from batcher import Batcher, Dataset, Ragged, _pickled, image, tf1
 from batcher._columns.column import Column
 from batcher._io.reader import Reader
+from batcher._loops.route import Positions
 from batcher._stages.combine.alike import Aligned
 from batcher._stages.order.subset import Subset
 from batcher._stages.placeholders import Placeholders
@@ -478,7 +479,7 @@ def test_every_kind_of_stage_and_reader_is_named_in_a_stored_pickle():
     kinds = {
         kind for kind in descendants(Stage) | descendants(Reader) if not inspect.isabstract(kind)
     }
-    kinds -= {Subset, Placeholders, Aligned}  # No dataset holds one of these.
+    kinds -= {Subset, Placeholders, Aligned, Positions}  # No dataset holds one of these.
     named = {
         argument
         for name in CASES | TORCH_CASES

@@ -7,8 +7,8 @@ from typing import Any
 
 from batcher._columns.snapshot import snapshot
 from batcher._core import IteratorBase
+from batcher._loops.route import route_of
 from batcher._runtime.loop import Loop
-from batcher._runtime.marks import Marks
 from batcher._stages.stage import Stage
 from batcher._tables.table import Block
 from batcher.errors import OutOfRangeError
@@ -78,9 +78,12 @@ def iterate(
     """
     running = loop or Loop()
 
-    def pieces() -> Iterator[tuple[Marks, Iterator[Any]]]:
+    def pieces() -> Iterator[tuple[object, Iterator[Any]]]:
         if begin is not None:
             begin(running)
+        if running.start is None and not skip and (route := route_of(stage)):
+            yield from route.pieces(running)
+            return
         try:
             blocks = stage.open(running)
             for block in _after(skip, blocks) if skip else blocks:

@@ -6,7 +6,6 @@ import os
 import warnings
 from _thread import allocate_lock
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batcher._loops.hazards import claim_hazards, rank_hazards
@@ -71,6 +70,7 @@ class Tracker:
     # True if the dataset only converts its parent's elements, and uses its feed.
     shares_feed = False
     loaded_counts: dict[str, int] | None = None  # The counts that came with `loaded`.
+    _ancestors: tuple[Tracker, ...] | None = None
 
     def __init__(self, counter: EpochCounter, parents: tuple[Tracker, ...] = ()) -> None:
         self.counter, self.parents = counter, parents
@@ -97,15 +97,18 @@ class Tracker:
         """Whether the next feed continues the last, as it does on endless data."""
         return self.feed is not None and self.feed.carries_on and not self.feed.is_at_end
 
-    def ancestors(self) -> Iterable[Tracker]:
+    def ancestors(self) -> tuple[Tracker, ...]:
         """The trackers of all the datasets that this one was made from, nearest first."""
+        if self._ancestors is not None:
+            return self._ancestors
         found: dict[Tracker, None] = {}
         unvisited = list(self.parents)
         for tracker in unvisited:  # The list grows as it is read.
             if tracker not in found:
                 found[tracker] = None
                 unvisited += tracker.parents
-        return found
+        self._ancestors = tuple(found)
+        return self._ancestors
 
     def preview(self, loop: Loop) -> None:
         """Begin `loop` where the next one will, and claim nothing."""
@@ -115,7 +118,7 @@ class Tracker:
                     "this dataset was made from one that holds a loaded state, which this loop "
                     "would ignore; call load_state_dict on the dataset that you loop over"
                 )
-        epoch, mark = self.loaded or Position()
+        epoch, mark = self.loaded or (None, None)
         loop.epoch, loop.start = self.counter.epoch if epoch is None else epoch, mark
 
     def preview_whole(self, loop: Loop) -> None:
@@ -126,8 +129,10 @@ class Tracker:
     def claim(self, loop: Loop, stage: Stage) -> None:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
         counter, facts = self.counter, stage.facts
-        of_claims = claim_hazards(facts, counter.last_loop, counter.last_share)
-        for hazard in (*(of_claims if self._next_loop_claims() else ()), *rank_hazards(facts)):
+        hazards = rank_hazards(facts)
+        if self._next_loop_claims():
+            hazards = claim_hazards(facts, counter.last_loop, counter.last_share) + hazards
+        for hazard in hazards:
             warnings.warn(hazard, stacklevel=4)  # That is where the user takes the first element.
         with _claiming:
             self.preview(loop)
@@ -135,10 +140,14 @@ class Tracker:
                 counter.epoch += facts.epochs
             counter.last_loop, counter.last_share = loop, facts.share or counter.last_share
             loop.is_resumed = self.loaded is not None and (facts.varies or loop.start is not None)
-            still_open = [each for each in self.loops if not each.closed]
-            finished = _advanced_last(each for each in self.loops if each not in still_open)
-            loop.is_nested = bool(still_open)
-            self.loops, self.loaded = (*still_open, *filter(None, [finished]), loop), None
+            kept: list[Loop] = []
+            closed: list[Loop] = []
+            for each in self.loops:
+                (closed if each.closed else kept).append(each)
+            loop.is_nested = bool(kept)
+            if latest := _advanced_last(closed):
+                kept.append(latest)
+            self.loops, self.loaded = (*kept, loop), None
         length = facts.length if loop.start is None else stage.remaining(loop.epoch, loop.start)
         loop.has_several = length is None or length > 1
         for tracker in self.ancestors():
@@ -190,10 +199,14 @@ class Tracker:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has none of the loops, but knows where the latest stood."""
         state = {**vars(self), "loops": (), "own_feed": None, "copied": self._known_position()}
+        state.pop("_ancestors", None)
         return ByName.of(Tracker), (self.counter,), state
 
 
 def _advanced_last(loops: Iterable[Loop]) -> Loop | None:
     """A look that was made while another loop was open does not count."""
-    counted = (loop for loop in loops if not (loop.is_nested and loop.is_look))
-    return max(counted, key=attrgetter("turn"), default=None)
+    latest = None
+    for loop in loops:
+        if not (loop.is_nested and loop.is_look) and (latest is None or loop.turn > latest.turn):
+            latest = loop
+    return latest

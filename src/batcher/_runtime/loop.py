@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from operator import attrgetter
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from batcher._core import LoopBase
@@ -51,16 +53,15 @@ class Loop(LoopBase):
     is_resumed = False  # True if it took a loaded position, which the next loop will not have.
     is_nested = False  # True if another loop over its dataset was open when it began.
     chunk_cache: Any = None  # What it has read of stores. Its iterator lets go of this at the end.
-
-    def __init__(self) -> None:
-        # A loop keeps the seeds that it began with, even if a state is loaded while it runs.
-        self.seeds: dict[Seed, int] = {}
+    # A loop keeps the seeds that it began with, even if a state is loaded while it runs.
+    seeds: Mapping[Seed, int] = MappingProxyType({})
 
     @property
     def is_look(self) -> bool:
         """Whether it was dropped after one element of several, as by `next(iter(dataset))`."""
-        dropped = self.closed and not (self.is_used_up or self.failed)
-        return dropped and self.used == 1 and self.has_several
+        if self.used != 1 or not self.has_several:
+            return False
+        return self.closed and not (self.is_used_up or self.failed)
 
     @property
     def mark(self) -> Mark | None:

@@ -12,6 +12,7 @@ from _thread import start_new_thread
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, suppress
+from contextvars import copy_context
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
@@ -70,7 +71,8 @@ class _Workers:
                 started.put(None)
 
         with suppress(RuntimeError):
-            start_new_thread(start_each, ())
+            # Where threads inherit a context, it holds the caller's filters for warnings.
+            start_new_thread(copy_context().run, (start_each,))
             started.get()
 
     def _work(self) -> None:

@@ -100,6 +100,8 @@ class Facts(NamedTuple):
         """The columns of a row that are stored ragged, and so must be ragged in every batch."""
         if self.spec is None or self.batch_axes:
             return self.ragged
+        if not any(spec.kind is RAGGED for spec in self.spec.specs):
+            return NO_SAMPLES
         return {
             path: DENSE.empty(spec.shape[1:], spec.dtype)
             for path, spec in zip(paths(self.spec.tree), self.spec.specs, strict=True)

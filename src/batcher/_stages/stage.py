@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 from batcher._core import Order
@@ -75,21 +75,22 @@ class Stage(ABC):
     combines = False  # True if its parents are inputs that count their epochs by themselves.
     # Unless a stage says that it knows what to do with a `Failure`, its parents leave them out.
     takes_failures = False
+    # True if what it does with an element depends on its position alone, and not on the epoch.
+    goes_by_position = False
+    # As the last of a chain, it keeps these for `_loops/route.py`.
+    loops_begun = 0
+    route: Any = None
 
     def __init__(self, *parents: Stage) -> None:
         self.parents = parents if self.takes_failures else tuple(map(without_failures, parents))
+        if len(self.parents) == 1:
+            self.parent: Stage = self.parents[0]
         facts = self.inherited_facts()
         self.facts = facts._replace(lineage=(*facts.lineage, self.name))
 
     @classmethod
     def build(cls, parents: Sequence[Stage], arguments: Sequence[Any]) -> Stage:
         return cls(*parents, *arguments)
-
-    @cached_property
-    def parent(self) -> Stage:
-        """The parent of a stage that has exactly one."""
-        (parent,) = self.parents
-        return parent
 
     @property
     def title(self) -> str:
@@ -109,7 +110,8 @@ class Stage(ABC):
     def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
         """The blocks of `loop`, for which this is the last stage."""
         loop.seeds = {seed: seed.value for seed in self.facts.seeds}
-        return without_failures(self).blocks(Request(loop, loop.epoch, loop.start, demand))
+        last = without_failures(self) if self.facts.has_failures else self
+        return last.blocks(Request(loop, loop.epoch, loop.start, demand))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage | None:
         """A stage over `parents` that has as many elements as this one, and looks at no values.
@@ -229,8 +231,8 @@ class ResumesBySkipping(CountsElements):
         """A pass from its first element. The blocks need no marks, and may be empty."""
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        loop, epoch, start, *_ = request
-        skipped, count = request.offset, 0
+        loop, epoch, start, _, _ = request
+        skipped, count = start.offset if start else 0, 0
         for block in self.whole_pass(request.at(epoch, None) if start else request):
             loop.check_open()
             first = max(count, skipped)
@@ -262,6 +264,10 @@ def chunking_of_subset(stage: Stage, rows: Order) -> Chunking | None:
     """The chunks of those rows of `stage`, which must not go down."""
     chunks = stage.chunking()
     return chunks and chunks.of_subset(rows)
+
+
+def reads_a_store(stage: Stage) -> bool:
+    return any(each.chunking() for each in stage.upstream() if not each.parents)
 
 
 def without_failures(stage: Stage) -> Stage:

@@ -118,7 +118,7 @@ class Table(ABC):
         return None
 
     def whole(self, marks: Marks = UNMARKED) -> Block:
-        return Block(self, Span(range(len(self.numbers))), marks)
+        return Block(self, Span(range(self.numbers.length)), marks)
 
 
 class TableCache:

@@ -1,5 +1,12 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t
 
+
+cdef extern from "pixels.h" nogil:
+    int64_t scale_vectors(
+        float* out, const uint8_t* bytes, int64_t values, const float* scale, const float* offset
+    )
+
+
 ctypedef fused Source:
     uint8_t
     int8_t
@@ -16,7 +23,7 @@ ctypedef fused Target:
 
 cdef enum:
     # This many bytes of a row are converted while as many of a later row are prefetched.
-    CAST_STEP_BYTES = 256
+    CAST_STEP_BYTES = 512
     # Rows that have to be put together first are cast this many bytes at a time. Scattered ones
     # are taken more at once, which uses more of each cache line that is read.
     STAGED_BYTES = 1 << 14
@@ -43,7 +50,7 @@ cdef inline void scale_rows(
     cdef const Target* offset = <const Target*>rule.offset
     cdef const Source* row
     cdef const Source* coming
-    cdef int64_t i, item, done, phase, length, ahead = rows_ahead(layout.run)
+    cdef int64_t i, item, first = 0, done, phase, length, ahead = rows_ahead(layout.run)
     cdef int64_t width = sizeof(Source)
     for i in range(count):
         row = <const Source*>(layout.data + rows[i] * layout.stride)
@@ -53,7 +60,10 @@ cdef inline void scale_rows(
             length = min(rule.items - done, rule.period - phase, CAST_STEP_BYTES // width)
             if done * width < SPREAD_BYTES:
                 prefetch_row(<const char*>(coming + done), length * width)
-            for item in range(length):
+            if Source is uint8_t and Target is float:
+                if use_avx2:
+                    first = scale_vectors(out, row + done, length, scale + phase, offset + phase)
+            for item in range(first, length):
                 out[item] = <Target>row[done + item] * scale[phase + item] + offset[phase + item]
             out += length
             done += length
@@ -105,6 +115,13 @@ cdef void apply_cast(
         cast_rows(rule, out, rows, count)
 
 
+cdef cnp.ndarray aligned_copy(values, dtype):
+    """A flat array from which no vector load crosses a cache line."""
+    copied = aligned_empty(np.size(values), dtype)
+    copied[:] = np.ravel(values)
+    return copied
+
+
 @cython.final
 cdef class CastCollator(FixedWidth):
     """`row.astype(dtype) * scale + offset` in one pass, where `scale` and `offset` repeat."""
@@ -122,7 +139,7 @@ cdef class CastCollator(FixedWidth):
         )
 
     def __cinit__(self, cnp.ndarray array not None, dtype, scale, offset):
-        self.scale, self.offset = np.array(scale, dtype).ravel(), np.array(offset, dtype).ravel()
+        self.scale, self.offset = aligned_copy(scale, dtype), aligned_copy(offset, dtype)
         if not CastCollator.supports(array, dtype) or not 0 < len(self.scale) == len(self.offset):
             raise ValueError(f"cannot cast these rows of {array.dtype} to {dtype}")
         self.source, self.length = DenseCollator(array), len(array)
@@ -161,7 +178,7 @@ cdef class StagedCastCollator(FixedWidth):
         return source_dtype in CAST_SOURCES and dtype in (np.float32, np.float64)
 
     def __cinit__(self, FixedWidth source not None, dtype, scale, offset):
-        self.scale, self.offset = np.array(scale, dtype).ravel(), np.array(offset, dtype).ravel()
+        self.scale, self.offset = aligned_copy(scale, dtype), aligned_copy(offset, dtype)
         is_usable = source.row_bytes and 0 < len(self.scale) == len(self.offset)
         if not (is_usable and StagedCastCollator.supports(source.row.dtype, dtype)):
             raise ValueError(f"cannot cast these rows of {source.row.dtype} to {dtype}")

@@ -7,9 +7,11 @@ cdef enum:
     # This many bytes of the coming rows, or of one long row, are prefetched. The hardware follows
     # on from there.
     PREFETCH_BYTES = 4096
-    # A burst of prefetches stalls, so for rows between these sizes they are spread over the copy.
-    BURST_BYTES = 1024
+    # A burst of prefetches stalls, so for rows up to this size they are spread over the copy.
     SPREAD_BYTES = 1 << 14
+    # Rows from this size on are copied side by side, as the hardware can follow several at once.
+    ABREAST_BYTES = 1024
+    ROWS_ABREAST = 4
     # A batch this large leaves the cache before it is used, so its long rows bypass the cache.
     UNCACHED_BATCH_BYTES = 1 << 22
     UNCACHED_ROW_BYTES = 1 << 14
@@ -51,7 +53,7 @@ cdef Layout layout_of(cnp.ndarray array) except *:
     return layout
 
 
-cdef inline void copy_narrow(
+cdef inline inlined_void copy_narrow(
     const Layout* layout, char* out, const int64_t* rows, int64_t count, int64_t move
 ) noexcept nogil:
     # This copies rows of `move` to 2 * `move` bytes as two moves that may overlap. When it is
@@ -94,25 +96,51 @@ cdef void copy_wide(
         memcpy(out + i * run, layout.data + rows[i] * layout.stride, run)
 
 
-cdef void copy_by_lines(
+cdef inline inlined_void copy_by_lines(
+    const Layout* layout, char* out, const int64_t* rows, int64_t count, int abreast
+) noexcept nogil:
+    """Copy a line of each of `abreast` rows in turn, and prefetch a line of a later row for each.
+
+    `count` is a multiple of `abreast`, which is a constant once this is inlined.
+    """
+    cdef const char* data = layout.data
+    cdef const char* current[ROWS_ABREAST]
+    cdef const char* coming[ROWS_ABREAST]
+    cdef int64_t at, stride = layout.stride, run = layout.run, last = layout.run - CACHE_LINE
+    cdef int64_t ahead = max(<int64_t>abreast, min(rows_ahead(run), <int64_t>LOOKAHEAD // 4))
+    cdef int k
+    while count:
+        for k in range(abreast):
+            current[k], coming[k] = data + rows[k] * stride, data + rows[k + ahead] * stride
+            prefetch(data + rows[k + 3 * ahead] * stride)  # This has its page looked up early.
+        at = 0
+        while at < last:
+            for k in range(abreast):
+                prefetch(coming[k] + at)
+                copy_line(out + k * run + at, current[k] + at)
+            at += CACHE_LINE
+        for k in range(abreast):
+            prefetch(coming[k] + at)
+            prefetch(coming[k] + run - 1)
+            copy_line(out + k * run + last, current[k] + last)
+        out, rows, count = out + abreast * run, rows + abreast, count - abreast
+
+
+cdef inline void copy_middling(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    """Copy rows a cache line at a time, and prefetch one line of a later row for each."""
-    cdef int64_t i, line, last = layout.run - CACHE_LINE, ahead = rows_ahead(layout.run)
-    cdef const char* row
-    cdef const char* coming
-    for i in range(count):
-        row = layout.data + rows[i] * layout.stride
-        coming = layout.data + rows[i + ahead] * layout.stride
-        for line in range(layout.run // CACHE_LINE):
-            prefetch(coming + line * CACHE_LINE)
-            memcpy(out + line * CACHE_LINE, row + line * CACHE_LINE, CACHE_LINE)
-        prefetch(coming + layout.run - 1)
-        memcpy(out + last, row + last, CACHE_LINE)
-        out += layout.run
+    cdef int64_t done = count - count % ROWS_ABREAST if layout.run >= ABREAST_BYTES else 0
+    copy_by_lines(layout, out, rows, done, ROWS_ABREAST)
+    copy_by_lines(layout, out + done * layout.run, rows + done, count - done, 1)
 
 
-cdef inline void copy_tile(
+cdef avx2_void copy_middling_avx2(
+    const Layout* layout, char* out, const int64_t* rows, int64_t count
+) noexcept nogil:
+    copy_middling(layout, out, rows, count)
+
+
+cdef inline inlined_void copy_tile(
     const Layout* layout, char* out, const char* source, const int64_t* rows, int64_t count,
     int64_t run,
 ) noexcept nogil:
@@ -190,10 +218,12 @@ cdef void copy_rows(
         copy_grid(layout, out, layout.data, rows, count, 0)
     elif layout.stride == run and are_consecutive(rows, count):
         memcpy(out, layout.data + rows[0] * run, count * run)
-    elif BURST_BYTES < run <= SPREAD_BYTES:
-        copy_by_lines(layout, out, rows, count)
-    elif run > NARROW_BYTES:
+    elif run > SPREAD_BYTES:
         copy_wide(layout, out, rows, count)
+    elif run > NARROW_BYTES and use_avx2:
+        copy_middling_avx2(layout, out, rows, count)
+    elif run > NARROW_BYTES:
+        copy_middling(layout, out, rows, count)
     elif run >= 32:
         copy_narrow(layout, out, rows, count, 32)
     elif run >= 16:

@@ -34,10 +34,22 @@ cdef class ConcatenatedOrder(Order):
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         # An order is fastest on many positions at once, so those of each part are brought together.
-        if self.parts.count <= FEW_PARTS:
+        cdef Py_ssize_t part = self.parts.find(values[0]) if count else 0
+        if self.all_in(part, values, count):
+            self.map_part(part, values, count)
+        elif self.parts.count <= FEW_PARTS:
             self.map_sifted(values, count)
         else:
             self.map_sorted(values, count)
+
+    cdef bint all_in(self, Py_ssize_t part, const int64_t* values, int64_t count) noexcept nogil:
+        cdef int64_t i, first = self.parts.starts[part], last = self.parts.starts[part + 1] - 1
+        cdef int64_t signs = 0
+        if count and not first <= values[count - 1] <= last:
+            return False
+        for i in range(count):
+            signs |= (values[i] - first) | (last - values[i])
+        return signs >= 0
 
     cdef void map_sifted(self, int64_t* values, int64_t count) noexcept nogil:
         """Go through all the positions once for each part, without a branch."""

@@ -54,7 +54,7 @@ cdef class Order:
             raise IndexError(f"position {positions.limit - 1} is outside an order of {self.length}")
         return compose(positions, self)
 
-    def is_range(self, int64_t n):
+    cpdef bint is_range(self, int64_t n):
         """Whether this is known to be range(n)."""
         return False
 
@@ -110,7 +110,7 @@ cdef class Span(Order):
         start, step = numbers.start + positions.start * numbers.step, positions.step * numbers.step
         return Span(range(start, start + step * self.length, step))
 
-    def is_range(self, int64_t n):
+    cpdef bint is_range(self, int64_t n):
         return self.start == 0 and self.step == 1 and self.length == n
 
 
@@ -139,12 +139,21 @@ cdef class Listed(Order):
     cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
         memcpy(rows, self.rows + start, count * sizeof(int64_t))
 
+    def pick(self, Order positions not None):
+        is_run = type(positions) is Span and (<Span>positions).step == 1
+        if is_run and 0 < positions.limit <= self.length:
+            return self.part((<Span>positions).start, positions.length)
+        return Order.pick(self, positions)
+
     def slice(self, start, stop, step=1):
-        """Consecutive numbers are read where they lie, with no step in between."""
         cdef Py_ssize_t first, end, stride, length
         PySlice_GetIndicesEx(slice(start, stop, step), self.length, &first, &end, &stride, &length)
         if stride != 1 or length in (0, self.length):
             return Order.slice(self, start, stop, step)
+        return self.part(first, length)
+
+    cdef Listed part(self, int64_t first, int64_t length):
+        """Consecutive numbers are read where they lie, with no step in between."""
         cdef Listed part = Listed.__new__(Listed)
         part.hold(self.array, self.limit)
         part.rows, part.length = self.rows + first, length
@@ -194,8 +203,10 @@ cdef tuple steps_of(Order order):
 
 cdef Order compose(Order positions, Order rows):
     """The numbers of `rows` at `positions`. However often this is repeated, it stays shallow."""
-    if type(rows) is Span and rows.is_range(rows.length):
+    if rows.is_range(rows.length):
         return positions
+    if positions.is_range(rows.length):
+        return rows
     cdef tuple first = steps_of(positions), then = steps_of(rows)
     cdef Py_ssize_t last = len(first) - 1
     if type(first[last]) is Span and type(then[0]) is Span:  # A slice of a slice is one slice.

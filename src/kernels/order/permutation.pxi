@@ -8,7 +8,8 @@ def permutation(int64_t n, uint64_t key):
     """A random order of range(n) that depends on `key` alone."""
     if n > LARGEST_TABLE:
         return Feistel(n, key)
-    cdef cnp.ndarray table = np.arange(n, dtype=np.int64)
+    cdef cnp.npy_intp length = n
+    cdef cnp.ndarray table = cnp.PyArray_EMPTY(1, &length, cnp.NPY_INT64, False)
     fisher_yates(<int64_t*>cnp.PyArray_DATA(table), n, key)
     cdef Listed order = Listed.__new__(Listed)
     order.hold(table, n)
@@ -17,6 +18,8 @@ def permutation(int64_t n, uint64_t key):
 
 cdef void fisher_yates(int64_t* rows, int64_t n, uint64_t state) noexcept nogil:
     cdef int64_t i, j
+    for i in range(n):
+        rows[i] = i
     for i in range(n - 1, 0, -1):
         j = random_below(&state, i + 1)
         rows[i], rows[j] = rows[j], rows[i]
@@ -35,11 +38,12 @@ cdef inline uint32_t scramble(uint32_t bits, uint32_t key) noexcept nogil:
     return (bits ^ (bits >> 15)) * 0x85EBCA6BU
 
 
-cdef inline void encipher(Network network, int64_t* values, int64_t count) noexcept nogil:
+cdef inline uint32_t encipher(Network network, int64_t* values, int64_t count) noexcept nogil:
+    """Map `values`, and return the last line of the grid that any of them is in."""
     # Each round runs over the whole strip, so that compilers turn it into vector code.
     cdef uint32_t high[ORDER_STRIP]
     cdef uint32_t low[ORDER_STRIP]
-    cdef uint32_t shift, height = network.height
+    cdef uint32_t shift, last_line = 0, height = network.height
     cdef int turn, unused_bits = 32 - network.width_bits
     cdef int64_t i
     for i in range(count):
@@ -53,10 +57,24 @@ cdef inline void encipher(Network network, int64_t* values, int64_t count) noexc
             low[i] ^= scramble(high[i], network.keys[turn + 1]) >> unused_bits
     for i in range(count):
         values[i] = <int64_t>((<uint64_t>high[i] << network.width_bits) | low[i])
+        last_line = max(last_line, high[i])
+    return last_line
 
 
-cdef avx2_void encipher_avx2(Network network, int64_t* values, int64_t count) noexcept nogil:
-    encipher(network, values, count)
+cdef inline void permute(Network network, int64_t n, int64_t* values, int64_t count) noexcept nogil:
+    cdef int64_t i
+    if encipher(network, values, count) < network.height - 1:  # Only that line has cells past n.
+        return
+    for i in range(count):
+        # Enciphering again until the value is in range(n) keeps the map a bijection.
+        while values[i] >= n:
+            encipher(network, values + i, 1)
+
+
+cdef avx2_void permute_avx2(
+    Network network, int64_t n, int64_t* values, int64_t count
+) noexcept nogil:
+    permute(network, n, values, count)
 
 
 @cython.final
@@ -76,12 +94,7 @@ cdef class Feistel(Order):
             self.network.keys[turn] = <uint32_t>(next_random(&key) >> 32)
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
-        cdef int64_t i, n = self.length
         if use_avx2:
-            encipher_avx2(self.network, values, count)
+            permute_avx2(self.network, self.length, values, count)
         else:
-            encipher(self.network, values, count)
-        for i in range(count):
-            # Enciphering again until the value is in range(n) keeps the map a bijection.
-            while values[i] >= n:
-                encipher(self.network, values + i, 1)
+            permute(self.network, self.length, values, count)

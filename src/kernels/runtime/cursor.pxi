@@ -1,5 +1,5 @@
 cdef object NOTHING = object()
-cdef int64_t turns = 0  # calls of `next` on all the loops of the process
+cdef int64_t turns = 0  # how often a loop was advanced after another was
 
 
 class Closed(BaseException):
@@ -75,7 +75,8 @@ cdef class IteratorBase:
             )
         if closed:
             raise StopIteration
-        loop.turn = atomic_add(&turns, 1)
+        if not loop.turn or loop.turn != atomic_read(&turns):
+            loop.turn = atomic_add(&turns, 1)
         try:
             if type(self.piece) is Gather and (<Gather>self.piece).ready:
                 element = (<Gather>self.piece).next_ready()

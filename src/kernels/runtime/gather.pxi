@@ -1,16 +1,17 @@
 cdef enum:
-    # Batches are made about this many bytes at a time, so that they fit in an L2 cache.
-    JOB_BYTES = 1 << 18
-    # Threads share a job out in chunks of about this many bytes, or of CHUNK_ROWS narrow rows.
-    CHUNK_BYTES = 1 << 17
-    CHUNK_ROWS = 2048
+    # A thread fills about this many bytes at a time, which fit in an L2 cache, or CHUNK_ROWS narrow
+    # rows.
+    CHUNK_BYTES = 1 << 18
+    CHUNK_ROWS = 4096
+    # Batches are made about this many bytes at a time if there are threads, and else a chunk's.
+    JOB_BYTES = 2 * CHUNK_BYTES
     # Scattered rows get larger chunks, which use more of each cache line that they read.
     SCATTERED_CHUNK_BYTES = 1 << 21
     # So do collators that take long to start on one.
     SLOW_START_CHUNK_BYTES = 1 << 19
     # Threads run this far ahead of a slow loop, in at most 8 jobs.
     AHEAD_BYTES = 6 << 20
-    # For a gather of fewer bytes than this, starting a thread costs more than it saves.
+    # For a gather of fewer bytes than this, waking a thread costs more than it saves.
     THREADED_BYTES = 1 << 22
 
 
@@ -36,7 +37,8 @@ cdef class Gather(Leaves):
     cdef int64_t job_batches, job_count, chunk_rows
     cdef int64_t chunk_batches  # 0 if a chunk may hold part of a batch
     cdef int64_t scratch_rows  # the most rows in a chunk, and those that are looked at after them
-    cdef int column_count, threads, ring_size, fewest_ahead
+    cdef readonly int threads
+    cdef int column_count, ring_size, fewest_ahead
     cdef bint kept_waiting  # whether the last job was unfinished when it was due
     cdef int64_t* strides  # what `place` adds for each batch, by column
     cdef int64_t* scratch  # row numbers, by seat
@@ -89,7 +91,7 @@ cdef class Gather(Leaves):
 
     cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
         """Choose the sizes of chunks, jobs and the ring of buffers, and the number of threads."""
-        cdef int64_t size = self.bounds.size, lines = CACHE_LINE * self.column_count
+        cdef int64_t job_bytes, size = self.bounds.size, lines = CACHE_LINE * self.column_count
         self.chunk_rows = max(1, min(chunk_bytes // row_bytes, <int64_t>CHUNK_ROWS))
         if whole_batches:
             self.chunk_batches = max(1, self.chunk_rows // size)
@@ -97,12 +99,13 @@ cdef class Gather(Leaves):
         # However narrow a row is, reading it costs a cache line.
         if <double>self.rows.length * (row_bytes + lines) >= THREADED_BYTES:
             self.threads = max(0, min(threads, (self.rows.length - 1) // self.chunk_rows))
-        # With no threads, a job has only a chunk's bytes, so it is still in cache when it is used.
-        cdef int64_t job_bytes = max(chunk_bytes, JOB_BYTES if self.threads else 0)
+        job_bytes = max(chunk_bytes, JOB_BYTES if self.threads else 0)
         self.job_batches = max(1, job_bytes // (size * row_bytes + lines))
         self.job_count = (self.bounds.count - 1) // self.job_batches + 1
         self.ring_size = self.fewest_ahead = 1
         if self.threads:
+            if not whole_batches:
+                self.chunk_rows = even_share(self.job_batches * size, self.chunk_rows, self.threads)
             job_bytes = self.job_batches * size * row_bytes
             jobs_at_once = self.threads // max(1, job_bytes // (self.chunk_rows * row_bytes)) + 1
             self.fewest_ahead = max(3, jobs_at_once + 1)
@@ -266,6 +269,13 @@ cdef class Gather(Leaves):
         if not self.ready:
             self.take_job()
         return self.next_ready()
+
+
+cdef int64_t even_share(int64_t rows, int64_t most, int threads) noexcept:
+    """The rows in a chunk, at `most`, that give each seat with any chunk as much as the others."""
+    cdef int64_t chunks = (rows - 1) // most + 1, seats = min(chunks, threads + 1)
+    chunks += (seats - chunks % seats) % seats
+    return (rows - 1) // chunks + 1
 
 
 cdef void run_gather_chunk(void* gather, int64_t job, int64_t chunk, int seat) noexcept nogil:

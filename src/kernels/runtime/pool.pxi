@@ -12,10 +12,18 @@ cdef double IDLE_SECONDS = 1.0  # A thread that has had no work for this long en
 ctypedef void (*RunChunk)(void* owner, int64_t job, int64_t chunk, int seat) noexcept nogil
 
 
+cdef struct Claim:
+    int64_t job, chunk
+
+
 cdef struct Jobs:
-    # The work of one gather. Jobs are numbered from 0 and made of chunks, which are claimed oldest
-    # first. A thread runs a chunk from a seat that no other has meanwhile, so seats bound the
-    # threads that work on these jobs, and can stand for their scratch space.
+    # The work of one gather. Jobs are numbered from 0 and made of chunks. A thread runs a chunk
+    # from a seat that no other has meanwhile, so seats bound the threads that work on these jobs,
+    # and can stand for their scratch space.
+    #
+    # The chunks of each job are dealt out to the seats in turn, and a thread takes another seat's
+    # only when its own has none. So a part of a reused buffer is mostly filled by the same thread.
+    # Taking its cache lines from another core can cost more than filling them.
     RunChunk run
     void* owner
     int forks, threads
@@ -23,7 +31,8 @@ cdef struct Jobs:
     # If `threads` is not 0, the pool's mutex guards the rest.
     uint64_t free_seats
     int64_t running
-    int64_t submitted, claiming, claimed  # chunk `claimed` of job `claiming` is next
+    int64_t submitted, unclaimed  # jobs, and chunks of those
+    Claim next_of_seat[MOST_THREADS + 1]  # The job is `submitted` if the seat has no chunk left.
     int64_t chunks[MOST_JOBS]
     int64_t unfinished[MOST_JOBS]
     Jobs* next_in_line
@@ -71,6 +80,9 @@ def keep_threads_on(cpus):
 cdef void jobs_open(Jobs* jobs, RunChunk run, void* owner, int threads) noexcept nogil:
     jobs.run, jobs.owner, jobs.forks, jobs.threads = run, owner, fork_count, threads
     jobs.free_seats, jobs.caller_cpu = ((1ULL << threads) - 1) << 1, -1
+    cdef int seat
+    for seat in range(threads + 1):
+        jobs.next_of_seat[seat] = Claim(0, seat)
 
 
 cdef void jobs_close(Jobs* jobs) noexcept nogil:
@@ -85,15 +97,19 @@ cdef void jobs_close(Jobs* jobs) noexcept nogil:
 
 
 cdef void jobs_submit(Jobs* jobs, int64_t chunks) noexcept nogil:
+    cdef int seat
     lock(jobs)
     if jobs.threads:
         provide_threads(jobs)
-        if jobs.claiming == jobs.submitted:
+        if not jobs.unclaimed:
             join_line(jobs)
         atomic_add(&pool.submissions, 1)
     jobs.chunks[jobs.submitted % MOST_JOBS] = chunks
     jobs.unfinished[jobs.submitted % MOST_JOBS] = chunks
     jobs.submitted += 1
+    jobs.unclaimed += chunks
+    for seat in range(jobs.threads + 1):
+        skip_used_up_jobs(jobs, seat)
     unlock(jobs)
     if jobs.threads:
         condition_wake_all(&pool.work_added)
@@ -109,7 +125,7 @@ cdef void jobs_help(Jobs* jobs, int64_t job) noexcept nogil:
     cdef int64_t* unfinished = &jobs.unfinished[job % MOST_JOBS]
     lock(jobs)
     while unfinished[0] and seconds_now() < deadline:
-        if jobs.claiming < jobs.submitted:
+        if jobs.unclaimed:
             run_next_chunk(jobs, 0)
         elif not changes_soon(unfinished):
             condition_wait_for(&pool.chunk_done, &pool.mutex, SIGNAL_SECONDS)
@@ -156,22 +172,39 @@ cdef void leave_line(Jobs* jobs) noexcept nogil:
         link[0] = jobs.next_in_line
 
 
+cdef inline void skip_used_up_jobs(Jobs* jobs, int seat) noexcept nogil:
+    cdef Claim* claim = &jobs.next_of_seat[seat]
+    while claim.job < jobs.submitted and claim.chunk >= jobs.chunks[claim.job % MOST_JOBS]:
+        claim[0] = Claim(claim.job + 1, seat)
+
+
+cdef Claim claim_chunk(Jobs* jobs, int seat) noexcept nogil:
+    """The next chunk of `seat`, or else the oldest of any. There must be one."""
+    cdef int other
+    if jobs.next_of_seat[seat].job == jobs.submitted:
+        for other in range(jobs.threads + 1):
+            if jobs.next_of_seat[other].job < jobs.next_of_seat[seat].job:
+                seat = other
+    cdef Claim claim = jobs.next_of_seat[seat]
+    jobs.next_of_seat[seat].chunk += jobs.threads + 1
+    skip_used_up_jobs(jobs, seat)
+    jobs.unclaimed -= 1
+    return claim
+
+
 cdef void run_next_chunk(Jobs* jobs, int seat) noexcept nogil:
     """The lock is released while the chunk runs."""
-    cdef int64_t job = jobs.claiming, chunk = jobs.claimed
-    jobs.claimed += 1
-    if jobs.claimed == jobs.chunks[job % MOST_JOBS]:
-        jobs.claiming, jobs.claimed = job + 1, 0
+    cdef Claim claim = claim_chunk(jobs, seat)
     if jobs.threads:
         leave_line(jobs)
-        if jobs.claiming < jobs.submitted:
+        if jobs.unclaimed:
             join_line(jobs)
     jobs.running += 1
     unlock(jobs)
-    jobs.run(jobs.owner, job, chunk, seat)
+    jobs.run(jobs.owner, claim.job, claim.chunk, seat)
     lock(jobs)
     jobs.running -= 1
-    atomic_add(&jobs.unfinished[job % MOST_JOBS], -1)
+    atomic_add(&jobs.unfinished[claim.job % MOST_JOBS], -1)
 
 
 cdef bint changes_soon(const int64_t* count) noexcept nogil:
@@ -185,17 +218,18 @@ cdef bint changes_soon(const int64_t* count) noexcept nogil:
     return count[0] != before
 
 
-cdef bint serve_next_in_line() noexcept nogil:
-    """Run one chunk, unless all that have any also have all the threads that they may."""
+cdef bint serve_next_in_line(int* seat) noexcept nogil:
+    """Run one chunk, if there is one with a free seat. It keeps to `seat` where it can."""
     cdef Jobs* jobs = pool.line
     while jobs and not jobs.free_seats:
         jobs = jobs.next_in_line
     if not jobs:
         return False
-    cdef int seat = bit_length(jobs.free_seats) - 1
-    jobs.free_seats ^= 1ULL << seat
-    run_next_chunk(jobs, seat)
-    jobs.free_seats ^= 1ULL << seat
+    if not jobs.free_seats >> seat[0] & 1:
+        seat[0] = bit_length(jobs.free_seats) - 1
+    jobs.free_seats ^= 1ULL << seat[0]
+    run_next_chunk(jobs, seat[0])
+    jobs.free_seats ^= 1ULL << seat[0]
     condition_wake_all(&pool.chunk_done)
     return True
 
@@ -203,10 +237,10 @@ cdef bint serve_next_in_line() noexcept nogil:
 cdef void* serve(void* _unused) noexcept nogil:
     """The life of one thread of the pool, which takes the lock for itself."""
     cdef double idle_since = seconds_now()
-    cdef int at = 0
+    cdef int at = 0, seat = 0
     mutex_lock(&pool.mutex)
     while True:
-        if serve_next_in_line():
+        if serve_next_in_line(&seat):
             idle_since = seconds_now()
         elif seconds_now() - idle_since >= IDLE_SECONDS:
             break

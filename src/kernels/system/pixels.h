@@ -1,4 +1,4 @@
-/* The vector instructions behind the image kernels. */
+/* The vector instructions behind the kernels for pixels. */
 #ifndef BATCHER_PIXELS_H
 #define BATCHER_PIXELS_H
 
@@ -140,7 +140,24 @@ AVX2_TARGET static inline int64_t blend_vectors(
     return done;
 }
 
+/* Scale bytes to floats for the same reason, a cache line at a time, and return how many. */
+AVX2_TARGET static inline int64_t scale_vectors(
+    float *out, const uint8_t *bytes, int64_t values, const float *scale, const float *offset
+) {
+    int64_t done = 0;
+    for (; done + 16 <= values; done += 16) {
+        prefetch(out + done + 256);
+        for (int64_t at = done; at < done + 16; at += 8) {
+            __m256i integers = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(bytes + at)));
+            __m256 scaled = _mm256_cvtepi32_ps(integers) * _mm256_loadu_ps(scale + at);
+            _mm256_storeu_ps(out + at, scaled + _mm256_loadu_ps(offset + at));
+        }
+    }
+    return done;
+}
+
 #else
+#define scale_vectors(...) 0
 #define finish_uncached_stores() ((void)0)
 #define blend_vectors(...) 0
 #define plan_shuffle(...) 0

@@ -19,6 +19,7 @@
 
 /* CPU */
 
+#define ALWAYS_INLINE __attribute__((always_inline))
 #define prefetch(address) __builtin_prefetch(address)
 #define touch(address) ((void)*(const volatile char *)(address))
 
@@ -80,6 +81,13 @@ static inline double seconds_now(void) {
 /* Memory */
 
 enum { CACHE_LINE = 64 };
+
+/* A compiler splits a plain memcpy into moves of 16 bytes, even where the CPU has wider ones. */
+static inline void copy_line(char *out, const char *source) {
+    typedef char Half __attribute__((vector_size(CACHE_LINE / 2), aligned(1), may_alias));
+    ((Half *)out)[0] = ((const Half *)source)[0];
+    ((Half *)out)[1] = ((const Half *)source)[1];
+}
 
 #define page_size() ((size_t)sysconf(_SC_PAGESIZE))
 

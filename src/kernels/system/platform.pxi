@@ -9,6 +9,8 @@ import os
 cdef extern from "platform.h" nogil:
     # A function that is declared to return this type is compiled for AVX2, with all that it calls.
     ctypedef void avx2_void "AVX2_TARGET void"
+    # An inline function that is declared to return this type is inlined, however large it is.
+    ctypedef void inlined_void "ALWAYS_INLINE void"
     bint cpu_has_avx2()
     bint cpu_has_crc32c()
     uint32_t crc32c_hardware(uint32_t crc, const uint8_t* data, int64_t size)
@@ -20,6 +22,7 @@ cdef extern from "platform.h" nogil:
     double seconds_now()
 
     enum: CACHE_LINE
+    void copy_line(char* out, const char* source)
     void* allocate_aligned(size_t size)
 
     void prefer_huge_pages(void* data, size_t size)

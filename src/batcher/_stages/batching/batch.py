@@ -23,6 +23,7 @@ from batcher._values.arguments import integer
 class Batch(Batching):
     name = "batch"
     takes_failures = True
+    goes_by_position = True
     stacks_rows = True  # False if a batch need not have the columns of its rows.
 
     def __init__(

@@ -19,6 +19,7 @@ class Distribute(OneToOne):
     """`is_default` is true in a `Batcher` that was given no `world_size`."""
 
     name = "distribute"
+    goes_by_position = True
 
     def __init__(
         self,

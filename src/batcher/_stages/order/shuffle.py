@@ -11,7 +11,7 @@ from batcher._core import Cuts, Listed, ShuffleBuffer, block_shuffle, permutatio
 from batcher._runtime.runs import ErrorLast
 from batcher._stages.checks import require_indexed
 from batcher._stages.keys import Keys
-from batcher._stages.stage import Request, ResumesBySkipping, Stage
+from batcher._stages.stage import Request, ResumesBySkipping, Stage, reads_a_store
 from batcher._tables.backlog import Backlog
 from batcher._tables.joining import join
 from batcher._tables.store import Chunking
@@ -61,10 +61,13 @@ class FullShuffle(Shuffling):
         require_indexed(parent, "a full shuffle", ", or give shuffle a buffer_size")
         self.arguments = seed, self.reshuffle
         self.facts = self.facts._replace(indexed=True)
+        self._reads_a_store = reads_a_store(parent)
 
     def whole_pass(self, request: Request) -> Iterator[Block]:
-        for block in self.parent.blocks(request.with_access(request.access.scattered())):
-            yield block.pick(permutation(len(block), self.key(request)))
+        if self._reads_a_store:
+            request = request.with_access(request.access.scattered())
+        for block in self.parent.blocks(request):
+            yield block.pick(permutation(block.rows.length, self.key(request)))
 
 
 class BlockShuffle(Shuffling):
@@ -118,7 +121,7 @@ class BlockShuffle(Shuffling):
 def _own_chunking(stage: Stage) -> Chunking:
     if (chunks := stage.chunking()) is not None:
         return chunks
-    if any(each.chunking() for each in stage.upstream() if not each.parents):
+    if reads_a_store(stage):
         cause = next(each for each in stage.upstream() if each.parents and _scatters(each))
         raise ValueError(
             f"after {cause.title} the rows of a chunk no longer lie together, so "

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from batcher._columns.kinds import as_column
 from batcher._columns.memmap import maps_in
+from batcher._runtime.marks import Marks
 from batcher._stages.facts import ElementSpec
 from batcher._stages.stage import Request, ResumesBySkipping
 from batcher._tables.columnar import Columns
@@ -21,10 +23,11 @@ class Slices(ResumesBySkipping):
     def __init__(self, data: Any) -> None:
         super().__init__()
         self._table = table = Columns.of(data)
-        table.stored = True
+        table.stored, self._rows = True, table.whole().rows
         spec = ElementSpec(table.tree, table.specs)
         self.facts = self.facts._replace(length=len(table.numbers), indexed=True, spec=spec)
         self._maps = [each for column in table.columns for each in maps_in(column.source)]
+        self.is_in_memory = not self._maps
         leaves = flatten(data)[1]
         # An array that is given twice is one column, at the first of its places.
         first_places: dict[int, int] = {}
@@ -39,6 +42,8 @@ class Slices(ResumesBySkipping):
     @property
     def table(self) -> Columns:
         """The columns, made again if a tensor has moved, as one does when a process shares it."""
+        if not self._tensors:
+            return self._table
         addresses = [each.data_ptr() for each in self._tensors.values()]
         if addresses != self._addresses:
             columns = list(self._table.columns)
@@ -58,6 +63,12 @@ class Slices(ResumesBySkipping):
 
     def file_groups(self) -> list[list[str]]:
         return [[each.path for each in self._maps if each.path]]
+
+    def blocks(self, request: Request) -> Iterator[Block]:
+        if request.start or not (self.is_in_memory and self._rows):
+            return super().blocks(request)
+        # With nothing to skip or check, this saves a twentieth of a loop over small data.
+        return iter([Block(self.table, self._rows, Marks(request.epoch, 0))])
 
     def whole_pass(self, request: Request) -> list[Block]:
         for each in self._maps:

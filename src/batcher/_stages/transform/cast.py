@@ -27,6 +27,7 @@ from batcher._values.structure import find_data_column, flatten
 
 class Cast(Recasting):
     name = "cast"
+    goes_by_position = True
 
     def __init__(self, parent: Stage, dtype: Any, column: Any, scale: Any, offset: Any) -> None:
         super().__init__(parent)
