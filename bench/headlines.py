@@ -18,7 +18,7 @@ recorded = []
 
 
 def record(kind, job, unit, amount, seconds, ours, peers):
-    """Note how fast `ours` and the best of `peers` got through `amount`, from `seconds` by round."""
+    """Note how fast `ours` and the best of `peers` did `amount`, from `seconds` by round."""
     best = min(peers, key=lambda name: median(seconds[name]))
     our_rate, its_rate = (amount / median(seconds[name]) for name in (ours, best))
     ratios = [its / our for our, its in zip(seconds[ours], seconds[best], strict=True)]

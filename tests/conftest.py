@@ -1,15 +1,14 @@
 """Settings for the whole test run."""
 
-import sysconfig
-
 import pytest
+from helpers import IS_FREE_THREADED
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 # These have no wheels for free-threaded Python, so there the tests that need them are skipped.
-WITHOUT_WHEELS = ("polars", "simplejpeg") if sysconfig.get_config_var("Py_GIL_DISABLED") else ()
+WITHOUT_WHEELS = ("polars", "simplejpeg") if IS_FREE_THREADED else ()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,14 +1,15 @@
 """A pure-Python `map` on two threads against one, which needs a Python without the GIL."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 
 from batcher import Dataset
-from bench.harness import Contender, compare, require
+from bench.harness import Contender, race, report, require, speedups
 
-STEPS = {20_000: 500, 1000: 10_000}  # The steps of a call, and the rows of an epoch.
+STEPS = {6000: 400, 600: 4000}  # The steps of a call, and the rows of an epoch.
 
 
 def checksum(steps, row):
@@ -20,6 +21,16 @@ def checksum(steps, row):
 
 def mapped(steps, rows, threads):
     return Dataset.range(rows).shuffle().map(partial(checksum, steps), threads).batch(64)
+
+
+def by_hand(steps, rows, threads):
+    """Each thread makes its whole share in one go, which shows what the machine allows."""
+
+    def share(first):
+        return np.transpose([checksum(steps, row) for row in range(first, rows, threads)])
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(share, range(threads))
 
 
 def check(steps, rows, batches):
@@ -34,8 +45,13 @@ def run():
         return
     for steps, rows in STEPS.items():
         print(f"{rows:,} calls of {steps:,} steps")
-        two, one, none = (
-            Contender(name, partial(mapped, steps, rows, threads), partial(check, steps, rows))
-            for name, threads in {"2 threads": 2, "1 thread": 1, "no thread": None}.items()
-        )
-        compare(rows, two, {one: 1.7, none: 1.7}, rounds=7)
+        checked = partial(check, steps, rows)
+        contenders = [
+            Contender(f"{name} {threads}", partial(loop, steps, rows, threads), checked)
+            for name, loop in {"map": mapped, "by hand": by_hand}.items()
+            for threads in (1, 2)
+        ]
+        seconds = race(contenders, rounds=21)
+        report("a call", [1e3 * elapsed / rows for elapsed in seconds["by hand 1"]], "ms")
+        report("map, 2 threads / 1", speedups(seconds, "map 2", "map 1"), "x", at_least=1.7)
+        report("by hand, 2 threads / 1", speedups(seconds, "by hand 2", "by hand 1"), "x")

@@ -2,14 +2,13 @@
 
 import itertools
 import sys
-import sysconfig
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import run_python, wide_rows
+from helpers import IS_FREE_THREADED, run_python, wide_rows
 from process import isolated
 
 from batcher import Batcher, Dataset, Permutation
@@ -28,7 +27,7 @@ def at_once(*functions):
         return list(pool.map(run, functions))
 
 
-@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="has a GIL anyway")
+@pytest.mark.skipif(not IS_FREE_THREADED, reason="has a GIL anyway")
 def test_the_import_leaves_the_gil_off():
     program = (
         "import sys, batcher; list(batcher.Batcher(range(9), 2)); print(sys._is_gil_enabled())"
