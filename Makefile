@@ -4,9 +4,9 @@ FREE_THREADED_PYTHON ?= python3.14t
 VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = pyproject.toml CMakeLists.txt src/_core.pyx $(wildcard src/kernels/*/*)
-THREADED_TESTS = tests/loops/test_iterator.py tests/loops/test_routes.py tests/faults/test_pool.py \
-  tests/stages/test_chains.py tests/stages/transform tests/stages/batching/test_padded_batch.py \
-  tests/images/test_draws.py
+THREADED_TESTS = tests/loops/test_iterator.py tests/loops/test_routes.py tests/stages/test_chains.py \
+  tests/stages/transform tests/stages/batching/test_padded_batch.py tests/images/test_draws.py \
+  tests/faults/test_pool.py::test_loops_on_many_threads_get_their_own_rows
 FUZZ_TARGETS = framing example states rows
 FUZZ_SECONDS = 600
 COMMA = ,

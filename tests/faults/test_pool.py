@@ -62,14 +62,13 @@ def test_idle_threads_end_and_come_back_for_a_loop_that_goes_on():
     assert len(thread_ids() - before) == 2
 
 
-@isolated
 def test_loops_on_many_threads_get_their_own_rows():
-    """Some are dropped half-way, and all take their buffers from the same spares."""
+    """Some are dropped half-way. It is not isolated, as ThreadSanitizer cannot follow a fork."""
     together = threading.Barrier(4)
 
     def run(seed):
         rng = random.Random(seed)
-        loader = threaded(1 + seed, shuffle=True, seed=seed)
+        loader = threaded([1, 2, 5, 99][seed], shuffle=True, seed=seed)
         together.wait()
         for epoch in range(12):
             steps = zip(range(rng.choice([1, 9, 200])), loader, strict=False)
