@@ -11,6 +11,11 @@ settings.load_profile("seeded")
 WITHOUT_WHEELS = ("polars", "simplejpeg") if IS_FREE_THREADED else ()
 
 
+def pytest_runtest_setup(item):
+    if IS_FREE_THREADED and item.get_closest_marker("memory"):
+        pytest.skip("each thread of this Python takes memory in proportion to the imported code")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     return skipped_if_it_lacks_a_wheel((yield), item)

@@ -16,8 +16,6 @@ from batcher import Dataset, Permutation, Ragged
 TESTS = Path(__file__).parent
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-# That Python keeps more freed memory, and frees late what another thread has let go of.
-MEMORY_SLACK = 1.5 if IS_FREE_THREADED else 1
 TENSORFLOW_CASES = json.loads((TESTS / "tensorflow-cases.json").read_text())
 
 # Every kind of dtype, and item sizes that no machine word matches.

@@ -36,7 +36,7 @@ def by_hand(steps, rows, threads):
 def check(steps, rows, batches):
     numbers, totals = map(np.concatenate, zip(*batches, strict=True))
     require(sorted(numbers) == [*range(rows)], "rows are lost or doubled")
-    require(totals[-1] == checksum(steps, numbers[-1])[1], "a result is wrong")
+    require(list(totals) == [checksum(steps, row)[1] for row in numbers], "a result is wrong")
 
 
 def run():

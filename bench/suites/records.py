@@ -41,9 +41,9 @@ def examples(path, values):
         return read_tfrecord(path, FEATURES, stream=True).shuffle(BUFFER_SIZE).batch(BATCH_SIZE)
 
     check = partial(files.check_epoch, values, itemgetter("row", "embedding"))
-    for ours, target in (indexed, 10), (streamed, 5):
-        rivals = {Contender("tf.data", tensorflow, check): target}
-        seconds = compare(len(values), Contender(ours.__name__, ours, check), rivals)
+    rival = Contender("tf.data", tensorflow, check)
+    compare(len(values), Contender("indexed", indexed, check), {rival: 10})
+    seconds = compare(len(values), Contender("streamed", streamed, check), {rival: 5})
     job, millions = "TFRecord, streamed", len(values) / 1e6
     headlines.record("Files", job, "M rows/s", millions, seconds, "streamed", ["tf.data"])
 

@@ -14,10 +14,12 @@ from bench.harness import Contender, modules_of, race, report, speedups, time_pr
 from bench.workloads import WORKLOADS, check_epoch, check_prefix, chosen
 
 ROUNDS, CHECKED_ROWS = 11, 100_000
-# How many times faster to be than the best hand loop, in the order of WORKLOADS. For the widest
-# rows, 0.9 of the ceiling will do instead.
+# How many times faster to be than the best hand loop, in the order of WORKLOADS.
 TARGETS = 8, 6, 2.2, 2, 1.4, 1.4
-HEADLINES = {WORKLOADS[1]: "2M rows of 12 floats", WORKLOADS[3]: "60k images of 784 bytes"}
+HEADLINES = {
+    WORKLOADS[1]: "2M rows of 12 floats, batch 1,000",
+    WORKLOADS[3]: "60k rows of 784 bytes, batch 128",
+}
 
 
 def enter(module, features, labels, batch_size):
@@ -47,7 +49,9 @@ def measure(workload, modules):
         if rivals := [module.NAME for module in modules if kind == module.KIND]:
             ratios = speedups(seconds, of="batcher", over=max(rivals, key=medians.get))
             report(f"batcher / best {kind}", ratios, "x", at_least=target)
-    report("batcher / ceiling", speedups(seconds, of="batcher", over=ceiling.name), "x")
+    # The widest rows are bound by bandwidth, so for them either of the two targets will do.
+    share = speedups(seconds, of="batcher", over=ceiling.name)
+    report("batcher / ceiling", share, "x", at_least=0.9 if workload == WORKLOADS[-1] else None)
     if job := HEADLINES.get(workload):
         rivals = [module.NAME for module in modules if module.KIND != "ours"]
         headlines.record("Arrays", job, "M rows/s", workload.rows / 1e6, seconds, "batcher", rivals)

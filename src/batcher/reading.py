@@ -27,6 +27,7 @@ from batcher._io.tfrecord.features import (
 )
 from batcher._io.urls import Options, check_options, is_url, shown
 from batcher._loops.base_dataset import derive, stage_of
+from batcher._runtime.loop import released_on_error
 from batcher._stages.sources.image_folder import ReadImageFolder
 from batcher._stages.sources.read import ReadIndexed, ReadLazily, ReadStream, Recipe, Stamps
 from batcher._stages.sources.read_paths import ReadPaths
@@ -51,6 +52,7 @@ __all__ = [
 ]
 
 
+@released_on_error()
 def _read(
     files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None, options: Options
 ) -> Dataset:

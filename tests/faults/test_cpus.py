@@ -30,8 +30,8 @@ def autotuned_threads():
 
 def pretend(root, own=16, of_launcher=16, files=None, variables=None):
     """Make this process see a machine that has those CPUs, system files and variables."""
-    os.sched_getaffinity = lambda process: set(range(of_launcher if process else own))
-    cpus.ROOT = str(root)
+    os.sched_getaffinity = lambda process: {*range(of_launcher if process == os.getppid() else own)}
+    cpus.SYSTEM_ROOT = str(root)
     os.environ.clear()
     os.environ.update(variables or {})
     for name, text in (files or {}).items():
@@ -99,7 +99,7 @@ def cpus_of_a_worker(_):
 @isolated
 def test_threads_and_workers_escape_the_binding_of_openmp(tmp_path):
     """OpenMP binds the thread that loads it to one CPU, as on `import torch`."""
-    cpus.ROOT, allowed = str(tmp_path), set(sorted(os.sched_getaffinity(0))[:2])
+    cpus.SYSTEM_ROOT, allowed = str(tmp_path), set(sorted(os.sched_getaffinity(0))[:2])
     os.sched_setaffinity(0, allowed)
     os.environ["OMP_PROC_BIND"] = "true"
     ctypes.CDLL(ctypes.util.find_library("gomp"))

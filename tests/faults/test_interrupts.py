@@ -119,6 +119,22 @@ def test_an_interrupt_as_a_loop_starts_leaves_no_thread(chain):
     assert eventually(lambda: threads() == before)
 
 
+@isolated
+def test_a_signal_handler_may_run_a_loop_while_another_starts():
+    handled, rows, other = [], Dataset.range(2), Dataset.range(3)
+
+    def evaluate(*_):
+        handled.append(len(list(other)))
+        signal.setitimer(signal.ITIMER_PROF, 1e-4)
+
+    signal.signal(signal.SIGPROF, evaluate)
+    signal.setitimer(signal.ITIMER_PROF, 1e-4)
+    while len(handled) < 200:
+        assert list(rows) == [0, 1]
+    signal.signal(signal.SIGPROF, signal.SIG_IGN)
+    assert set(handled) == {3}
+
+
 @on_linux
 @isolated
 def test_an_interrupt_whose_traceback_is_kept_leaves_no_thread():

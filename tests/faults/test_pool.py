@@ -79,6 +79,28 @@ def test_loops_on_many_threads_get_their_own_rows():
         list(callers.map(run, range(4)))
 
 
+@isolated
+def test_the_pool_shrinks_to_what_is_still_used():
+    before = thread_ids()
+    list(threaded(5))
+    assert eventually(lambda: list(threaded(1)) and len(thread_ids() - before) == 1)
+
+
+@with_two_cpus
+@isolated
+def test_a_pinned_thread_does_not_take_the_pool_with_it():
+    before, cpus = thread_ids(), os.sched_getaffinity(0)
+
+    def pinned():
+        os.sched_setaffinity(0, {min(cpus)})
+        list(threaded())
+        pool = thread_ids() - before - {threading.get_native_id()}
+        return [os.sched_getaffinity(each) for each in pool]
+
+    with ThreadPoolExecutor(1) as side:
+        assert side.submit(pinned).result() == [cpus - {min(cpus)}] * 2
+
+
 @with_two_cpus
 @isolated
 def test_the_threads_follow_the_cpus_of_the_process():

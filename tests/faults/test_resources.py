@@ -34,6 +34,7 @@ from batcher import (
     Dataset,
     Ragged,
     read_fixed_length,
+    read_lines,
     read_tfrecord,
     write_tfrecord,
 )
@@ -55,6 +56,17 @@ def test_abandoned_loops_leave_no_threads_or_descriptors(name):
     before = threads(), descriptors()
     abandon(dataset, 10)
     assert eventually(lambda: threads() <= before[0] and descriptors() <= before[1])
+
+
+@pytest.mark.parametrize("use", [iter, Dataset.to_arrays, Dataset.count, Dataset.cache])
+@pytest.mark.parametrize("stream", [False, True])
+@isolated
+def test_a_kept_error_of_a_reader_holds_no_descriptor(stream, use, tmp_path):
+    (tmp_path / "lines").write_bytes(b"caf\xe9 au lait\n")
+    before = descriptors()
+    with pytest.raises(DataError) as kept:
+        list(use(read_lines(tmp_path / "lines", stream=stream, num_threads=0)))
+    assert descriptors() == before, kept
 
 
 FAILING_AHEAD = {

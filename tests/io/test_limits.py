@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import MEMORY_SLACK
 from kinds import KINDS
 from reading import COMPRESS, memory_after, refused, write
 from wire import header
@@ -119,7 +118,7 @@ def test_an_index_costs_at_most_16_bytes_a_record():
     count = 1_000_000
     Path("data").write_bytes(KINDS["records"].encode([10**15]) * count)
     code = f"dataset = batcher.read_tfrecord('data'); assert len(dataset) == {count}"
-    assert memory_after(code, "RssAnon") <= MEMORY_SLACK * 16 * count
+    assert memory_after(code, "RssAnon") <= 16 * count
 
 
 @on_linux

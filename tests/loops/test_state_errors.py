@@ -8,6 +8,7 @@ from helpers import as_lists
 from resuming import loaded, saved, saved_after
 
 from batcher import Dataset
+from batcher._loops.state import checksum
 
 
 def shuffled(rows=100, seed=31):
@@ -86,6 +87,20 @@ def damaged(value):
                 changed = copy.copy(value)
                 changed[key] = part
                 yield changed
+
+
+@pytest.mark.parametrize(
+    "combine",
+    [Dataset.concatenate, Dataset.zip, lambda a, b: Dataset.mix([a, b])],
+    ids=["concatenate", "zip", "mix"],
+)
+def test_a_combination_that_disagrees_with_its_inputs_is_refused(combine):
+    def build():
+        return combine(Dataset.range(5).repeat(2), Dataset.range(10))
+
+    state = saved_after(4, build())
+    state["loop"]["mark"][1] += 2
+    assert_refused(state | {"check": checksum(state)}, build, "has no position")
 
 
 def test_a_damaged_state_is_refused():

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import DTYPES, MEMORY_SLACK, assert_same, numbered, run_python
+from helpers import DTYPES, assert_same, numbered, run_python
 from numpy.lib.stride_tricks import sliding_window_view
 from resuming import loaded, saved_after
 from stage_table import ALL_STAGES, INDEXED_STAGES, NUMERIC_STAGES, STAGES, same
@@ -238,7 +238,7 @@ def test_rows_that_are_held_do_not_keep_the_rest_of_their_blocks(thin, hold, tmp
     path = write_lines(tmp_path / "lines", 2000, 2000)
     rows = thin(read_lines(path, stream=True))
     hold(rows.take(1))  # for its imports
-    assert peak_bytes_in(partial(hold, rows)) < MEMORY_SLACK * path.stat().st_size / 5
+    assert peak_bytes_in(partial(hold, rows)) < path.stat().st_size / 5
 
 
 @pytest.mark.memory

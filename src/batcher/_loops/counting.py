@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from batcher._loops.tracker import Tracker
-from batcher._runtime.loop import Loop
+from batcher._runtime.loop import Loop, released_on_error
 from batcher._stages.placeholders import placeholders_for
 from batcher._stages.stage import Stage, without_failures
 
@@ -11,6 +11,7 @@ from batcher._stages.stage import Stage, without_failures
 COUNTED_AT_ONCE = 64
 
 
+@released_on_error()
 def count_elements(stage: Stage, tracker: Tracker, at_most: int | None = None) -> int:
     """The elements in the whole of the next loop. One that has to be read stops at `at_most`."""
     stage = without_failures(stage)

@@ -8,6 +8,7 @@ For small data, asking them again would take several times as long as the gather
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from batcher._columns.column import Plan
@@ -65,11 +66,11 @@ class Route:
         for block in self._passes.open(loop):
             trace = self.trace(block)
             assert trace is not None
-            _, (tree, collators), positions, size, pads, is_threaded, trail = trace
             if threads is None:
-                threads = background_threads(self._num_threads) if is_threaded else 0
-            gather = Gather(tree, collators, block.rows.pick(positions), size, pads, threads)
-            yield _RouteMarks(block.marks, trail), gather
+                threads = background_threads(self._num_threads) if trace.is_threaded else 0
+            rows = block.rows.pick(trace.positions)
+            gather = Gather(*trace.plan, rows, trace.size, trace.pads, threads)
+            yield _RouteMarks(block.marks, trace.trail), gather
 
     def trace(self, rows: Block) -> Trace | None:
         """None if the tail does more than gather. A source has a new table if a tensor moved."""
@@ -85,7 +86,8 @@ class Route:
         """
         blocks = list(rebuilt_on(Positions(self._head, rows), self._tail).open(Loop()))
         tables = [each.table for each in blocks if isinstance(each.table, Batches)]
-        if not blocks or sum(bool(table.real) for table in tables) < len(blocks):
+        only_gathers = 0 < len(tables) == len(blocks) <= 2
+        if not only_gathers or not all(table.real for table in tables):  # A part may be all blank.
             return None
         parts = [table.rows_of(block.rows) for table, block in zip(tables, blocks, strict=True)]
         positions = parts[0] if len(parts) == 1 else ConcatenatedOrder(parts, [0, 0])
@@ -113,14 +115,21 @@ class Positions(ResumesBySkipping):
         return [self._block]
 
 
+class NoRoute(Enum):
+    YET = auto()  # One loop has begun.
+    EVER = auto()
+
+
 def route_of(stage: Stage) -> Route | None:
     """The route of a chain, if it has one. Finding it pays only from a second pass on."""
-    if stage.loops_begun < 2:
-        stage.loops_begun += 1
-        if stage.loops_begun == 2 or stage.facts.epochs > 1:
-            stage.route, stage.loops_begun = _find_route(stage), 2
-    route: Route | None = stage.route
-    return route
+    route = stage.route
+    if isinstance(route, Route):
+        return route
+    if route is None and stage.facts.epochs == 1:
+        stage.route = NoRoute.YET
+    elif route is None or route is NoRoute.YET:
+        route = stage.route = _find_route(stage) or NoRoute.EVER
+    return route if isinstance(route, Route) else None
 
 
 def _find_route(stage: Stage) -> Route | None:
@@ -137,7 +146,9 @@ def _find_route(stage: Stage) -> Route | None:
         return None
     (rows,) = head.open(Loop())
     table = rows.table
-    if not (isinstance(table, Columns) and table.stored and len(rows) <= len(table.numbers)):
+    if not (isinstance(table, Columns) and table.stored):
+        return None
+    if len(rows) > len(table.numbers):  # Some positions would be no rows of the table.
         return None
     route = Route(head, tail, repeats)
     return route if route.trace(rows) else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from _thread import allocate_lock
 from collections.abc import Iterable
+from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batcher._loops.hazards import claim_hazards, rank_hazards
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from batcher._loops.feed import Feed
     from batcher._stages.stage import Stage
 
-_claiming = allocate_lock()
+_claiming = RLock()  # A signal's handler may start a loop while its thread holds this.
 
 
 def _renew_lock() -> None:
     global _claiming
-    _claiming = allocate_lock()
+    _claiming = RLock()
 
 
 os.register_at_fork(after_in_child=_renew_lock)

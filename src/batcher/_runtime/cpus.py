@@ -13,19 +13,20 @@ from batcher._runtime.peers import processes_on_node
 
 # With more threads than this, they compete with each other for memory bandwidth, and with the
 # model.
-MOST_DEFAULT_THREADS = 4
-ROOT = "/"
+MOST_BACKGROUND_THREADS = 4
+SYSTEM_ROOT = "/"  # Where /proc and /sys lie.
 # Each of these makes OpenMP bind the thread that loads it, and every later thread, to one core.
 BINDING_VARIABLES = "OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"
 
 
 def background_threads(num_threads: int | None) -> int:
-    """`num_threads`, or for None a default that leaves one CPU to the loop itself."""
-    if num_threads is None:
-        return min(usable_cpus() - 1, MOST_DEFAULT_THREADS)
-    if num_threads:
-        allowed_cpus()  # The core's threads have to know them too.
-    return num_threads
+    """`num_threads`, or for None a default that leaves one CPU to the loop itself.
+
+    Work on the core's threads follows, so they are told here on which CPUs they may run.
+    """
+    if num_threads != 0:
+        keep_threads_on(allowed_cpus())
+    return min(usable_cpus() - 1, MOST_BACKGROUND_THREADS) if num_threads is None else num_threads
 
 
 def usable_cpus() -> int:
@@ -33,12 +34,12 @@ def usable_cpus() -> int:
     allowed, processes = allowed_cpus(), processes_on_node()
     # A launcher that gives each rank CPUs of its own can still use those of all of them.
     of_all = len(allowed | _affinity(os.getppid())) if processes > 1 else len(allowed)
-    return max(1, min(len(allowed), min(of_all, _quota(ROOT) or of_all) // processes))
+    return max(1, min(len(allowed), min(of_all, _quota(SYSTEM_ROOT) or of_all) // processes))
 
 
 def allowed_cpus() -> frozenset[int]:
-    """The CPUs on which this process may run threads. The core's threads are kept on them."""
-    return _allowed_for(_affinity(0) or frozenset(range(os.cpu_count() or 1)))
+    """The CPUs on which this process may run threads, whichever of its threads asks."""
+    return _unbound(_affinity(os.getpid()) or frozenset(range(os.cpu_count() or 1)))
 
 
 def run_on(cpus: frozenset[int]) -> None:
@@ -55,19 +56,19 @@ def _affinity(process: int) -> frozenset[int]:
         return frozenset()
 
 
-@lru_cache(maxsize=1)  # So the core is told each time that the answer changes.
-def _allowed_for(own: frozenset[int]) -> frozenset[int]:
+@lru_cache(maxsize=1)
+def _unbound(own: frozenset[int]) -> frozenset[int]:
     """A thread that OpenMP has bound to one of its places may start others in all of them."""
+    if len(own) == os.cpu_count() or not any(name in os.environ for name in BINDING_VARIABLES):
+        return own
+    of_caller = _affinity(0)
     places = list(_openmp_places())
-    allowed = own.union(*places) if own in places else own
-    keep_threads_on(allowed)
-    return allowed
+    run_on(of_caller)  # LLVM's and Intel's libraries bind the thread that first asks them anything.
+    return own.union(*places) if own in places else own
 
 
 def _openmp_places() -> Iterator[frozenset[int]]:
     """The groups of CPUs into which each loaded OpenMP library has cut those of the process."""
-    if not any(name in os.environ for name in BINDING_VARIABLES):
-        return
     import ctypes
 
     for path in set(re.findall(r"/.*/lib[gi]?omp[^/\n]*\.so.*", _text("/proc/self/maps"))):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from batcher._core import LoopBase
+from batcher._core import LoopBase, release_frames
 from batcher._runtime.marks import Mark
 from batcher._values.seeds import Seed
 
@@ -82,3 +83,13 @@ class Loop(LoopBase):
     def counts(self) -> dict[str, int]:
         """What a framework counts of this loop."""
         return {}
+
+
+@contextmanager
+def released_on_error() -> Iterator[None]:
+    """Close the files and threads of failed work at once, even if the error is kept."""
+    try:
+        yield
+    except BaseException as error:
+        release_frames(error)
+        raise

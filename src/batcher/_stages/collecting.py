@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from batcher._columns.column import Column
 from batcher._core import Gather, Order
 from batcher._runtime.cpus import background_threads
-from batcher._runtime.loop import Loop
+from batcher._runtime.loop import Loop, released_on_error
 from batcher._runtime.runs import RUN_ELEMENTS
 from batcher._stages.batching.unbatch import rows_of
 from batcher._stages.facts import ElementSpec
@@ -42,6 +42,7 @@ def to_arrays(stage: Stage, loop: Loop) -> Any:
     return one_batch(join(blocks), stage.facts.ragged_by_name())
 
 
+@released_on_error()
 def read_pass(stage: Stage, loop: Loop, purpose: str) -> list[Block]:
     if stage.facts.endless:
         raise ValueError(f"an endless dataset cannot be {purpose}; call take() first")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from batcher._runtime.loop import Loop
 from batcher._stages.facts import Facts
 from batcher._stages.stage import Stage
-from batcher._values.seeds import Seed, key_of_text
+from batcher._values.seeds import Seed, derive_key
 
 
 class Keys:
@@ -17,7 +17,7 @@ class Keys:
         self.ordinal = stage.facts.lineage[:-1].count(stage.name)
 
     def key(self, loop: Loop, epoch: int) -> int:
-        return key_of_text(f"{self.name} {self.ordinal} {loop.seeds[self.seed]} {epoch}")
+        return derive_key(self.name, self.ordinal, loop.seeds[self.seed], epoch)
 
     def added_to(self, facts: Facts, chooses_rows: bool = True) -> Facts:
         """`facts` with this seed, so that states hold it and ranks check that they share it."""

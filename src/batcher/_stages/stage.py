@@ -76,10 +76,9 @@ class Stage(ABC):
     # Unless a stage says that it knows what to do with a `Failure`, its parents leave them out.
     takes_failures = False
     # True if what it does with an element depends on its position alone, and not on the epoch.
+    # A subclass that looks at values must set this back.
     goes_by_position = False
-    # As the last of a chain, it keeps these for `_loops/route.py`.
-    loops_begun = 0
-    route: Any = None
+    route: object = None  # What `_loops/route.py` keeps of the chain that ends in this stage.
 
     def __init__(self, *parents: Stage) -> None:
         self.parents = parents if self.takes_failures else tuple(map(without_failures, parents))
@@ -110,8 +109,7 @@ class Stage(ABC):
     def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
         """The blocks of `loop`, for which this is the last stage."""
         loop.seeds = {seed: seed.value for seed in self.facts.seeds}
-        last = without_failures(self) if self.facts.has_failures else self
-        return last.blocks(Request(loop, loop.epoch, loop.start, demand))
+        return without_failures(self).blocks(Request(loop, loop.epoch, loop.start, demand))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage | None:
         """A stage over `parents` that has as many elements as this one, and looks at no values.

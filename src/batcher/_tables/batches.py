@@ -139,6 +139,8 @@ class EvenBatches(BatchTable):
         return self.size
 
     def share(self, part: RankPart) -> EvenBatches:
+        if part.world_size == 1:
+            return self
         start, size = part.within(self.size)
         shared = copy(self)
         shared.size, shared.real = size, self.real[start :: part.step][:size]

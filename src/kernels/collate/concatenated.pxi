@@ -113,6 +113,8 @@ cdef class ConcatenatedCollator(FixedWidth):
         cdef int64_t offsets[ROWS_AT_ONCE + LOOKAHEAD]
         cdef bint is_narrow = self.row_bytes <= NARROW_BYTES
         cdef int64_t ahead = LOOKAHEAD if is_narrow else rows_ahead(self.row_bytes)
+        if not is_narrow:  # Such rows are also prefetched from further on, where none is looked up.
+            memset(offsets + count, 0, LOOKAHEAD * sizeof(int64_t))
         self.find_offsets(rows, offsets, count, ahead)
         copy_rows(&self.layout, out, offsets, count)
 

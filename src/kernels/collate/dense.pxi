@@ -126,7 +126,7 @@ cdef inline inlined_void copy_by_lines(
         out, rows, count = out + abreast * run, rows + abreast, count - abreast
 
 
-cdef inline void copy_middling(
+cdef inline void copy_medium_rows(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
     cdef int64_t done = count - count % ROWS_ABREAST if layout.run >= ABREAST_BYTES else 0
@@ -134,10 +134,10 @@ cdef inline void copy_middling(
     copy_by_lines(layout, out + done * layout.run, rows + done, count - done, 1)
 
 
-cdef avx2_void copy_middling_avx2(
+cdef avx2_void copy_medium_rows_avx2(
     const Layout* layout, char* out, const int64_t* rows, int64_t count
 ) noexcept nogil:
-    copy_middling(layout, out, rows, count)
+    copy_medium_rows(layout, out, rows, count)
 
 
 cdef inline inlined_void copy_tile(
@@ -221,9 +221,9 @@ cdef void copy_rows(
     elif run > SPREAD_BYTES:
         copy_wide(layout, out, rows, count)
     elif run > NARROW_BYTES and use_avx2:
-        copy_middling_avx2(layout, out, rows, count)
+        copy_medium_rows_avx2(layout, out, rows, count)
     elif run > NARROW_BYTES:
-        copy_middling(layout, out, rows, count)
+        copy_medium_rows(layout, out, rows, count)
     elif run >= 32:
         copy_narrow(layout, out, rows, count, 32)
     elif run >= 16:

@@ -141,7 +141,7 @@ cdef class IteratorBase:
         self.shut()
 
 
-cdef release_frames(error):
+def release_frames(error):
     """Keep a traceback that the user holds from holding our threads and files."""
     traceback = error.__traceback__
     while traceback is not None:

@@ -87,7 +87,7 @@ cdef class Gather(Leaves):
         chunk_bytes = SLOW_START_CHUNK_BYTES if starts_slowly else CHUNK_BYTES
         chunk_bytes = SCATTERED_CHUNK_BYTES if scattered else chunk_bytes
         whole_batches = spills or self.bounds.listed != NULL
-        self.divide(max(1, row_bytes), chunk_bytes, whole_batches, min(threads, MOST_THREADS))
+        self.divide(max(1, row_bytes), chunk_bytes, whole_batches, min(threads, LARGEST_POOL))
 
     cdef divide(self, int64_t row_bytes, int64_t chunk_bytes, bint whole_batches, int threads):
         """Choose the sizes of chunks, jobs and the ring of buffers, and the number of threads."""

@@ -1,8 +1,10 @@
 # The process has one pool of threads, which serves every gather. They never need the GIL.
 
+from libc.string cimport memcmp
+
 cdef enum:
-    MOST_THREADS = 63  # Each has a bit of `Jobs.free_seats`, and bit 0 stands for the caller.
-    MOST_JOBS = MOST_THREADS + 2
+    LARGEST_POOL = 64
+    MOST_JOBS = LARGEST_POOL + 2  # under way in one gather
 
 cdef double SIGNAL_SECONDS = 0.02  # the longest a waiting caller goes without a look at Ctrl-C
 # To sleep and be woken costs about this much, so a thread first stays awake for as long.
@@ -17,9 +19,8 @@ cdef struct Claim:
 
 
 cdef struct Jobs:
-    # The work of one gather. Jobs are numbered from 0 and made of chunks. A thread runs a chunk
-    # from a seat that no other has meanwhile, so seats bound the threads that work on these jobs,
-    # and can stand for their scratch space.
+    # The work of one gather. Jobs are numbered from 0 and made of chunks. The caller has seat 0,
+    # and the pool's threads have the seats from 1 on. Those up to `threads` work on these jobs.
     #
     # The chunks of each job are dealt out to the seats in turn, and a thread takes another seat's
     # only when its own has none. So a part of a reused buffer is mostly filled by the same thread.
@@ -29,10 +30,9 @@ cdef struct Jobs:
     int forks, threads
     int caller_cpu
     # If `threads` is not 0, the pool's mutex guards the rest.
-    uint64_t free_seats
     int64_t running
     int64_t submitted, unclaimed  # jobs, and chunks of those
-    Claim next_of_seat[MOST_THREADS + 1]  # The job is `submitted` if the seat has no chunk left.
+    Claim next_of_seat[LARGEST_POOL + 1]  # The job is `submitted` if the seat has no chunk left.
     int64_t chunks[MOST_JOBS]
     int64_t unfinished[MOST_JOBS]
     Jobs* next_in_line
@@ -44,7 +44,7 @@ cdef struct Pool:
     Jobs* line  # those that have a chunk to claim, in the order in which they will be served
     int64_t submissions
     int size
-    Thread threads[MOST_THREADS]
+    Thread threads[LARGEST_POOL]
     CpuSet cpus  # where the threads may run, or empty to leave that to the system
     int avoided_cpu
 
@@ -71,7 +71,8 @@ def keep_threads_on(cpus):
     for cpu in cpus:
         cpus_add(&chosen, cpu)
     mutex_lock(&pool.mutex)
-    pool.cpus, pool.avoided_cpu = chosen, -1
+    if memcmp(&pool.cpus, &chosen, sizeof(CpuSet)):
+        pool.cpus, pool.avoided_cpu = chosen, -1
     mutex_unlock(&pool.mutex)
 
 
@@ -79,7 +80,7 @@ def keep_threads_on(cpus):
 
 cdef void jobs_open(Jobs* jobs, RunChunk run, void* owner, int threads) noexcept nogil:
     jobs.run, jobs.owner, jobs.forks, jobs.threads = run, owner, fork_count, threads
-    jobs.free_seats, jobs.caller_cpu = ((1ULL << threads) - 1) << 1, -1
+    jobs.caller_cpu = -1
     cdef int seat
     for seat in range(threads + 1):
         jobs.next_of_seat[seat] = Claim(0, seat)
@@ -98,7 +99,7 @@ cdef void jobs_close(Jobs* jobs) noexcept nogil:
 
 cdef void jobs_submit(Jobs* jobs, int64_t chunks) noexcept nogil:
     cdef int seat
-    lock(jobs)
+    lock_jobs(jobs)
     if jobs.threads:
         provide_threads(jobs)
         if not jobs.unclaimed:
@@ -110,7 +111,7 @@ cdef void jobs_submit(Jobs* jobs, int64_t chunks) noexcept nogil:
     jobs.unclaimed += chunks
     for seat in range(jobs.threads + 1):
         skip_used_up_jobs(jobs, seat)
-    unlock(jobs)
+    unlock_jobs(jobs)
     if jobs.threads:
         condition_wake_all(&pool.work_added)
 
@@ -123,21 +124,22 @@ cdef void jobs_help(Jobs* jobs, int64_t job) noexcept nogil:
     """Run chunks from seat 0, until `job` is done or it is time to look at signals."""
     cdef double deadline = seconds_now() + SIGNAL_SECONDS
     cdef int64_t* unfinished = &jobs.unfinished[job % MOST_JOBS]
-    lock(jobs)
+    lock_jobs(jobs)
     while unfinished[0] and seconds_now() < deadline:
         if jobs.unclaimed:
             run_next_chunk(jobs, 0)
         elif not changes_soon(unfinished):
             condition_wait_for(&pool.chunk_done, &pool.mutex, SIGNAL_SECONDS)
-    unlock(jobs)
+    unlock_jobs(jobs)
 
 
-cdef inline void lock(Jobs* jobs) noexcept nogil:
+cdef inline void lock_jobs(Jobs* jobs) noexcept nogil:
+    """Jobs that no thread of the pool sees need no lock."""
     if jobs.threads:
         mutex_lock(&pool.mutex)
 
 
-cdef inline void unlock(Jobs* jobs) noexcept nogil:
+cdef inline void unlock_jobs(Jobs* jobs) noexcept nogil:
     if jobs.threads:
         mutex_unlock(&pool.mutex)
 
@@ -146,7 +148,9 @@ cdef inline void unlock(Jobs* jobs) noexcept nogil:
 
 cdef void provide_threads(Jobs* jobs) noexcept nogil:
     """Grow the pool to `jobs.threads`. However few start, the caller does the rest of the work."""
-    while pool.size < jobs.threads and thread_start(&pool.threads[pool.size], serve, NULL):
+    while pool.size < jobs.threads:
+        if not thread_start(&pool.threads[pool.size], serve, <void*><size_t>(pool.size + 1)):
+            break
         pool.size, pool.avoided_cpu = pool.size + 1, -1
     # Linux often wakes a thread on the CPU of its waker, which then stalls while another CPU idles.
     # Only a caller that has moved moves the threads, so that two callers do not fight over them.
@@ -200,9 +204,9 @@ cdef void run_next_chunk(Jobs* jobs, int seat) noexcept nogil:
         if jobs.unclaimed:
             join_line(jobs)
     jobs.running += 1
-    unlock(jobs)
+    unlock_jobs(jobs)
     jobs.run(jobs.owner, claim.job, claim.chunk, seat)
-    lock(jobs)
+    lock_jobs(jobs)
     jobs.running -= 1
     atomic_add(&jobs.unfinished[claim.job % MOST_JOBS], -1)
 
@@ -218,37 +222,36 @@ cdef bint changes_soon(const int64_t* count) noexcept nogil:
     return count[0] != before
 
 
-cdef bint serve_next_in_line(int* seat) noexcept nogil:
-    """Run one chunk, if there is one with a free seat. It keeps to `seat` where it can."""
+cdef bint serve_next_in_line(int seat) noexcept nogil:
+    """Run one chunk, if any gather that has one also has this seat."""
     cdef Jobs* jobs = pool.line
-    while jobs and not jobs.free_seats:
+    while jobs and jobs.threads < seat:
         jobs = jobs.next_in_line
     if not jobs:
         return False
-    if not jobs.free_seats >> seat[0] & 1:
-        seat[0] = bit_length(jobs.free_seats) - 1
-    jobs.free_seats ^= 1ULL << seat[0]
-    run_next_chunk(jobs, seat[0])
-    jobs.free_seats ^= 1ULL << seat[0]
+    run_next_chunk(jobs, seat)
     condition_wake_all(&pool.chunk_done)
     return True
 
 
-cdef void* serve(void* _unused) noexcept nogil:
-    """The life of one thread of the pool, which takes the lock for itself."""
+cdef void* serve(void* argument) noexcept nogil:
+    """The life of the thread in one seat, which takes the lock for itself."""
+    cdef int seat = <int><size_t>argument
     cdef double idle_since = seconds_now()
-    cdef int at = 0, seat = 0
+    cdef bint just_worked = True
     mutex_lock(&pool.mutex)
     while True:
-        if serve_next_in_line(&seat):
-            idle_since = seconds_now()
-        elif seconds_now() - idle_since >= IDLE_SECONDS:
+        if serve_next_in_line(seat):
+            idle_since, just_worked = seconds_now(), True
+        elif just_worked:
+            just_worked = False
+            changes_soon(&pool.submissions)
+        # Threads end from the last seat down, so that none is empty.
+        elif seat == pool.size and seconds_now() - idle_since >= IDLE_SECONDS:
             break
-        elif not changes_soon(&pool.submissions):
+        else:
             condition_wait_for(&pool.work_added, &pool.mutex, IDLE_SECONDS)
-    while not is_this_thread(pool.threads[at]):
-        at += 1
     pool.size -= 1
-    pool.threads[at] = pool.threads[pool.size]
     mutex_unlock(&pool.mutex)
+    condition_wake_all(&pool.work_added)
     return NULL

@@ -140,7 +140,8 @@ AVX2_TARGET static inline int64_t blend_vectors(
     return done;
 }
 
-/* Scale bytes to floats for the same reason, a cache line at a time, and return how many. */
+/* Scale bytes to floats, a cache line of them at a time, and return how many were done. This too
+   widens in one step where a compiler takes several. */
 AVX2_TARGET static inline int64_t scale_vectors(
     float *out, const uint8_t *bytes, int64_t values, const float *scale, const float *offset
 ) {

@@ -60,7 +60,11 @@ static void copy_uncached(char *out, const char *source, size_t size) {
 #define AVX2_TARGET
 #define cpu_has_avx2() 0
 #define cpu_has_crc32c() 0
+#ifdef __aarch64__
+#define relax_cpu() __asm__ volatile("yield")
+#else
 #define relax_cpu() ((void)0)
+#endif
 #define crc32c_hardware(crc, data, size) (crc)
 #endif
 
@@ -138,7 +142,6 @@ typedef pthread_cond_t Condition;
 #define condition_init(condition) pthread_cond_init(condition, NULL)
 #define condition_wait pthread_cond_wait
 #define condition_wake_all pthread_cond_broadcast
-#define is_this_thread(thread) pthread_equal(thread, pthread_self())
 
 /* A thread that reads what another has added also sees all that the other wrote before. */
 #define atomic_add(count, amount) __atomic_add_fetch(count, amount, __ATOMIC_RELEASE)

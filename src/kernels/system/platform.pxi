@@ -48,7 +48,6 @@ cdef extern from "platform.h" nogil:
     void condition_wait_for(Condition* condition, Mutex* mutex, double seconds)
     void condition_wake_all(Condition* condition)
     bint thread_start(Thread* thread, void* (*run)(void*) noexcept nogil, void* argument)
-    bint is_this_thread(Thread thread)
     int64_t atomic_add(int64_t* count, int64_t amount)
     int64_t atomic_read(const int64_t* count)
     void relax_cpu()

@@ -71,9 +71,6 @@ class Distribute(OneToOne):
         return super().remaining(epoch, mark)
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        return self.parent.blocks(request) if self.world_size == 1 else self._parts(request)
-
-    def _parts(self, request: Request) -> Iterator[Block]:
         for block in self.parent.blocks(request.for_one_of(self.world_size)):
             batches = block.table
             assert isinstance(batches, BatchTable)

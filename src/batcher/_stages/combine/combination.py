@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,10 +57,17 @@ class Combination(CountsElements):
         inputs = self.parents if self.holds_marks_of_inputs() else ()
         if len(mark.parents) != len(inputs) or mark.offset > LARGEST:
             raise no_position(self, mark)
-        for parent, parent_mark in zip(inputs, mark.parents, strict=True):
-            if parent_mark is not None:
-                parent.remaining(epoch * parent.facts.epochs, parent_mark)
-        return super().remaining(epoch, mark)
+        rest = super().remaining(epoch, mark)
+        for at, (parent, its_mark) in enumerate(zip(inputs, mark.parents, strict=True)):
+            length, taken = parent.facts.length, self.taken_from(at, mark)
+            left = parent.remaining(epoch * parent.facts.epochs, its_mark) if its_mark else length
+            if not (length is None or left is None or taken in (None, length - left)):
+                raise no_position(self, mark)
+        return rest
+
+    @abstractmethod
+    def taken_from(self, at: int, mark: Mark) -> int | None:
+        """How far input `at` must be by the offset of `mark`, or None if that does not say."""
 
     def __repr__(self) -> str:
         shown = [parent.describe_chain() for parent in self.parents[:INPUTS_SHOWN]]

@@ -57,6 +57,12 @@ class Concatenate(Combination):
     def holds_marks_of_inputs(self) -> bool:
         return not self.facts.indexed
 
+    def taken_from(self, at: int, mark: Mark) -> int | None:
+        if mark.parents[at] is None:
+            return None if any(mark.parents) else mark.offset
+        before = [parent.facts.length for parent in self.parents[:at]]
+        return None if None in before else mark.offset - sum(filter(None, before))
+
     def blocks(self, request: Request) -> Iterator[Block]:
         return self._as_one_block(request) if self.facts.indexed else self._in_turn(request)
 

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 from batcher._core import Interleaving, Schedule
+from batcher._runtime.marks import Mark
 from batcher._stages.combine.alike import AlikeInputs, FirstElements
 from batcher._stages.combine.combination import Combination
 from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
@@ -42,6 +43,9 @@ class Mix(Combination):
 
     def settings(self) -> dict[str, Any]:
         return {"weights": self.weights}
+
+    def taken_from(self, at: int, mark: Mark) -> int:
+        return self.schedule.counts(mark.offset)[at]
 
     def blocks(self, request: Request) -> Iterator[Block]:
         """Each block goes as far as the elements that are ready in all the inputs allow."""

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from batcher._core import Span
+from batcher._runtime.marks import Mark
 from batcher._stages.combine.combination import Combination
 from batcher._stages.combine.inputs import Input, elements_ahead, marks_of
 from batcher._stages.facts import ElementSpec, Samples
@@ -92,6 +93,9 @@ class Zip(Combination):
         is_flat_tuple = list(paths(self.tree)) == [(at,) for at in range(len(self.parents))]
         nesting = {} if is_flat_tuple else {"nesting": self.tree.build(range(len(self.parents)))}
         return nesting if self.strict else nesting | {"strict": False}
+
+    def taken_from(self, at: int, mark: Mark) -> int:
+        return mark.offset
 
     def blocks(self, request: Request) -> Iterator[Block]:
         made, inputs = request.offset, []

@@ -41,11 +41,6 @@ class Repeat(Stage):
         )
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        if self.count == 1 and request.start is None and self.facts.length:
-            return self.parent.blocks(request)
-        return self._passes(request)
-
-    def _passes(self, request: Request) -> Iterator[Block]:
         if self.facts.length == 0 or not self.facts.epochs:
             return
         loop, epoch, start, *_ = request

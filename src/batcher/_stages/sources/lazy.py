@@ -43,7 +43,6 @@ class LazySlices(Slices):
         tree, leaves = flatten(data)
         columns = [Unread(leaf) if isinstance(leaf, Lazy) else leaf for leaf in leaves]
         super().__init__(tree.build(columns))
-        self.is_in_memory = False
         self.stores = [column.store for column in columns if isinstance(column, Unread)]
         compressed = any(store.is_compressed for store in self.stores)
         self.facts = self.facts._replace(compressed=compressed)

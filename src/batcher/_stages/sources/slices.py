@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from batcher._columns.kinds import as_column
@@ -19,6 +19,7 @@ from batcher._values.tensors import lasting_view
 
 class Slices(ResumesBySkipping):
     name = "from_tensor_slices"
+    stores: Sequence[Any] = ()  # Those of its `Lazy` columns.
 
     def __init__(self, data: Any) -> None:
         super().__init__()
@@ -27,7 +28,6 @@ class Slices(ResumesBySkipping):
         spec = ElementSpec(table.tree, table.specs)
         self.facts = self.facts._replace(length=len(table.numbers), indexed=True, spec=spec)
         self._maps = [each for column in table.columns for each in maps_in(column.source)]
-        self.is_in_memory = not self._maps
         leaves = flatten(data)[1]
         # An array that is given twice is one column, at the first of its places.
         first_places: dict[int, int] = {}
@@ -65,7 +65,7 @@ class Slices(ResumesBySkipping):
         return [[each.path for each in self._maps if each.path]]
 
     def blocks(self, request: Request) -> Iterator[Block]:
-        if request.start or not (self.is_in_memory and self._rows):
+        if request.start or self._maps or self.stores or not self._rows:
             return super().blocks(request)
         # With nothing to skip or check, this saves a twentieth of a loop over small data.
         return iter([Block(self.table, self._rows, Marks(request.epoch, 0))])
