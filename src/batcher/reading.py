@@ -52,18 +52,18 @@ __all__ = [
 ]
 
 
-@released_on_error()
 def _read(
     files: Any, recipe: Recipe, stream: bool, width: int, num_threads: int | None, options: Options
 ) -> Dataset:
     streams, options = _streams(stream, width), check_options(options)
-    if isinstance(files, Dataset):
-        stage = ReadPaths(stage_of(files), recipe, width, num_threads, options=options)
-        return derive(Dataset, stage, files)
-    stamps = _stamps(find_paths(files, options=options), options)
-    if streams:
-        return derive(Dataset, ReadStream(recipe, width, num_threads, stamps, options))
-    return derive(Dataset, ReadIndexed(recipe, stamps, num_threads, options))
+    with released_on_error():
+        if isinstance(files, Dataset):
+            stage = ReadPaths(stage_of(files), recipe, width, num_threads, options=options)
+            return derive(Dataset, stage, files)
+        stamps = _stamps(find_paths(files, options=options), options)
+        if streams:
+            return derive(Dataset, ReadStream(recipe, width, num_threads, stamps, options))
+        return derive(Dataset, ReadIndexed(recipe, stamps, num_threads, options))
 
 
 def _streams(stream: bool, width: int) -> bool:

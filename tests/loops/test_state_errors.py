@@ -96,7 +96,7 @@ def damaged(value):
 )
 def test_a_combination_that_disagrees_with_its_inputs_is_refused(combine):
     def build():
-        return combine(Dataset.range(5).repeat(2), Dataset.range(10))
+        return combine(Dataset.range(5).repeat(2), Dataset.range(10)).map(lambda *row: np.sum(row))
 
     state = saved_after(4, build())
     state["loop"]["mark"][1] += 2

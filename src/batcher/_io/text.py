@@ -58,6 +58,7 @@ def decode(
                 held = ""
             yield text
     except UnicodeError as error:
+        error.__traceback__ = None  # The decoder's frame would keep the file open.
         at = chunk_start
         if isinstance(error, UnicodeDecodeError):
             # `error.object` ends with the chunk, but may start with bytes left from the one before.
