@@ -11,7 +11,6 @@ from bench import files, headlines
 from bench.files import BATCH_SIZE, BUFFER_SIZE, CSV_COLUMNS
 from bench.harness import Contender, compare
 from bench.suites.records import READ_BYTES, batch_then_parse
-from bench.workloads import shuffled_rows
 
 ROWS = 300_000
 COLUMNS = CSV_COLUMNS[0], CSV_COLUMNS[1:]
@@ -31,12 +30,18 @@ def tensorflow(path):
 
 
 def pyarrow_loop(path):
-    """Each block of the file is shuffled by itself, which mixes less than a buffer does."""
+    """It shuffles each block of the file, with the rows that the block before left over."""
+    rng = np.random.default_rng()
+    numbers, values = np.zeros(0, np.int64), np.zeros((0, len(COLUMNS[1])))
     for block in pyarrow.csv.open_csv(path, pyarrow.csv.ReadOptions(block_size=READ_BYTES)):
-        numbers, *values = (column.to_numpy() for column in block.columns)
-        values = np.stack(values, axis=1)
-        for rows in shuffled_rows(len(numbers), BATCH_SIZE):
+        first, *others = (column.to_numpy() for column in block.columns)
+        numbers, values = np.append(numbers, first), np.vstack([values, np.transpose(others)])
+        order = rng.permutation(len(numbers))
+        *batches, rest = np.split(order, range(BATCH_SIZE, len(order), BATCH_SIZE))
+        for rows in batches:
             yield numbers.take(rows), values.take(rows, axis=0)
+        numbers, values = numbers[rest], values[rest]
+    yield numbers, values
 
 
 def run():

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
+from _thread import RLock  # This is threading's, without the time to import that.
 from collections.abc import Iterable
-from threading import RLock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batcher._loops.hazards import claim_hazards, rank_hazards

@@ -34,22 +34,21 @@ cdef class ConcatenatedOrder(Order):
 
     cdef void map(self, int64_t* values, int64_t count) noexcept nogil:
         # An order is fastest on many positions at once, so those of each part are brought together.
-        cdef Py_ssize_t part = self.parts.find(values[0]) if count else 0
-        if self.all_in(part, values, count):
-            self.map_part(part, values, count)
-        elif self.parts.count <= FEW_PARTS:
+        if self.parts.count <= FEW_PARTS:
             self.map_sifted(values, count)
         else:
             self.map_sorted(values, count)
 
-    cdef bint all_in(self, Py_ssize_t part, const int64_t* values, int64_t count) noexcept nogil:
-        cdef int64_t i, first = self.parts.starts[part], last = self.parts.starts[part + 1] - 1
-        cdef int64_t signs = 0
-        if count and not first <= values[count - 1] <= last:
-            return False
-        for i in range(count):
-            signs |= (values[i] - first) | (last - values[i])
-        return signs >= 0
+    cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
+        cdef Py_ssize_t part = self.parts.find(start) if count > 0 else 0
+        cdef int64_t i, base = self.bases[part]
+        if start + count > self.parts.starts[part + 1]:
+            Order.read(self, start, rows, count)
+            return
+        start -= self.parts.starts[part]
+        (<Order>tuple_item(<PyObject*>self.orders, part)).read(start, rows, count)
+        for i in range(count if base else 0):
+            rows[i] += base
 
     cdef void map_sifted(self, int64_t* values, int64_t count) noexcept nogil:
         """Go through all the positions once for each part, without a branch."""

@@ -4,6 +4,8 @@ from cpython.slice cimport PySlice_GetIndicesEx
 cdef enum:
     # This many positions are mapped at a time, so that scratch space fits on the stack.
     ORDER_STRIP = 512
+    # Groups of this size or more are quicker to read one by one than position by position.
+    SHORTEST_RUN = 16
     # Ctrl-C is checked for after this many rows.
     SIGNAL_ROWS = 1 << 20
     # An order deeper than DEEPEST_ORDER is replaced by a list of its numbers, which frees the
@@ -196,6 +198,15 @@ cdef class Composed(Order):
         for i in range(self.step_count):
             (<Order>tuple_item(<PyObject*>self.steps, i)).map(values, count)
 
+    cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t i, strip
+        while count > 0:
+            strip = min(count, <int64_t>ORDER_STRIP)
+            (<Order>tuple_item(<PyObject*>self.steps, 0)).read(start, rows, strip)
+            for i in range(1, self.step_count):
+                (<Order>tuple_item(<PyObject*>self.steps, i)).map(rows, strip)
+            start, rows, count = start + strip, rows + strip, count - strip
+
 
 cdef tuple steps_of(Order order):
     return (<Composed>order).steps if type(order) is Composed else (order,)
@@ -252,3 +263,17 @@ cdef class Groups(Order):
         self.groups.map(groups, count)
         for i in range(count):
             values[i] += groups[i] * self.stride
+
+    cdef void read(self, int64_t start, int64_t* rows, int64_t count) noexcept nogil:
+        cdef int64_t i, first, within, length, step = self.step
+        if self.size < SHORTEST_RUN:
+            Order.read(self, start, rows, count)
+            return
+        while count > 0:
+            first, within = start // self.size, start % self.size
+            self.groups.map(&first, 1)
+            first = first * self.stride + self.offset + within * step
+            length = min(count, self.size - within)
+            for i in range(length):
+                rows[i] = first + i * step
+            start, rows, count = start + length, rows + length, count - length

@@ -43,16 +43,19 @@ static uint32_t crc32c_hardware(uint32_t crc, const uint8_t *data, int64_t size)
     return crc;
 }
 
-/* memcpy with stores that go around the cache, and so need not read what they overwrite. */
+/* memcpy with stores that go around the cache, and so need not read what they overwrite. It copies
+   four quarters side by side, since the hardware reads further ahead in several than in one. */
 __attribute__((target("avx2")))
 static void copy_uncached(char *out, const char *source, size_t size) {
-    size_t head = -(uintptr_t)out % 64 < size ? -(uintptr_t)out % 64 : size, at = head;
+    size_t head = -(uintptr_t)out % 64 < size ? -(uintptr_t)out % 64 : size;
+    size_t quarter = (size - head) / 256 * 64, done = head + 4 * quarter;
     memcpy(out, source, head);
-    for (; at + 64 <= size; at += 64) {
-        _mm256_stream_si256((void *)(out + at), _mm256_loadu_si256((void *)(source + at)));
-        _mm256_stream_si256((void *)(out + at + 32), _mm256_loadu_si256((void *)(source + at + 32)));
-    }
-    memcpy(out + at, source + at, size - at);
+    for (size_t line = head; line < head + quarter; line += 64)
+        for (int half = 0; half < 8; half++) {
+            size_t at = line + half / 2 * quarter + half % 2 * 32;
+            _mm256_stream_si256((void *)(out + at), _mm256_loadu_si256((void *)(source + at)));
+        }
+    memcpy(out + done, source + done, size - done);
     _mm_sfence();
 }
 #else
