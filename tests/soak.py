@@ -150,6 +150,12 @@ def soak(seconds, seed):
         assert eventually(lambda most=most_open: descriptors() <= most), "descriptors grow"
 
 
+def loops_of(rows, steps):
+    """One loop after another over the same `rows` rows, each raised by the steps before it."""
+    loader = Batcher(np.arange(rows), 1, shuffle=True, num_threads=2)
+    return (before + batch for before in range(0, steps, rows) for batch in loader)
+
+
 def long_loops(steps):
     """Each takes `steps` steps, and gives every number below that once."""
     with open("long.txt", "w") as file:
@@ -159,6 +165,8 @@ def long_loops(steps):
     lines = read_lines("long.txt", stream=True)
     stored = read_parquet("long.parquet", "n", stream=True)
     return {
+        "loops of ten steps": loops_of(10, steps),
+        "ten loops on the pool of threads": loops_of(steps // 10, steps),
         "prefetched batches": Batcher(np.arange(steps), 1, shuffle=True).prefetch(2),
         "a mix of an array and a stream": Dataset.mix(
             [Dataset.range(0, steps, 2).shuffle(), stored.take(steps).shard(2, 1)], [1, 1]

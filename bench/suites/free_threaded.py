@@ -9,49 +9,52 @@ import numpy as np
 from batcher import Dataset
 from bench.harness import Contender, race, report, require, speedups
 
-STEPS = {6000: 400, 600: 4000}  # The steps of a call, and the rows of an epoch.
+ROWS = 400
 
 
-def checksum(steps, row):
+def count_words(row):
+    return row, len({word.upper() for word in (f"{row} a quick brown fox " * 600).split()})
+
+
+def checksum(row):
     total = int(row)
-    for step in range(steps):
+    for step in range(6000):
         total = (31 * total + step) % 65_521
     return row, total
 
 
-def mapped(steps, rows, threads):
-    return Dataset.range(rows).shuffle().map(partial(checksum, steps), threads).batch(64)
+def mapped(function, threads):
+    return Dataset.range(ROWS).shuffle().map(function, threads).batch(64)
 
 
-def by_hand(steps, rows, threads):
+def by_hand(function, threads):
     """Each thread makes its whole share in one go, which shows what the machine allows."""
 
     def share(first):
-        return np.transpose([checksum(steps, row) for row in range(first, rows, threads)])
+        return np.transpose([function(row) for row in range(first, ROWS, threads)])
 
     with ThreadPoolExecutor(threads) as pool:
         yield from pool.map(share, range(threads))
 
 
-def check(steps, rows, batches):
-    numbers, totals = map(np.concatenate, zip(*batches, strict=True))
-    require(sorted(numbers) == [*range(rows)], "rows are lost or doubled")
-    require(list(totals) == [checksum(steps, row)[1] for row in numbers], "a result is wrong")
+def check(function, batches):
+    results = sorted(pair for batch in batches for pair in zip(*batch, strict=True))
+    require(results == list(map(function, range(ROWS))), "rows are lost, doubled or wrong")
 
 
 def run():
     if getattr(sys, "_is_gil_enabled", lambda: True)():
         print("Left out: this Python has a GIL")
         return
-    for steps, rows in STEPS.items():
-        print(f"{rows:,} calls of {steps:,} steps")
-        checked = partial(check, steps, rows)
+    for function in count_words, checksum:
+        print(f"{ROWS} calls of {function.__name__}")
+        checked = partial(check, function)
         contenders = [
-            Contender(f"{name} {threads}", partial(loop, steps, rows, threads), checked)
+            Contender(f"{name} {threads}", partial(loop, function, threads), checked)
             for name, loop in {"map": mapped, "by hand": by_hand}.items()
             for threads in (1, 2)
         ]
         seconds = race(contenders, rounds=21)
-        report("a call", [1e3 * elapsed / rows for elapsed in seconds["by hand 1"]], "ms")
+        report("a call", [1e3 * elapsed / ROWS for elapsed in seconds["by hand 1"]], "ms")
         report("map, 2 threads / 1", speedups(seconds, "map 2", "map 1"), "x", at_least=1.7)
         report("by hand, 2 threads / 1", speedups(seconds, "by hand 2", "by hand 1"), "x")

@@ -11,8 +11,10 @@ LIGHTNING = ("lightning.pytorch", "pytorch_lightning")
 
 def calling_module() -> str:
     """The module that called the function that calls this."""
-    frame = sys._getframe(1).f_back
-    return module_of(frame) if frame else ""
+    try:
+        return module_of(sys._getframe(2))  # This makes no object of the frame in between.
+    except ValueError:
+        return ""
 
 
 def called_by_lightning() -> bool:

@@ -66,10 +66,11 @@ class Route:
         for block in self._passes.open(loop):
             trace = self.trace(block)
             assert trace is not None
+            tree, collators = trace.plan
             if threads is None:
                 threads = background_threads(self._num_threads) if trace.is_threaded else 0
             rows = block.rows.pick(trace.positions)
-            gather = Gather(*trace.plan, rows, trace.size, trace.pads, threads)
+            gather = Gather(tree, collators, rows, trace.size, trace.pads, threads)
             yield _RouteMarks(block.marks, trace.trail), gather
 
     def trace(self, rows: Block) -> Trace | None:

@@ -130,8 +130,10 @@ class Tracker:
         """Begin `loop` as the next one over `stage`, with epochs of its own."""
         counter, facts = self.counter, stage.facts
         hazards = rank_hazards(facts)
-        if self._next_loop_claims():
-            hazards = claim_hazards(facts, counter.last_loop, counter.last_share) + hazards
+        # Only a look, or a loop over a part, can have claimed an epoch in a way that does harm.
+        last = counter.last_loop
+        if (facts.share or (last and last.is_look)) and self._next_loop_claims():
+            hazards = claim_hazards(facts, last, counter.last_share) + hazards
         for hazard in hazards:
             warnings.warn(hazard, stacklevel=4)  # That is where the user takes the first element.
         with _claiming:

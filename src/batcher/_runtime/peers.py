@@ -19,9 +19,10 @@ LOCAL_RANKS_VARIABLES = (
 
 def _group() -> Any:
     """`torch.distributed`, if this process is one of several ranks."""
-    distributed = sys.modules.get("torch.distributed")
-    is_running = distributed and distributed.is_available() and distributed.is_initialized()
-    return distributed if distributed and is_running and distributed.get_world_size() > 1 else None
+    distributed: Any = sys.modules.get("torch.distributed")
+    # A torch that was built without support for ranks lacks this function.
+    is_running = hasattr(distributed, "is_initialized") and distributed.is_initialized()
+    return distributed if is_running and distributed.get_world_size() > 1 else None
 
 
 def _dataloader_workers() -> int:

@@ -109,7 +109,8 @@ class Stage(ABC):
     def open(self, loop: Loop, demand: int = 1) -> Iterator[Block]:
         """The blocks of `loop`, for which this is the last stage."""
         loop.seeds = {seed: seed.value for seed in self.facts.seeds}
-        return without_failures(self).blocks(Request(loop, loop.epoch, loop.start, demand))
+        last = without_failures(self) if self.facts.has_failures else self
+        return last.blocks(Request(loop, loop.epoch, loop.start, demand))
 
     def counting_stage(self, parents: Sequence[Stage]) -> Stage | None:
         """A stage over `parents` that has as many elements as this one, and looks at no values.

@@ -67,7 +67,8 @@ class FullShuffle(Shuffling):
         if self._reads_a_store:
             request = request.with_access(request.access.scattered())
         for block in self.parent.blocks(request):
-            yield block.pick(permutation(block.rows.length, self.key(request)))
+            order = permutation(block.rows.length, self.key(request))
+            yield Block(block.table, block.rows.pick(order))
 
 
 class BlockShuffle(Shuffling):
