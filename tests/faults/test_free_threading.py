@@ -15,6 +15,8 @@ from batcher import Batcher, Dataset, Permutation
 
 THREADS = 4
 
+without_a_gil = pytest.mark.skipif(not IS_FREE_THREADED, reason="cannot fail with a GIL")
+
 
 def at_once(*functions):
     together = threading.Barrier(len(functions))
@@ -27,7 +29,7 @@ def at_once(*functions):
         return list(pool.map(run, functions))
 
 
-@pytest.mark.skipif(not IS_FREE_THREADED, reason="has a GIL anyway")
+@without_a_gil
 def test_the_import_leaves_the_gil_off():
     program = (
         "import sys, batcher; list(batcher.Batcher(range(9), 2)); print(sys._is_gil_enabled())"
@@ -35,6 +37,7 @@ def test_the_import_leaves_the_gil_off():
     assert run_python("-W", "error", "-c", program).strip() == "False"
 
 
+@without_a_gil
 @isolated
 def test_threads_never_get_the_same_spare_buffer():
     def run(value):

@@ -42,7 +42,7 @@ def test_a_fork_in_the_middle_of_a_loop_harms_neither_side(name):
     assert rows + numbers(batches) == first_epoch
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.thorough)])
 @isolated
 def test_a_pool_reads_every_kind_of_dataset(method):
     datasets = [batches_of(name) for name in SOURCES]

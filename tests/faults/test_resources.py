@@ -133,7 +133,8 @@ def test_a_loop_abandoned_in_a_reference_cycle_is_collected(name):
 @pytest.mark.parametrize(
     ("name", "count"),
     [
-        ("dense", 10_000),
+        ("dense", 2000),
+        pytest.param("dense", 10_000, marks=pytest.mark.thorough),
         ("threaded map", 200),
         pytest.param("ragged", 200, marks=pytest.mark.thorough),
         pytest.param("prefetch", 100, marks=pytest.mark.thorough),
@@ -259,7 +260,9 @@ def all_maps_but(count):
 
 
 @pytest.mark.memory
-@pytest.mark.parametrize("reader", ["fixed length", "tfrecord"])
+@pytest.mark.parametrize(
+    "reader", ["fixed length", pytest.param("tfrecord", marks=pytest.mark.thorough)]
+)
 @isolated
 def test_the_advice_at_the_limit_of_memory_maps_works_while_the_error_is_handled(reader):
     read = partial(read_fixed_length, record_bytes=2) if reader != "tfrecord" else read_tfrecord

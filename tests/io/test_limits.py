@@ -29,7 +29,10 @@ def few_descriptors():
 
 
 @pytest.mark.usefixtures("few_descriptors")
-@pytest.mark.parametrize(("name", "count"), [("examples", 5000), ("fixed", 500), ("csv", 150)])
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [pytest.param("examples", 5000, marks=pytest.mark.thorough), ("fixed", 500), ("csv", 150)],
+)
 def test_shards_outnumber_descriptors(name, count):
     kind = KINDS[name]
     kind.save(*([n] for n in range(count)))

@@ -320,7 +320,11 @@ def test_what_is_no_table_names_a_remedy_that_works(thing, remedy, follow):
 
 @pytest.mark.memory
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
-@pytest.mark.parametrize("columns", [None, [*range(4)]], ids=["columns", "a vector"])
+@pytest.mark.parametrize(
+    "columns",
+    [None, pytest.param([*range(4)], marks=pytest.mark.thorough)],
+    ids=["columns", "a vector"],
+)
 def test_loading_parquet_takes_little_more_than_its_values(columns):
     def peak(rows):
         table = pa.table({name: np.arange(rows) % 1000 for name in "abcd"})

@@ -24,6 +24,7 @@ HEADS = {
     "more draws than rows": lambda rows: rows.sample(41, seed=1),
     "cast": lambda rows: rows.shuffle(seed=1).cast("float64", column="x"),
 }
+QUICK_HEADS = "shuffle", "a split", "shard", "more draws than rows"
 TAILS = {
     "short": lambda rows: rows.batch(5),
     "one short batch": lambda rows: rows.batch(50),
@@ -54,7 +55,9 @@ def with_states(dataset):
 
 
 @pytest.mark.parametrize("tail", TAILS)
-@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(
+    "head", [pytest.param(h, marks=() if h in QUICK_HEADS else pytest.mark.thorough) for h in HEADS]
+)
 def test_each_loop_has_the_elements_and_states_of_a_first_one(head, tail):
     reused, every_element = build(head, tail), []
     for epoch in range(3):
