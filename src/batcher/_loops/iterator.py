@@ -35,7 +35,7 @@ class DatasetIterator(IteratorBase):
         self.close()
 
     def close(self) -> None:
-        """End the loop now, and release its threads, files and memory.
+        """End the loop now: stop its background work, and release its files and memory.
 
         Examples
         --------

@@ -58,16 +58,17 @@ class Combination(CountsElements):
         if len(mark.parents) != len(inputs) or mark.offset > LARGEST:
             raise no_position(self, mark)
         rest = super().remaining(epoch, mark)
-        for at, (parent, its_mark) in enumerate(zip(inputs, mark.parents, strict=True)):
-            length, taken = parent.facts.length, self.taken_from(at, mark)
+        counts = self.taken_from_inputs(mark) if inputs else ()
+        for parent, its_mark, taken in zip(inputs, mark.parents, counts, strict=True):
+            length = parent.facts.length
             left = parent.remaining(epoch * parent.facts.epochs, its_mark) if its_mark else length
             if not (length is None or left is None or taken in (None, length - left)):
                 raise no_position(self, mark)
         return rest
 
     @abstractmethod
-    def taken_from(self, at: int, mark: Mark) -> int | None:
-        """How far input `at` must be by the offset of `mark`, or None if that does not say."""
+    def taken_from_inputs(self, mark: Mark) -> Sequence[int | None]:
+        """How far each input must be by the offset of `mark`, or None where that does not say."""
 
     def __repr__(self) -> str:
         shown = [parent.describe_chain() for parent in self.parents[:INPUTS_SHOWN]]

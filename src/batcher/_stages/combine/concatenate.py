@@ -57,11 +57,13 @@ class Concatenate(Combination):
     def holds_marks_of_inputs(self) -> bool:
         return not self.facts.indexed
 
-    def taken_from(self, at: int, mark: Mark) -> int | None:
-        if mark.parents[at] is None:
-            return None if any(mark.parents) else mark.offset
+    def taken_from_inputs(self, mark: Mark) -> list[int | None]:
+        counts: list[int | None] = [None] * len(self.parents)
+        at = _input_being_read(mark)
         before = [parent.facts.length for parent in self.parents[:at]]
-        return None if None in before else mark.offset - sum(filter(None, before))
+        if None not in before:
+            counts[at] = mark.offset - sum(filter(None, before))
+        return counts
 
     def blocks(self, request: Request) -> Iterator[Block]:
         return self._as_one_block(request) if self.facts.indexed else self._in_turn(request)
@@ -81,13 +83,16 @@ class Concatenate(Combination):
         loop, epoch, start, *_ = request
         firsts, count = FirstElements(self.alike), len(self.parents)
         made = request.offset
-        resumed = next((at for at, mark in enumerate(start.parents) if mark), 0) if start else 0
-        for at in range(resumed, count):
+        for at in range(_input_being_read(start) if start else 0, count):
             for block in firsts.blocks(at, self.request_for(at, request)):
                 loop.check_open()
                 parents_at = partial(_mark_of_one_input, at, count, block.marks, made)
                 yield Block(block.table, block.rows, Marks(epoch, made, 1, parents_at))
                 made += len(block)
+
+
+def _input_being_read(mark: Mark) -> int:
+    return next((at for at, of_input in enumerate(mark.parents) if of_input), 0)
 
 
 def _mark_of_one_input(

@@ -44,8 +44,8 @@ class Mix(Combination):
     def settings(self) -> dict[str, Any]:
         return {"weights": self.weights}
 
-    def taken_from(self, at: int, mark: Mark) -> int:
-        return self.schedule.counts(mark.offset)[at]
+    def taken_from_inputs(self, mark: Mark) -> Sequence[int]:
+        return self.schedule.counts(mark.offset)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         """Each block goes as far as the elements that are ready in all the inputs allow."""

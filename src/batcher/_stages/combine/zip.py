@@ -94,8 +94,8 @@ class Zip(Combination):
         nesting = {} if is_flat_tuple else {"nesting": self.tree.build(range(len(self.parents)))}
         return nesting if self.strict else nesting | {"strict": False}
 
-    def taken_from(self, at: int, mark: Mark) -> int:
-        return mark.offset
+    def taken_from_inputs(self, mark: Mark) -> list[int]:
+        return _same_for_all(len(self.parents), mark.offset)
 
     def blocks(self, request: Request) -> Iterator[Block]:
         made, inputs = request.offset, []
