@@ -4,9 +4,11 @@ The rule: a run that is stopped at any step and resumed trains on exactly the ro
 run, in the same order, and evaluation sees every row once.
 """
 
+import atexit
 import itertools
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,3 +81,6 @@ def join_ranks(folder):
 
     place, patience = (folder / "store").as_uri(), datetime.timedelta(seconds=60)
     dist.init_process_group("gloo", place, patience, world_size=2, rank=int(os.environ["RANK"]))
+    # gloo's threads need the GIL to free the last tensors that they sent, and abort the process if
+    # Python has begun to shut down. Destroying the group does not end them while a model holds it.
+    atexit.register(time.sleep, 0.5)
