@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bench.harness import Contender, require
+from bench.harness import Contender, require, time_loop
 
 # Like a batch, the destination stays in cache.
 CHUNK_BYTES = 2**20
@@ -30,8 +30,15 @@ def copy_on_every_cpu(arrays):
             yield from pool.map(copy_in_chunks, np.array_split(array.ravel().view(np.uint8), CPUS))
 
 
+def time_second_copy(start):
+    """tf.data leaves millions of freed blocks, and glibc has the next new thread merge them."""
+    time_loop(start)
+    return time_loop(start)
+
+
 def memcpy(*arrays):
     def check(counts):
         require(sum(counts) == sum(array.nbytes for array in arrays), "bytes were left out")
 
-    return Contender(f"memcpy on {CPUS} threads", partial(copy_on_every_cpu, arrays), check)
+    start = partial(copy_on_every_cpu, arrays)
+    return Contender(f"memcpy on {CPUS} threads", start, check, time_second_copy)
